@@ -1,0 +1,4 @@
+mod pow;
+#[cfg(test)]
+mod testing;
+pub use pow::*;

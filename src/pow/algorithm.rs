@@ -1,0 +1,313 @@
+//! The algorithm table. A new coin is a row here and a file of vectors.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::program::{MathOp, STANDARD_MATH, ZANO_MATH};
+
+/// A proof of work of the Ethash and ProgPoW family, under one network's rules.
+///
+/// Parse one from its name; case and punctuation do not matter.
+#[derive(Clone, Copy)]
+pub struct Algorithm(&'static Row);
+
+pub(crate) struct Row {
+    name: &'static str,
+    aliases: &'static [&'static str],
+    /// Tickers of the coins that use it.
+    pub coins: &'static [&'static str],
+    /// The row for the test network, where its rules differ.
+    testnet: Option<&'static str>,
+    pub epoch_length: u64,
+    pub fork: Fork,
+    pub parents: u32,
+    pub dag_start_mib: u64,
+    pub family: Family,
+    pub venue: Venue,
+    /// Roughly where its chain stands, for benchmarks and listings that name no height.
+    pub typical_height: u64,
+}
+
+/// A chain's departure from "seed and size both follow height / epoch length".
+#[derive(Clone, Copy)]
+pub(crate) enum Fork {
+    None,
+    /// Epochs double in length. Sizes follow the long epochs, seeds the short ones.
+    DoubledEpochs { from_height: u64 },
+    /// The DAG stays that of `epoch` for good.
+    Frozen { from_height: u64, epoch: u32 },
+    /// Sizes follow four times the epoch.
+    QuadrupledSizes { from_height: u64 },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Family {
+    Ethash,
+    ProgPow(ProgPow),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct ProgPow {
+    /// Blocks that share one program.
+    pub period: u64,
+    pub registers: usize,
+    pub cache_ops: usize,
+    pub math_ops: usize,
+    pub rounds: u32,
+    pub math: &'static [MathOp; 11],
+    pub wrapping: Wrapping,
+}
+
+/// What the two Keccak passes around the ProgPoW mix take in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Wrapping {
+    /// Up to 0.9.3: the last pass takes the header and the 64-bit seed.
+    Seed,
+    /// From 0.9.4: the last pass takes 256 bits of the first. These words fill each state.
+    Digest { first: &'static [u32; 15], last: &'static [u32; 9] },
+}
+
+/// The kind of pool and node that serves a coin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Venue {
+    Ethereum,
+    Ravencoin,
+    Firo,
+    Zano,
+}
+
+/// Padding of one ASCII character per word.
+const fn words<const N: usize>(text: &[u8; 15]) -> [u32; N] {
+    let mut words = [0; N];
+    let mut i = 0;
+    while i < N {
+        words[i] = text[i] as u32;
+        i += 1;
+    }
+    words
+}
+
+macro_rules! padded_with {
+    ($text:literal) => {
+        Wrapping::Digest { first: &words($text), last: &words($text) }
+    };
+}
+
+const PROGPOW_093: ProgPow = ProgPow {
+    period: 10,
+    registers: 32,
+    cache_ops: 11,
+    math_ops: 18,
+    rounds: 64,
+    math: &STANDARD_MATH,
+    wrapping: Wrapping::Seed,
+};
+const PROGPOW_092: ProgPow = ProgPow { period: 50, cache_ops: 12, math_ops: 20, ..PROGPOW_093 };
+// The small `r` is Ravencoin's own slip, and consensus.
+const KAWPOW: ProgPow =
+    ProgPow { period: 3, wrapping: padded_with!(b"rAVENCOINKAWPOW"), ..PROGPOW_093 };
+
+const BASE: Row = Row {
+    name: "",
+    aliases: &[],
+    coins: &[],
+    testnet: None,
+    epoch_length: 30_000,
+    fork: Fork::None,
+    parents: 256,
+    dag_start_mib: 1024,
+    family: Family::Ethash,
+    venue: Venue::Ethereum,
+    typical_height: 18_000_000,
+};
+const RAVEN: Row = Row { parents: 512, venue: Venue::Ravencoin, ..BASE };
+const FIRO: Row = Row {
+    epoch_length: 1300,
+    dag_start_mib: 1536,
+    family: Family::ProgPow(ProgPow {
+        period: 1,
+        wrapping: Wrapping::Digest {
+            first: &[1, 0, 0, 0, 0, 0, 0, 0, 0x8000_8081, 0, 0, 0, 0, 0, 0],
+            last: &[0, 1, 0, 0, 0, 0, 0, 0, 0x8000_8081],
+        },
+        ..PROGPOW_093
+    }),
+    venue: Venue::Firo,
+    ..RAVEN
+};
+
+static TABLE: [Row; 13] = [
+    Row { name: "ethash", aliases: &["daggerhashimoto"], ..BASE },
+    Row {
+        name: "etchash",
+        coins: &["ETC"],
+        testnet: Some("etchash-mordor"),
+        fork: Fork::DoubledEpochs { from_height: 11_700_000 },
+        typical_height: 25_950_000,
+        ..BASE
+    },
+    Row {
+        name: "kawpow",
+        coins: &["RVN", "QUAI"],
+        epoch_length: 7500,
+        family: Family::ProgPow(KAWPOW),
+        typical_height: 4_690_001,
+        ..RAVEN
+    },
+    Row {
+        name: "firopow",
+        coins: &["FIRO"],
+        testnet: Some("firopow-testnet"),
+        fork: Fork::Frozen { from_height: 1_205_100, epoch: 650 },
+        typical_height: 1_436_000,
+        ..FIRO
+    },
+    Row {
+        name: "evrprogpow",
+        coins: &["EVR"],
+        epoch_length: 12_000,
+        dag_start_mib: 3072,
+        family: Family::ProgPow(ProgPow { wrapping: padded_with!(b"EVRMORE-PROGPOW"), ..KAWPOW }),
+        typical_height: 2_170_000,
+        ..RAVEN
+    },
+    Row {
+        name: "meowpow",
+        coins: &["MEWC"],
+        epoch_length: 7500,
+        fork: Fork::QuadrupledSizes { from_height: 825_000 },
+        family: Family::ProgPow(ProgPow {
+            period: 6,
+            registers: 16,
+            cache_ops: 6,
+            math_ops: 9,
+            wrapping: padded_with!(b"MEOWCOINMEOWPOW"),
+            ..KAWPOW
+        }),
+        typical_height: 2_240_000,
+        ..RAVEN
+    },
+    Row {
+        name: "meraki",
+        coins: &["TLS"],
+        epoch_length: 27_500,
+        family: Family::ProgPow(ProgPow { cache_ops: 12, math_ops: 5, rounds: 32, ..KAWPOW }),
+        typical_height: 1_270_000,
+        ..RAVEN
+    },
+    Row {
+        name: "progpowz",
+        aliases: &["progpowzano"],
+        coins: &["ZANO"],
+        family: Family::ProgPow(ProgPow { math: &ZANO_MATH, ..PROGPOW_092 }),
+        venue: Venue::Zano,
+        typical_height: 4_008_000,
+        ..BASE
+    },
+    Row { name: "progpow-0.9.2", family: Family::ProgPow(PROGPOW_092), ..BASE },
+    Row { name: "progpow-0.9.3", family: Family::ProgPow(PROGPOW_093), ..BASE },
+    // The text of 0.9.4 pads as FiroPoW does, but its published vectors match only with zeros.
+    Row {
+        name: "progpow-0.9.4",
+        parents: 512,
+        family: Family::ProgPow(ProgPow {
+            wrapping: Wrapping::Digest { first: &[0; 15], last: &[0; 9] },
+            ..PROGPOW_093
+        }),
+        ..BASE
+    },
+    Row {
+        name: "etchash-mordor",
+        fork: Fork::DoubledEpochs { from_height: 2_520_000 },
+        typical_height: 15_000_000,
+        ..BASE
+    },
+    Row {
+        name: "firopow-testnet",
+        fork: Fork::Frozen { from_height: 189_800, epoch: 100 },
+        typical_height: 200_000,
+        ..FIRO
+    },
+];
+
+/// A name or ticker that is not in the table.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("unknown {kind} {given:?}; choose one of: {choices}")]
+pub struct UnknownAlgorithm {
+    kind: &'static str,
+    given: String,
+    choices: String,
+}
+
+fn same_name(a: &str, b: &str) -> bool {
+    let letters = |name: &str| name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+    letters(a) == letters(b)
+}
+
+impl Algorithm {
+    /// Every algorithm, test networks included.
+    pub fn all() -> impl Iterator<Item = Algorithm> {
+        TABLE.iter().map(Algorithm)
+    }
+
+    /// The algorithm of the coin with this ticker, such as `RVN`.
+    pub fn for_coin(ticker: &str) -> Result<Algorithm, UnknownAlgorithm> {
+        let mut all = Algorithm::all();
+        all.find(|a| a.0.coins.iter().any(|coin| same_name(coin, ticker))).ok_or_else(|| {
+            let coins: Vec<_> = TABLE.iter().flat_map(|row| row.coins).copied().collect();
+            UnknownAlgorithm { kind: "coin", given: ticker.into(), choices: coins.join(", ") }
+        })
+    }
+
+    /// Its usual name, such as `kawpow`.
+    pub fn name(self) -> &'static str {
+        self.0.name
+    }
+
+    /// The same algorithm under its test network's rules. For most, those are no different.
+    pub fn on_testnet(self) -> Algorithm {
+        Algorithm::all().find(|a| Some(a.name()) == self.0.testnet).unwrap_or(self)
+    }
+
+    pub(crate) fn is_testnet(self) -> bool {
+        TABLE.iter().any(|row| row.testnet == Some(self.name()))
+    }
+
+    pub(crate) fn row(self) -> &'static Row {
+        self.0
+    }
+}
+
+impl FromStr for Algorithm {
+    type Err = UnknownAlgorithm;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        let answers_to = |a: &Algorithm| {
+            same_name(a.name(), name) || a.0.aliases.iter().any(|alias| same_name(alias, name))
+        };
+        Algorithm::all().find(answers_to).ok_or_else(|| {
+            let names: Vec<_> = Algorithm::all().map(Algorithm::name).collect();
+            UnknownAlgorithm { kind: "algorithm", given: name.into(), choices: names.join(", ") }
+        })
+    }
+}
+
+impl PartialEq for Algorithm {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.0, other.0)
+    }
+}
+
+impl Eq for Algorithm {}
+
+impl fmt::Display for Algorithm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl fmt::Debug for Algorithm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}

@@ -1,0 +1,141 @@
+//! From a height or a seed to the sizes of the light cache and the DAG.
+
+use std::iter::successors;
+use std::sync::LazyLock;
+
+use sha3::{Digest, Keccak256};
+
+use super::algorithm::Fork;
+use super::{Algorithm, Hash256, WorkError};
+
+/// Bounds the seed index and the size index, and so what a pool can make us allocate:
+/// a 528 MiB light cache and a DAG of 33 to 35 GiB.
+pub(super) const MAX_INDEX: u32 = 4095;
+
+const MIB: u64 = 1 << 20;
+const CACHE_START: u64 = 16 * MIB;
+const CACHE_STEP: u64 = MIB / 8;
+const DAG_STEP: u64 = 8 * MIB;
+const NODE_BYTES: u64 = 64;
+const ITEM_BYTES: u64 = 128;
+
+/// Everything that determines a DAG. Equal epochs have equal DAGs, whatever the algorithm.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Epoch {
+    pub(crate) number: u32,
+    pub(crate) seed_index: u32,
+    pub(crate) cache_entries: u32,
+    pub(crate) dag_items: u32,
+    pub(crate) parents: u32,
+}
+
+impl Epoch {
+    /// The number by which its chain knows it.
+    pub fn number(self) -> u32 {
+        self.number
+    }
+
+    /// The size of its DAG.
+    pub fn dag_bytes(self) -> u64 {
+        u64::from(self.dag_items) * ITEM_BYTES
+    }
+
+    /// The size of its light cache.
+    pub fn cache_bytes(self) -> u64 {
+        u64::from(self.cache_entries) * NODE_BYTES
+    }
+
+    /// What a GPU must hold to mine it.
+    pub(crate) fn device_bytes(self) -> u64 {
+        self.dag_bytes() + self.cache_bytes()
+    }
+
+    pub(crate) fn dag_nodes(self) -> u32 {
+        2 * self.dag_items
+    }
+
+    /// ProgPoW reads rows of two items. The item count is odd, so it never reads the last.
+    pub(crate) fn progpow_rows(self) -> u32 {
+        self.dag_items / 2
+    }
+
+    /// The same rules with a DAG of a few hundred KiB.
+    #[cfg(test)]
+    pub(crate) fn shrunk(self) -> Epoch {
+        Epoch { cache_entries: 251, dag_items: 1021, ..self }
+    }
+}
+
+impl Algorithm {
+    /// The epoch of the block at `height`.
+    pub fn epoch_at(self, height: u64) -> Result<Epoch, WorkError> {
+        let plain = u32::try_from(height / self.row().epoch_length).unwrap_or(u32::MAX);
+        let seed_index = match self.row().fork {
+            Fork::DoubledEpochs { from_height } if height >= from_height => plain & !1,
+            Fork::Frozen { from_height, epoch } if height >= from_height => epoch,
+            _ => plain,
+        };
+        self.epoch_with_seed(seed_index).ok_or(WorkError::HeightTooGreat(height))
+    }
+
+    /// The epoch with this seed index. The seed alone does not give the sizes: the fork does.
+    pub(crate) fn epoch_with_seed(self, seed_index: u32) -> Option<Epoch> {
+        let row = self.row();
+        let first_height = u64::from(seed_index) * row.epoch_length;
+        let (number, size_index) = match row.fork {
+            Fork::DoubledEpochs { from_height } if first_height >= from_height => {
+                seed_index.is_multiple_of(2).then_some((seed_index / 2, seed_index / 2))?
+            }
+            Fork::QuadrupledSizes { from_height } if first_height >= from_height => {
+                (seed_index, seed_index.saturating_mul(4))
+            }
+            _ => (seed_index, seed_index),
+        };
+        let steps = u64::from(size_index);
+        (seed_index.max(size_index) <= MAX_INDEX).then(|| Epoch {
+            number,
+            seed_index,
+            cache_entries: largest_prime((CACHE_START + steps * CACHE_STEP) / NODE_BYTES),
+            dag_items: largest_prime((row.dag_start_mib * MIB + steps * DAG_STEP) / ITEM_BYTES),
+            parents: row.parents,
+        })
+    }
+
+    /// The epoch that a node calls `number`, on today's side of any fork.
+    pub(crate) fn epoch_numbered(self, number: u32) -> Option<Epoch> {
+        let doubled = self.epoch_with_seed(number.saturating_mul(2));
+        doubled.filter(|epoch| epoch.number == number).or_else(|| self.epoch_with_seed(number))
+    }
+
+    /// The first height after `height` with another DAG, if there is one.
+    pub(crate) fn next_epoch_height(self, height: u64) -> Option<u64> {
+        let (length, now) = (self.row().epoch_length, self.epoch_at(height).ok()?);
+        let boundaries = (1..=2).filter_map(|n| (height / length + n).checked_mul(length));
+        boundaries.into_iter().find(|&at| self.epoch_at(at).is_ok_and(|epoch| epoch != now))
+    }
+
+    /// The first height from `height` on at which a GPU needs more than `bytes`, if any.
+    pub(crate) fn outgrows(self, height: u64, bytes: u64) -> Option<u64> {
+        successors(Some(height), |&at| self.next_epoch_height(at))
+            .find(|&at| self.epoch_at(at).is_ok_and(|epoch| epoch.device_bytes() > bytes))
+    }
+}
+
+fn largest_prime(limit: u64) -> u32 {
+    let limit = u32::try_from(limit).expect("MAX_INDEX keeps every count within 32 bits");
+    let is_prime = |n: &u32| (2..=n.isqrt()).all(|divisor| !n.is_multiple_of(divisor));
+    (2..=limit).rev().find(is_prime).unwrap_or(2)
+}
+
+static SEEDS: LazyLock<Vec<Hash256>> = LazyLock::new(|| {
+    let next = |seed: &Hash256| Some(Hash256(Keccak256::digest(seed.0).into()));
+    successors(Some(Hash256([0; 32])), next).take(MAX_INDEX as usize + 1).collect()
+});
+
+pub(crate) fn seed_hash(epoch: Epoch) -> Hash256 {
+    SEEDS[epoch.seed_index as usize]
+}
+
+pub(crate) fn seed_index(seed: Hash256) -> Option<u32> {
+    SEEDS.iter().position(|known| *known == seed).map(|index| index as u32)
+}

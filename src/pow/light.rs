@@ -1,0 +1,124 @@
+//! The light cache, and the DAG nodes that are derived from it.
+
+use std::array::from_fn;
+use std::hint::black_box;
+use std::io;
+
+use memmap2::MmapMut;
+use sha3::{Digest, Keccak512};
+
+use super::{Epoch, fnv1, seed_hash};
+
+/// 64 bytes: an entry of the light cache, or a node of the DAG.
+pub(crate) type Node = [u32; 16];
+
+/// ProgPoW's table is the first 16 KiB of the DAG.
+pub(super) const TABLE_WORDS: usize = 4096;
+const MIXING_PASSES: usize = 3;
+/// Entries whose partners are fetched together while the cache is mixed.
+const LOOKAHEAD: usize = 16;
+
+/// The data from which any hash of one [`Epoch`] can be computed, without its DAG.
+///
+/// Building it takes a few seconds of one core; a hash then takes a few milliseconds.
+pub struct LightCache {
+    epoch: Epoch,
+    memory: MmapMut,
+    table: Vec<u32>,
+}
+
+pub(super) fn keccak512(bytes: &[u8]) -> Node {
+    bytemuck::cast::<[u8; 64], _>(Keccak512::digest(bytes).into())
+}
+
+fn rehash(node: &Node) -> Node {
+    keccak512(bytemuck::bytes_of(node))
+}
+
+impl LightCache {
+    /// Builds the cache. Fails only if its memory cannot be had.
+    pub fn new(epoch: Epoch) -> io::Result<LightCache> {
+        LightCache::build(epoch, |_| ())
+    }
+
+    /// Builds the cache, telling `progress` the fraction done now and then.
+    pub(crate) fn build(epoch: Epoch, progress: impl Fn(f32)) -> io::Result<LightCache> {
+        LightCache::filled_by(epoch, |bytes| {
+            let entries: &mut [Node] = bytemuck::cast_slice_mut(bytes);
+            let count = entries.len();
+            entries[0] = keccak512(&seed_hash(epoch).0);
+            for i in 1..count {
+                entries[i] = rehash(&entries[i - 1]);
+            }
+            for pass in 1..=MIXING_PASSES {
+                for first in (0..count).step_by(LOOKAHEAD) {
+                    progress((pass * count + first) as f32 / ((MIXING_PASSES + 1) * count) as f32);
+                    mix_entries(entries, first..count.min(first + LOOKAHEAD));
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// A cache whose bytes `fill` supplies.
+    pub(crate) fn filled_by(
+        epoch: Epoch,
+        fill: impl FnOnce(&mut [u8]) -> io::Result<()>,
+    ) -> io::Result<LightCache> {
+        let mut memory = MmapMut::map_anon(epoch.cache_bytes() as usize)?;
+        // Every read is random, so small pages would miss the TLB too. It is only advice.
+        #[cfg(target_os = "linux")]
+        let _ = memory.advise(memmap2::Advice::HugePage);
+        fill(&mut memory)?;
+
+        let mut cache = LightCache { epoch, memory, table: Vec::new() };
+        let rows = (0..TABLE_WORDS as u32 / 16).step_by(4).map(|first| cache.nodes::<4>(first));
+        cache.table = rows.flatten().flatten().collect();
+        Ok(cache)
+    }
+
+    /// The epoch that it serves.
+    pub fn epoch(&self) -> Epoch {
+        self.epoch
+    }
+
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.memory
+    }
+
+    pub(super) fn table(&self) -> &[u32] {
+        &self.table
+    }
+
+    /// `N` consecutive DAG nodes. They are computed in step, so their cache misses overlap.
+    pub(crate) fn nodes<const N: usize>(&self, first: u32) -> [Node; N] {
+        let entries: &[Node] = bytemuck::cast_slice(&self.memory);
+        let entry = |pick: u32| &entries[(pick % self.epoch.cache_entries) as usize];
+
+        let mut nodes: [Node; N] = from_fn(|n| {
+            let mut node = *entry(first + n as u32);
+            node[0] ^= first + n as u32;
+            rehash(&node)
+        });
+        for step in 0..self.epoch.parents {
+            let parents: [Node; N] =
+                from_fn(|n| *entry(fnv1((first + n as u32) ^ step, nodes[n][step as usize % 16])));
+            for (node, parent) in nodes.iter_mut().zip(&parents) {
+                *node = from_fn(|t| fnv1(node[t], parent[t]));
+            }
+        }
+        nodes.map(|node| rehash(&node))
+    }
+}
+
+fn mix_entries(entries: &mut [Node], range: std::ops::Range<usize>) {
+    let count = entries.len();
+    let partner = |entry: &Node| (entry[0] % count as u32) as usize;
+    // Touching all the partners first turns one cache miss per entry into one per range.
+    black_box(entries[range.clone()].iter().fold(0, |sum, e| sum ^ entries[partner(e)][0]));
+    for i in range {
+        let previous = &entries[i.checked_sub(1).unwrap_or(count - 1)];
+        let other = &entries[partner(&entries[i])];
+        entries[i] = rehash(&from_fn(|t| previous[t] ^ other[t]));
+    }
+}

@@ -1,0 +1,43 @@
+//! The maths, pure: no I/O, no clock and no GPU. Everything else is checked against this.
+
+mod algorithm;
+mod epoch;
+mod ethash;
+mod hash;
+mod job;
+mod light;
+pub(crate) mod program;
+mod progpow;
+mod target;
+mod text;
+mod work;
+
+#[cfg(test)]
+mod tests;
+
+pub use algorithm::{Algorithm, UnknownAlgorithm};
+pub(crate) use algorithm::{Family, ProgPow, Venue, Wrapping};
+pub use epoch::Epoch;
+pub(crate) use epoch::{seed_hash, seed_index};
+pub use hash::{Hash256, Hashes, ParseHexError};
+pub(crate) use hash::{parse_hex_u64, strip_0x};
+pub(crate) use job::{Extranonce, JobOrigin};
+pub use job::{Job, Share, Verdict};
+pub use light::LightCache;
+pub use target::Target;
+pub(crate) use text::printable;
+pub use work::{InvalidShare, Work, WorkError};
+
+const FNV_PRIME: u32 = 0x0100_0193;
+const FNV_BASIS: u32 = 0x811c_9dc5;
+
+fn fnv1(a: u32, b: u32) -> u32 {
+    a.wrapping_mul(FNV_PRIME) ^ b
+}
+
+fn fnv1a(a: u32, b: u32) -> u32 {
+    (a ^ b).wrapping_mul(FNV_PRIME)
+}
+
+// Words are reinterpreted as bytes throughout, here and on the way to the GPU.
+const _: () = assert!(cfg!(target_endian = "little"), "warpick needs a little-endian CPU");

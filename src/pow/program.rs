@@ -1,0 +1,164 @@
+//! One period's ProgPoW program, as data. The CPU interprets it and the CUDA generator prints it.
+
+use super::{FNV_BASIS, ProgPow, fnv1a};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum MathOp {
+    Add,
+    Mul,
+    MulHigh,
+    Min,
+    RotateLeft,
+    RotateRight,
+    And,
+    Or,
+    Xor,
+    LeadingZeros,
+    PopCount,
+}
+
+pub(super) const STANDARD_MATH: [MathOp; 11] = {
+    use MathOp::*;
+    [Add, Mul, MulHigh, Min, RotateLeft, RotateRight, And, Or, Xor, LeadingZeros, PopCount]
+};
+
+pub(super) const ZANO_MATH: [MathOp; 11] = {
+    use MathOp::*;
+    [LeadingZeros, PopCount, Add, Mul, MulHigh, Min, RotateLeft, RotateRight, And, Or, Xor]
+};
+
+/// How a value is folded into a register.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Merge {
+    MulAdd,
+    XorMul,
+    RotateLeftXor(u32),
+    RotateRightXor(u32),
+}
+
+/// Where a step's value comes from. The numbers name registers, but for `Dag`'s word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Source {
+    Table(usize),
+    Math(MathOp, usize, usize),
+    Dag(usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Step {
+    pub source: Source,
+    pub destination: usize,
+    pub merge: Merge,
+}
+
+/// The steps that every lane runs in every round. The DAG steps come last.
+pub(crate) fn generate(params: &ProgPow, period: u64) -> Vec<Step> {
+    let (low, high) = (period as u32, (period >> 32) as u32);
+    let mut random = Kiss99::new([low, high, low, high]);
+    let registers = params.registers;
+
+    let mut destinations: Vec<usize> = (0..registers).collect();
+    let mut table_sources = destinations.clone();
+    for i in (1..registers).rev() {
+        destinations.swap(i, random.below(i + 1));
+        table_sources.swap(i, random.below(i + 1));
+    }
+    let mut taken = 0;
+    let mut next_destination = || {
+        taken += 1;
+        destinations[(taken - 1) % registers]
+    };
+
+    let mut steps = Vec::new();
+    for i in 0..params.cache_ops.max(params.math_ops) {
+        if i < params.cache_ops {
+            let source = Source::Table(table_sources[i % registers]);
+            steps.push(Step::new(source, next_destination(), random.draw()));
+        }
+        if i < params.math_ops {
+            let pair = random.below(registers * (registers - 1));
+            let (a, b) = (pair % registers, pair / registers);
+            let op = params.math[random.below(params.math.len())];
+            let source = Source::Math(op, a, b + usize::from(b >= a));
+            steps.push(Step::new(source, next_destination(), random.draw()));
+        }
+    }
+    for word in 0..4 {
+        let destination = if word == 0 { 0 } else { next_destination() };
+        steps.push(Step::new(Source::Dag(word), destination, random.draw()));
+    }
+    steps
+}
+
+impl Step {
+    fn new(source: Source, destination: usize, selector: u32) -> Step {
+        let bits = (selector >> 16) % 31 + 1;
+        let merge = match selector % 4 {
+            0 => Merge::MulAdd,
+            1 => Merge::XorMul,
+            2 => Merge::RotateLeftXor(bits),
+            _ => Merge::RotateRightXor(bits),
+        };
+        Step { source, destination, merge }
+    }
+}
+
+impl MathOp {
+    pub(super) fn apply(self, u: u32, v: u32) -> u32 {
+        match self {
+            MathOp::Add => u.wrapping_add(v),
+            MathOp::Mul => u.wrapping_mul(v),
+            MathOp::MulHigh => ((u64::from(u) * u64::from(v)) >> 32) as u32,
+            MathOp::Min => u.min(v),
+            MathOp::RotateLeft => u.rotate_left(v),
+            MathOp::RotateRight => u.rotate_right(v),
+            MathOp::And => u & v,
+            MathOp::Or => u | v,
+            MathOp::Xor => u ^ v,
+            MathOp::LeadingZeros => u.leading_zeros() + v.leading_zeros(),
+            MathOp::PopCount => u.count_ones() + v.count_ones(),
+        }
+    }
+}
+
+impl Merge {
+    pub(super) fn apply(self, x: u32, y: u32) -> u32 {
+        match self {
+            Merge::MulAdd => x.wrapping_mul(33).wrapping_add(y),
+            Merge::XorMul => (x ^ y).wrapping_mul(33),
+            Merge::RotateLeftXor(bits) => x.rotate_left(bits) ^ y,
+            Merge::RotateRightXor(bits) => x.rotate_right(bits) ^ y,
+        }
+    }
+}
+
+/// Marsaglia's KISS99 generator, seeded as ProgPoW seeds it.
+pub(super) struct Kiss99 {
+    z: u32,
+    w: u32,
+    j: u32,
+    c: u32,
+}
+
+impl Kiss99 {
+    pub(super) fn new(seed: [u32; 4]) -> Kiss99 {
+        let z = fnv1a(FNV_BASIS, seed[0]);
+        let w = fnv1a(z, seed[1]);
+        let j = fnv1a(w, seed[2]);
+        Kiss99 { z, w, j, c: fnv1a(j, seed[3]) }
+    }
+
+    pub(super) fn draw(&mut self) -> u32 {
+        self.z = 36969 * (self.z & 0xffff) + (self.z >> 16);
+        self.w = 18000 * (self.w & 0xffff) + (self.w >> 16);
+        self.j ^= self.j << 17;
+        self.j ^= self.j >> 13;
+        self.j ^= self.j << 5;
+        self.c = self.c.wrapping_mul(69069).wrapping_add(1_234_567);
+        ((self.z << 16).wrapping_add(self.w) ^ self.c).wrapping_add(self.j)
+    }
+
+    fn below(&mut self, bound: usize) -> usize {
+        self.draw() as usize % bound
+    }
+}

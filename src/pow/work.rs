@@ -1,0 +1,154 @@
+//! A header with all that is needed to hash it.
+
+use super::epoch::MAX_INDEX;
+use super::{Algorithm, Epoch, Family, Hash256, Hashes, LightCache, Target};
+use super::{ethash, progpow, seed_index};
+
+/// A puzzle: everything that a hash depends on but the nonce.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Work {
+    pub(crate) algorithm: Algorithm,
+    pub(crate) epoch: Epoch,
+    /// Selects the ProgPoW program. Always 0 for Ethash.
+    pub(crate) period: u64,
+    pub(crate) header: Hash256,
+}
+
+/// Why a height or a seed names no work of an algorithm.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum WorkError {
+    /// The height is far beyond any real chain's.
+    #[error("height {0} is beyond the largest epoch supported")]
+    HeightTooGreat(u64),
+    /// The seed belongs to no epoch.
+    #[error("its seed is not that of any epoch up to {MAX_INDEX}")]
+    UnknownSeed,
+    /// A ProgPoW variant was given a seed alone.
+    #[error("it has no height, and {0} needs one; jobs without it fit ethash or etchash")]
+    NoHeight(Algorithm),
+    /// The seed and the height are those of another algorithm.
+    #[error("its seed and height do not fit {chosen}; {}", advice(.fitting))]
+    WrongAlgorithm {
+        /// The algorithm that was asked for.
+        chosen: Algorithm,
+        /// The ones that the seed and the height do fit.
+        fitting: Vec<Algorithm>,
+    },
+}
+
+fn advice(fitting: &[Algorithm]) -> String {
+    let flags: Vec<_> = fitting.iter().map(|algorithm| format!("-a {algorithm}")).collect();
+    match flags.as_slice() {
+        [] => "they fit no other algorithm either".into(),
+        flags => format!("they would fit {}", flags.join(" or ")),
+    }
+}
+
+/// Which check a share failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum InvalidShare {
+    /// The nonce does not give the claimed mix hash.
+    #[error("wrong mix hash")]
+    WrongMix,
+    /// The final hash is too great.
+    #[error("hash above target")]
+    AboveTarget,
+}
+
+impl Work {
+    /// The work for the block at `height`, given its header hash.
+    pub fn new(algorithm: Algorithm, height: u64, header: Hash256) -> Result<Work, WorkError> {
+        let period = match algorithm.row().family {
+            Family::Ethash => 0,
+            Family::ProgPow(params) => height / params.period,
+        };
+        Ok(Work { algorithm, epoch: algorithm.epoch_at(height)?, period, header })
+    }
+
+    /// The work as pools give it: with a seed, and perhaps a height to check that against.
+    pub(crate) fn from_seed(
+        algorithm: Algorithm,
+        seed: Hash256,
+        height: Option<u64>,
+        header: Hash256,
+    ) -> Result<Work, WorkError> {
+        let index = seed_index(seed).ok_or(WorkError::UnknownSeed)?;
+        Work::from_seed_index(algorithm, index, height, header)
+    }
+
+    pub(crate) fn from_seed_index(
+        algorithm: Algorithm,
+        index: u32,
+        height: Option<u64>,
+        header: Hash256,
+    ) -> Result<Work, WorkError> {
+        let read_as = |algorithm: Algorithm| match height {
+            Some(height) => Work::new(algorithm, height, header)
+                .ok()
+                .filter(|work| work.epoch.seed_index == index),
+            None => (algorithm.epoch_with_seed(index))
+                .filter(|_| algorithm.row().family == Family::Ethash)
+                .map(|epoch| Work { algorithm, epoch, period: 0, header }),
+        };
+        read_as(algorithm).ok_or_else(|| match height {
+            Some(height) if Algorithm::all().all(|a| a.epoch_at(height).is_err()) => {
+                WorkError::HeightTooGreat(height)
+            }
+            None if algorithm.row().family != Family::Ethash => WorkError::NoHeight(algorithm),
+            _ => {
+                let fitting = Algorithm::all().filter(|other| read_as(*other).is_some()).collect();
+                WorkError::WrongAlgorithm { chosen: algorithm, fitting }
+            }
+        })
+    }
+
+    /// The algorithm to hash it with.
+    pub fn algorithm(&self) -> Algorithm {
+        self.algorithm
+    }
+
+    /// The epoch whose [`LightCache`] it needs.
+    pub fn epoch(&self) -> Epoch {
+        self.epoch
+    }
+
+    /// The header hash.
+    pub fn header(&self) -> Hash256 {
+        self.header
+    }
+
+    /// Hashes one nonce on the CPU.
+    ///
+    /// # Panics
+    /// If `cache` is not that of [`Work::epoch`].
+    pub fn hash(&self, cache: &LightCache, nonce: u64) -> Hashes {
+        assert_eq!(cache.epoch(), self.epoch, "the light cache is another epoch's");
+        match &self.algorithm.row().family {
+            Family::Ethash => ethash::hash(cache, self.header, nonce),
+            Family::ProgPow(params) => progpow::hash(params, self.period, cache, self.header, nonce),
+        }
+    }
+
+    /// Checks a share as a pool would. Some dialects send no mix hash.
+    ///
+    /// # Panics
+    /// If `cache` is not that of [`Work::epoch`].
+    pub fn verify(
+        &self,
+        cache: &LightCache,
+        nonce: u64,
+        mix_hash: Option<Hash256>,
+        target: Target,
+    ) -> Result<Hashes, InvalidShare> {
+        let hashes = self.hash(cache, nonce);
+        if mix_hash.is_some_and(|claimed| claimed != hashes.mix_hash) {
+            return Err(InvalidShare::WrongMix);
+        }
+        if !target.is_met_by(hashes.final_hash) {
+            return Err(InvalidShare::AboveTarget);
+        }
+        Ok(hashes)
+    }
+}
