@@ -1,4 +1,6 @@
+mod device;
 mod pow;
+mod timeline;
 #[cfg(test)]
 mod testing;
 pub use pow::*;

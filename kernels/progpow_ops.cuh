@@ -1,0 +1,47 @@
+// What a generated ProgPoW program calls.
+#pragma once
+#include "common.cuh"
+#include "config.cuh"  // generated: BLOCK_THREADS, TABLE_COPIES
+
+constexpr u32 TABLE_WORDS = 4096;
+
+// The first 16 KiB of the DAG, in shared memory.
+//
+// 32 lanes that read at random collide in the banks. So the table is stored TABLE_COPIES times,
+// interleaved word by word: each copy has banks of its own, and fewer lanes to contend for them.
+struct Table {
+    const char* words;
+    u32 my_copy;  // in bytes
+
+    static __device__ __forceinline__ Table load(u32* shared, const uint4* dag) {
+        for (u32 i = threadIdx.x; i < TABLE_WORDS * TABLE_COPIES; i += BLOCK_THREADS) {
+            shared[i] = ((const u32*)dag)[i / TABLE_COPIES];
+        }
+        return {(const char*)shared, threadIdx.x % TABLE_COPIES * 4};
+    }
+
+    __device__ __forceinline__ u32 operator[](u32 x) const {
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 610
+        // The same offset with no mask: this dot product reads only the low 16 bits. It runs on
+        // the multiply pipe, which has room, where the mask would run on the busy logic pipe.
+        if (TABLE_COPIES >= 4) {
+            return *(const u32*)(words + __dp2a_lo(x << 4, TABLE_COPIES / 4, my_copy));
+        }
+#endif
+        return *(const u32*)(words + (x % TABLE_WORDS * TABLE_COPIES * 4 + my_copy));
+    }
+};
+
+// The place of the highest set bit, or -1. The hardware has this, and derives `__clz` from it.
+DEVICE u32 highest_bit(u32 x) {
+#ifdef __CUDA_ARCH__
+    u32 place;
+    asm("bfind.u32 %0, %1;" : "=r"(place) : "r"(x));
+    return place;
+#else
+    return 31 - __clz(x);
+#endif
+}
+
+DEVICE u32 leading_zeros(u32 u, u32 v) { return 62 - highest_bit(u) - highest_bit(v); }
+DEVICE u32 set_bits(u32 u, u32 v) { return __popc(u) + __popc(v); }

@@ -1,0 +1,92 @@
+// How a search kernel gets its nonces and hands back what it finds.
+//
+// The grid is resident: each warp draws 32 nonces at a time until the batch is used up.
+// Results go straight to host memory, where the host sees them while the batch still runs,
+// and the host can cancel a batch at any moment. So batches can be long, and tails rare.
+//
+// src/device/cuda/abi.rs mirrors these structs.
+#pragma once
+#include "common.cuh"
+
+constexpr u32 MAILBOX_SLOTS = 256;
+
+struct Found {
+    u32 ready;
+    u32 offset;  // from the batch's first nonce
+    u32 mix_hash[8];
+    u32 final_hash[8];
+};
+
+// In host memory.
+struct Mailbox {
+    u32 cancel;
+    u32 started;
+    u32 hashed;  // the host sets it to the batch's size; a cancelled batch corrects it
+    Found slots[MAILBOX_SLOTS];
+};
+
+// In device memory, zeroed before each batch.
+struct Counters {
+    u32 drawn;
+    u32 found;
+};
+
+struct Batch {
+    u32 header[8];
+    u64 first_nonce;
+    u64 target;  // its top 64 bits; the host compares the rest
+    const uint4* dag;
+    Counters* counters;
+    volatile Mailbox* mailbox;
+    Modulus rows;
+    u32 size;
+};
+
+// Reading the flag crosses PCIe, often on a riser with one lane, so few threads do it. They
+// pass the news on by using up the batch.
+DEVICE void close_if_cancelled(const Batch& batch) {
+    if (batch.mailbox->cancel) {
+        const u32 drawn = atomicMax(&batch.counters->drawn, batch.size);
+        if (drawn < batch.size) batch.mailbox->hashed = drawn;
+    }
+}
+
+// Every block calls this before it draws, so that a batch cancelled in the queue hashes nothing.
+DEVICE void open_batch(const Batch& batch) {
+    if (threadIdx.x == 0) close_if_cancelled(batch);
+    __syncthreads();
+    if (threadIdx.x == 0 && blockIdx.x == 0) batch.mailbox->started = 1;
+}
+
+// Gives each lane of the warp the offset of its next nonce. The batch's last lanes may get
+// offsets past its end; they hash along, and `report` ignores them.
+DEVICE bool draw_nonces(const Batch& batch, u32& offset) {
+    constexpr u32 NONCES_PER_CANCEL_CHECK = 128 * WARP;
+    u32 first = 0;
+    if (threadIdx.x % WARP == 0) {
+        first = atomicAdd(&batch.counters->drawn, WARP);
+        if (first % NONCES_PER_CANCEL_CHECK == 0) close_if_cancelled(batch);
+    }
+    __syncwarp();
+    offset = broadcast(first, 0, WARP) + threadIdx.x % WARP;
+    // A vote proves to the compiler that the warp stays together. Without that proof it tests
+    // for divergence before every shuffle.
+    return __any_sync(ALL_LANES, offset < batch.size);
+}
+
+DEVICE void report(const Batch& batch, u32 offset, const u32* mix_hash, const u32* final_hash) {
+    const u64 top = u64(byte_swap(final_hash[0])) << 32 | byte_swap(final_hash[1]);
+    if (top > batch.target || offset >= batch.size) return;
+    const u32 slot = atomicAdd(&batch.counters->found, 1);
+    if (slot >= MAILBOX_SLOTS) return;
+
+    volatile Found& found = batch.mailbox->slots[slot];
+    found.offset = offset;
+#pragma unroll
+    for (u32 i = 0; i < 8; i++) {
+        found.mix_hash[i] = mix_hash[i];
+        found.final_hash[i] = final_hash[i];
+    }
+    __threadfence_system();
+    found.ready = 1;
+}

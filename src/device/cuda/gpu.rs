@@ -1,0 +1,363 @@
+//! One card as a `Device`: which kernels and DAGs it holds, and what it does next.
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::dag::{Dag, Step, StepSize};
+use super::driver::{Buffer, Context};
+use super::kernels::Kernels;
+use super::queue::Queue;
+use super::tuner::{Memory, Tuner};
+use super::{Card, Compiler, Kernel, Occupancy, Usage, Variant, abi};
+use crate::device::{Batch, BatchState, Details, Device, DeviceError, Found, Pace, Readiness, Storage};
+use crate::pow::{Algorithm, Epoch, Family, LightCache, Target, Work};
+use crate::timeline;
+
+/// Spare DAGs are kept only while other programs would still find this much memory.
+const COURTESY_BYTES: u64 = 1 << 30;
+const MEMORY_CHECK_INTERVAL: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct GpuOptions {
+    /// Overrides tuning.
+    pub variant: Option<Variant>,
+    /// DAGs to keep besides the one in use.
+    pub spare_epochs: usize,
+    pub storage: Storage,
+}
+
+pub(crate) struct Gpu {
+    // Dropped first, which cancels its batches: freeing anything else waits for them.
+    queue: Queue,
+    /// The one in use is last, and the others are in order of their last use.
+    pub(super) dags: Vec<Dag>,
+    kernels: Kernels,
+    pub(super) context: Rc<Context>,
+    card: Card,
+    compiler: Arc<Compiler>,
+    options: GpuOptions,
+    tuning: Option<(Algorithm, Tuner, Memory)>,
+    /// What `prepare` last found ready.
+    ready: Option<(Work, Arc<LightCache>)>,
+    build_ahead: Option<Arc<LightCache>>,
+    usable_bytes: u64,
+    memory_checked: Instant,
+    dag_rebuilds: u64,
+}
+
+impl Gpu {
+    pub fn open(card: &Card, compiler: &Arc<Compiler>, options: &GpuOptions) -> Result<Gpu, DeviceError> {
+        let mut kernels = Kernels::new(compiler.clone(), compiler.output_for(card)?);
+        // Compiled while the context is being made, which takes about as long.
+        kernels.want(&[Kernel::Dag]);
+        let _span = timeline::span!("open context");
+        let context = Context::open(card.driver, card.ordinal)?;
+        Ok(Gpu {
+            queue: Queue::new(&context)?,
+            dags: Vec::new(),
+            kernels,
+            usable_bytes: context.free_bytes()?,
+            context,
+            card: card.clone(),
+            compiler: compiler.clone(),
+            options: options.clone(),
+            tuning: None,
+            ready: None,
+            build_ahead: None,
+            memory_checked: Instant::now(),
+            dag_rebuilds: 0,
+        })
+    }
+
+    /// Makes this card the thread's, for callers that drive several from one thread.
+    pub fn enter(&self) -> Result<(), DeviceError> {
+        self.context.enter()
+    }
+
+    /// Searches one batch and waits for it, for callers that are not mining.
+    pub fn search_now(&mut self, batch: &Batch, cache: &Arc<LightCache>) -> Result<Vec<Found>, DeviceError> {
+        self.enter()?;
+        loop {
+            match self.prepare(&batch.work, Some(cache))? {
+                Readiness::Ready => break,
+                Readiness::BuildingDag(_) => {}
+                _ => std::thread::sleep(self.pace().poll),
+            }
+        }
+        self.launch(batch)?;
+        self.context.wait()?;
+        let mut found = Vec::new();
+        self.poll(&mut found)?;
+        Ok(found)
+    }
+
+    /// One hash, from the very kernel that mines.
+    pub fn hash(&mut self, work: &Work, cache: &Arc<LightCache>, nonce: u64) -> Result<Found, DeviceError> {
+        let batch = Batch { work: *work, first_nonce: nonce, size: 1, target: Target::MAX };
+        let nothing = || DeviceError::Failed("the search kernel returned nothing".into());
+        self.search_now(&batch, cache)?.pop().ok_or_else(nothing)
+    }
+
+    pub fn occupancy(&mut self, kernel: Kernel, usage: Usage) -> Result<Occupancy, DeviceError> {
+        let function = self.kernels.load_now(&self.context, kernel)?;
+        Ok(Occupancy::explain(&self.card, &function, usage))
+    }
+
+    fn tune_for(&mut self, algorithm: Algorithm) -> Result<(), DeviceError> {
+        if self.tuning.as_ref().is_some_and(|tuning| tuning.0 == algorithm) {
+            return Ok(());
+        }
+        let (family, shared) = (algorithm.row().family, self.card.shared_bytes_per_block);
+        let mut candidates =
+            Variant::candidates(family, shared, self.options.variant).map_err(DeviceError::Unusable)?;
+        let memory = Memory::new(&self.options.storage, &self.card, algorithm, self.compiler.nvrtc.version);
+        if let Some(known) = memory.recall().filter(|known| candidates.contains(known)) {
+            candidates = vec![known];
+        }
+        self.tuning = Some((algorithm, Tuner::new(&candidates), memory));
+        Ok(())
+    }
+
+    fn tuner(&self) -> Option<&Tuner> {
+        self.tuning.as_ref().map(|tuning| &tuning.1)
+    }
+
+    /// The kernels to have at hand for `work`. Mining needs the first two.
+    fn wanted(&self, work: &Work) -> Vec<Kernel> {
+        let Some(tuner) = self.tuner() else { return Vec::new() };
+        let mut wanted = vec![Kernel::Dag, Kernel::search(work, tuner.best())];
+        if let Family::ProgPow(params) = work.algorithm.row().family {
+            // Where each block has its own program, two blocks can come within one compile.
+            let ahead = if params.period == 1 { 2 } else { 1 };
+            wanted.extend((1..=ahead).map(|n| Kernel::ProgPow(tuner.best(), params, work.period + n)));
+        }
+        wanted.extend(tuner.challenger().map(|challenger| Kernel::search(work, challenger)));
+        wanted
+    }
+
+    /// Frees DAGs, least recently used first, until `epoch` fits.
+    fn make_room_for(&mut self, epoch: Epoch) -> Result<(), DeviceError> {
+        let needed = epoch.device_bytes();
+        let held = self.dags.iter().map(|dag| dag.epoch.device_bytes()).sum::<u64>();
+        self.usable_bytes = self.context.free_bytes()? + held;
+        if needed > self.usable_bytes {
+            // The DAGs stay: a job that fits one may come back.
+            return Err(DeviceError::TooSmall { needed, free: self.usable_bytes });
+        }
+        while !self.dags.is_empty() && !self.has_room_beside_its_dags(needed)? {
+            self.dags.remove(0);
+        }
+        Ok(())
+    }
+
+    fn has_room_beside_its_dags(&self, bytes: u64) -> Result<bool, DeviceError> {
+        Ok(self.dags.len() <= self.options.spare_epochs
+            && self.context.free_bytes()? >= bytes + COURTESY_BYTES)
+    }
+
+    /// Puts the DAG of `epoch` last, allocating it if need be. False if that needs the cache.
+    fn select_dag(&mut self, epoch: Epoch, cache: Option<&Arc<LightCache>>) -> Result<bool, DeviceError> {
+        if let Some(at) = self.dags.iter().position(|dag| dag.epoch == epoch) {
+            self.dags[at..].rotate_left(1);
+            return Ok(true);
+        }
+        self.make_room_for(epoch)?;
+        let Some(cache) = cache else { return Ok(false) };
+        let dag = Dag::allocate(&self.context, cache).map_err(|error| match error {
+            DeviceError::TooSmall { .. } => {
+                DeviceError::TooSmall { needed: epoch.device_bytes(), free: self.usable_bytes }
+            }
+            other => other,
+        })?;
+        self.dags.push(dag);
+        Ok(true)
+    }
+
+    /// Allocates a DAG for later, if that takes nothing from the one in use.
+    fn allocate_ahead(&mut self, cache: &Arc<LightCache>) -> Result<(), DeviceError> {
+        if self.dags.iter().any(|dag| dag.epoch == cache.epoch()) {
+            return Ok(());
+        }
+        while !self.has_room_beside_its_dags(cache.epoch().device_bytes())? {
+            if self.dags.len() <= 1 {
+                return Ok(());
+            }
+            self.dags.remove(0);
+        }
+        match Dag::allocate(&self.context, cache) {
+            Ok(dag) => self.dags.insert(self.dags.len().saturating_sub(1), dag),
+            Err(DeviceError::TooSmall { .. }) => {}
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    fn memory_check_is_due(&self) -> bool {
+        self.dags.len() > 1 && self.memory_checked.elapsed() > MEMORY_CHECK_INTERVAL
+    }
+
+    fn step_dag(&mut self, at: usize, size: StepSize) -> Result<(), DeviceError> {
+        let Some(kernel) = self.kernels.load(&self.context, Kernel::Dag)? else { return Ok(()) };
+        let (dag, label) = (&mut self.dags[at], self.card.label());
+        let epoch = dag.epoch.number;
+        let _span = match dag.is_built {
+            true => timeline::span!("check DAG", epoch),
+            false => timeline::span!("build DAG", epoch),
+        };
+        match dag.step(&kernel, size)? {
+            Step::Continues => {}
+            Step::Built => {
+                let (gib, time) = (dag.epoch.dag_bytes() as f64 / f64::from(1 << 30), dag.build_time);
+                tracing::info!("{label} built the {gib:.2} GiB DAG of epoch {epoch} in {time:.2?}");
+            }
+            Step::Checked { damage: 0.0, .. } => tracing::debug!("{label} DAG {epoch} is sound"),
+            Step::Checked { damage, rebuilding } => {
+                self.dag_rebuilds += u64::from(rebuilding);
+                let action = if rebuilding { "rebuilding it" } else { "mining on" };
+                let percent = 100.0 * damage;
+                tracing::warn!(
+                    "{label} has {percent:.4}% of its DAG wrong; {action}. Is its memory overclocked?"
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Device for Gpu {
+    fn pace(&self) -> Pace {
+        Pace {
+            poll: Duration::from_millis(4),
+            quick_poll: Duration::from_micros(50),
+            guessed_rate: 1e6 * f64::from(self.card.multiprocessors),
+        }
+    }
+
+    fn prepare(&mut self, work: &Work, cache: Option<&Arc<LightCache>>) -> Result<Readiness, DeviceError> {
+        self.ready = None;
+        self.tune_for(work.algorithm)?;
+        let wanted = self.wanted(work);
+        self.kernels.want(&wanted);
+        let (true, Some(cache)) = (self.select_dag(work.epoch, cache)?, cache) else {
+            return Ok(Readiness::NeedsCache);
+        };
+
+        let at = self.dags.len() - 1;
+        if !self.dags[at].is_built {
+            if self.kernels.load(&self.context, Kernel::Dag)?.is_none() {
+                return Ok(Readiness::Compiling);
+            }
+            let progress = self.dags[at].progress();
+            self.step_dag(at, StepSize::long(self.card.multiprocessors))?;
+            return Ok(Readiness::BuildingDag(progress));
+        }
+        if self.kernels.load(&self.context, wanted[1])?.is_none() {
+            return Ok(Readiness::Compiling);
+        }
+        self.ready = Some((*work, cache.clone()));
+        Ok(Readiness::Ready)
+    }
+
+    fn launch(&mut self, batch: &Batch) -> Result<(), DeviceError> {
+        let unprepared = || DeviceError::Failed("a batch came before its work was prepared".into());
+        let (Some((_, tuner, _)), Some(dag)) = (&mut self.tuning, self.dags.last()) else {
+            return Err(unprepared());
+        };
+        let loaded = |variant| Some((variant, self.kernels.loaded(Kernel::search(&batch.work, variant))?));
+        let (variant, function) =
+            loaded(tuner.next()).or_else(|| loaded(tuner.best())).ok_or_else(unprepared)?;
+        self.queue.launch(batch, dag, variant, &function, self.card.multiprocessors)
+    }
+
+    fn poll(&mut self, found: &mut Vec<Found>) -> Result<BatchState, DeviceError> {
+        let oldest = self.queue.oldest();
+        let state = self.queue.poll(found)?;
+        if let BatchState::Done { hashed, busy } = state
+            && let (Some((kernel, size)), Some((work, _))) = (oldest, &self.ready)
+            && let (Some(variant), Some((algorithm, tuner, memory))) = (kernel.variant(), &mut self.tuning)
+            && hashed == size
+            && tuner.record(variant, work.period, hashed, busy)
+        {
+            memory.remember(tuner.best());
+            tracing::info!("{} is tuned for {algorithm}: {}", self.card.label(), tuner.best().name);
+        }
+        Ok(state)
+    }
+
+    fn cancel(&mut self) {
+        self.queue.cancel();
+    }
+
+    fn has_chores(&self) -> bool {
+        let Some((work, _)) = &self.ready else { return false };
+        self.build_ahead.is_some()
+            || self.memory_check_is_due()
+            || self.dags.iter().any(Dag::has_task)
+            || self.wanted(work).into_iter().any(|kernel| self.kernels.needs_attention(kernel))
+    }
+
+    fn do_chore(&mut self) -> Result<(), DeviceError> {
+        let Some((work, _)) = &self.ready else { return Ok(()) };
+        let wanted = self.wanted(work);
+        self.kernels.want(&wanted);
+        if let Some(&kernel) = wanted.iter().find(|kernel| self.kernels.needs_attention(**kernel)) {
+            self.kernels.load(&self.context, kernel)?;
+        } else if let Some(cache) = self.build_ahead.take() {
+            self.allocate_ahead(&cache)?;
+        } else if self.memory_check_is_due() {
+            self.memory_checked = Instant::now();
+            if self.context.free_bytes()? < COURTESY_BYTES / 2 {
+                self.dags.remove(0);
+            }
+        } else if let Some(at) = self.dags.iter().rposition(Dag::has_task) {
+            self.step_dag(at, StepSize::short(self.card.multiprocessors))?;
+        }
+        Ok(())
+    }
+
+    fn build_ahead(&mut self, cache: &Arc<LightCache>) {
+        self.build_ahead = Some(cache.clone());
+    }
+
+    fn check_dag(&mut self) {
+        if let (Some(dag), Some((_, cache))) = (self.dags.last_mut(), &self.ready) {
+            dag.start_pass(cache);
+        }
+    }
+
+    fn measure_ceiling(&mut self) -> Result<Option<f64>, DeviceError> {
+        const LAUNCHES: u32 = 3;
+        let (Some(dag), Some((work, _))) = (self.dags.last(), &self.ready) else { return Ok(None) };
+        let (rows, lanes_per_row, rows_per_hash) = match work.algorithm.row().family {
+            Family::Ethash => (dag.epoch.dag_items, 8, 64),
+            Family::ProgPow(params) => (dag.epoch.progpow_rows(), 16, params.rounds),
+        };
+        let function = self.kernels.load_now(&self.context, Kernel::Ceiling)?;
+        let sink = Buffer::new(&self.context, 4)?;
+        let (dag, per_thread) = (dag.nodes.address, 2048);
+        let reads = abi::Reads { dag, sink: sink.address, rows, lanes_per_row, per_thread, padding: 0 };
+        let blocks = 32 * function.resident_blocks * self.card.multiprocessors;
+
+        let mut fastest = Duration::MAX;
+        for _ in 0..LAUNCHES {
+            let started = Instant::now();
+            // SAFETY: `reads` is ceiling.cu's parameter, and its rows lie within the DAG.
+            unsafe { function.launch(blocks, reads) }?;
+            self.context.wait()?;
+            fastest = fastest.min(started.elapsed());
+        }
+        let rows_read = f64::from(blocks * function.block_threads / lanes_per_row) * f64::from(per_thread);
+        Ok(Some(rows_read / f64::from(rows_per_hash) / fastest.as_secs_f64()))
+    }
+
+    fn details(&self) -> Details {
+        Details {
+            variant: self.tuner().map(|tuner| tuner.best().name),
+            tuning: self.tuner().is_some_and(|tuner| tuner.challenger().is_some()),
+            dag_build: self.dags.last().filter(|dag| dag.is_built).map(|dag| dag.build_time),
+            dag_rebuilds: self.dag_rebuilds,
+            usable_bytes: Some(self.usable_bytes),
+        }
+    }
+}

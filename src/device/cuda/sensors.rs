@@ -1,0 +1,83 @@
+//! Readings from NVML. It is only ever read: no clock, power limit or fan is set.
+
+use nvml_wrapper::Nvml;
+use nvml_wrapper::bitmasks::device::ThrottleReasons;
+use nvml_wrapper::enum_wrappers::device::{Clock, TemperatureSensor};
+use nvml_wrapper::enums::device::{SampleValue, UsedGpuMemory};
+use nvml_wrapper::structs::device::FieldId;
+use nvml_wrapper::sys_exports::field_id::NVML_FI_DEV_MEMORY_TEMP;
+
+use crate::device::{Identity, Readings};
+
+const THROTTLES: [(ThrottleReasons, &str); 5] = [
+    (ThrottleReasons::SW_POWER_CAP, "power limit"),
+    (ThrottleReasons::SW_THERMAL_SLOWDOWN, "temperature"),
+    (ThrottleReasons::HW_THERMAL_SLOWDOWN, "overheating"),
+    (ThrottleReasons::HW_POWER_BRAKE_SLOWDOWN, "power brake"),
+    (ThrottleReasons::HW_SLOWDOWN, "hardware slowdown"),
+];
+
+pub(crate) struct Sensors(Nvml);
+
+/// A program that holds a context on a card.
+pub(crate) struct Tenant {
+    pub pid: u32,
+    pub name: String,
+    pub bytes: Option<u64>,
+}
+
+impl Sensors {
+    pub fn load() -> Result<Sensors, String> {
+        Nvml::init().map(Sensors).map_err(|error| error.to_string())
+    }
+
+    pub fn driver_version(&self) -> Option<String> {
+        self.0.sys_driver_version().ok()
+    }
+
+    /// NVML and CUDA number the cards differently. Under MIG, even the UUIDs differ.
+    fn find(&self, card: &Identity) -> Option<nvml_wrapper::Device<'_>> {
+        let by_uuid = self.0.device_by_uuid(card.uuid.as_deref()?).ok();
+        by_uuid.or_else(|| self.0.device_by_pci_bus_id(card.pci.as_deref()?).ok())
+    }
+
+    pub fn read(&self, card: &Identity) -> Readings {
+        let Some(device) = self.find(card) else { return Readings::default() };
+        let fields = device.field_values_for(&[FieldId(NVML_FI_DEV_MEMORY_TEMP)]);
+        let memory_celsius = fields.into_iter().flatten().find_map(|field| match field.ok()?.value {
+            Ok(SampleValue::U32(celsius @ 1..)) => Some(celsius),
+            _ => None,
+        });
+        let reasons = device.current_throttle_reasons().unwrap_or(ThrottleReasons::empty());
+        let throttles = THROTTLES.iter().filter(|(reason, _)| reasons.contains(*reason));
+        Readings {
+            core_celsius: device.temperature(TemperatureSensor::Gpu).ok(),
+            memory_celsius,
+            fan_percent: device.fan_speed(0).ok(),
+            watts: device.power_usage().ok().map(|milliwatts| f64::from(milliwatts) / 1000.0),
+            core_mhz: device.clock_info(Clock::SM).ok(),
+            memory_mhz: device.clock_info(Clock::Memory).ok(),
+            throttled_by: throttles.map(|(_, name)| *name).collect(),
+        }
+    }
+
+    /// The energy used since the driver was loaded. Pascal cards do not count it.
+    pub fn joules(&self, card: &Identity) -> Option<f64> {
+        Some(self.find(card)?.total_energy_consumption().ok()? as f64 / 1000.0)
+    }
+
+    /// The other programs that compute on the card.
+    pub fn tenants(&self, card: &Identity) -> Option<Vec<Tenant>> {
+        let processes = self.find(card)?.running_compute_processes().ok()?;
+        let others = processes.into_iter().filter(|process| process.pid != std::process::id());
+        let describe = |process: nvml_wrapper::struct_wrappers::device::ProcessInfo| Tenant {
+            pid: process.pid,
+            name: self.0.sys_process_name(process.pid, 256).unwrap_or_else(|_| "unknown".into()),
+            bytes: match process.used_gpu_memory {
+                UsedGpuMemory::Used(bytes) => Some(bytes),
+                UsedGpuMemory::Unavailable => None,
+            },
+        };
+        Some(others.map(describe).collect())
+    }
+}

@@ -1,0 +1,3 @@
+mod compile;
+mod on_cpu;
+mod on_gpu;

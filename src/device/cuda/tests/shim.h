@@ -1,0 +1,140 @@
+// Just enough CUDA for g++ to run kernels/ on the CPU, one block at a time, each thread a fiber.
+// It proves the logic only: nothing about speed, memory ordering or inline PTX.
+#include <ucontext.h>
+
+#include <cstdlib>
+#include <cstring>
+#include <functional>
+#include <vector>
+
+#define __global__
+#define __device__
+#define __constant__
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+// Unlike `static`, this may also follow `extern`.
+#define __shared__ thread_local
+
+struct uint2 { unsigned x, y; };
+struct alignas(16) uint4 { unsigned x, y, z, w; };
+inline uint2 make_uint2(unsigned x, unsigned y) { return {x, y}; }
+inline uint4 make_uint4(unsigned x, unsigned y, unsigned z, unsigned w) { return {x, y, z, w}; }
+
+static uint2 threadIdx, blockIdx;
+thread_local uint4 dynamic_shared[227 * 1024 / sizeof(uint4)];
+
+namespace shim {
+enum class State { runnable, at_warp_barrier, at_block_barrier, finished };
+struct Fiber {
+    ucontext_t context;
+    State state;
+    unsigned offered;
+    std::vector<char> stack;
+};
+static std::vector<Fiber> fibers;
+static ucontext_t scheduler;
+static std::function<void()> body;
+
+inline void wait(State state) {
+    fibers[threadIdx.x].state = state;
+    swapcontext(&fibers[threadIdx.x].context, &scheduler);
+}
+
+inline Fiber* my_warp() { return &fibers[threadIdx.x / 32 * 32]; }
+
+// Each warp runs until it blocks before the next one starts, and each lane likewise. Taking
+// turns evenly would hide a missing barrier.
+inline void run_warp(unsigned first) {
+    for (bool again = true; again;) {
+        again = false;
+        for (threadIdx.x = first; threadIdx.x < first + 32; threadIdx.x++) {
+            Fiber& fiber = fibers[threadIdx.x];
+            if (fiber.state == State::runnable) swapcontext(&scheduler, &fiber.context);
+        }
+        for (unsigned t = first; t < first + 32; t++) {
+            if (fibers[t].state != State::at_warp_barrier) continue;
+            fibers[t].state = State::runnable;
+            again = true;
+        }
+    }
+}
+
+inline void run_block(unsigned threads) {
+    memset(dynamic_shared, 0xcd, sizeof dynamic_shared);
+    fibers.resize(threads);
+    for (Fiber& fiber : fibers) {
+        fiber.stack.resize(32 * 1024);
+        fiber.state = State::runnable;
+        getcontext(&fiber.context);
+        fiber.context.uc_stack = {fiber.stack.data(), 0, fiber.stack.size()};
+        makecontext(&fiber.context, [] { body(); wait(State::finished); }, 0);
+    }
+    for (bool again = true; again;) {
+        again = false;
+        for (unsigned first = 0; first < threads; first += 32) run_warp(first);
+        for (Fiber& fiber : fibers) {
+            if (fiber.state != State::at_block_barrier) continue;
+            fiber.state = State::runnable;
+            again = true;
+        }
+    }
+}
+
+template <typename Argument>
+void launch(void (*kernel)(Argument), unsigned blocks, unsigned threads, const void* bytes, size_t size) {
+    if (size != sizeof(Argument)) abort();
+    Argument argument;
+    memcpy(&argument, bytes, size);
+    body = [&] { kernel(argument); };
+    for (blockIdx.x = 0; blockIdx.x < blocks; blockIdx.x++) run_block(threads);
+}
+}  // namespace shim
+
+inline void __syncthreads() { shim::wait(shim::State::at_block_barrier); }
+inline void __syncwarp() { shim::wait(shim::State::at_warp_barrier); }
+inline void __threadfence_system() {}
+
+inline unsigned __shfl_sync(unsigned, unsigned value, unsigned from, unsigned width) {
+    shim::fibers[threadIdx.x].offered = value;
+    __syncwarp();
+    value = shim::fibers[threadIdx.x / width * width + from % width].offered;
+    __syncwarp();
+    return value;
+}
+
+inline bool __any_sync(unsigned, bool vote) {
+    shim::fibers[threadIdx.x].offered = vote;
+    __syncwarp();
+    for (unsigned lane = 0; lane < 32; lane++) vote |= shim::my_warp()[lane].offered;
+    __syncwarp();
+    return vote;
+}
+
+inline unsigned min(unsigned a, unsigned b) { return a < b ? a : b; }
+inline unsigned atomicAdd(unsigned* at, unsigned n) { return (*at += n) - n; }
+inline unsigned atomicMax(unsigned* at, unsigned n) {
+    const unsigned old = *at;
+    *at = old < n ? n : old;
+    return old;
+}
+
+inline uint4 __ldg(const uint4* from) { return *from; }
+inline unsigned __clz(unsigned x) { return x ? __builtin_clz(x) : 32; }
+inline unsigned __popc(unsigned x) { return __builtin_popcount(x); }
+inline unsigned __umulhi(unsigned a, unsigned b) { return 1ull * a * b >> 32; }
+inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned n) {
+    return (1ull * high << 32 | low) << n % 32 >> 32;
+}
+inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned n) {
+    return (1ull * high << 32 | low) >> n % 32;
+}
+inline unsigned __dp2a_lo(unsigned halves, unsigned bytes, unsigned sum) {
+    return (halves & 0xffff) * (bytes & 0xff) + (halves >> 16) * (bytes >> 8 & 0xff) + sum;
+}
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned picks) {
+    unsigned result = 0;
+    for (unsigned i = 0; i < 4; i++) {
+        result |= ((1ull * high << 32 | low) >> 8 * (picks >> 4 * i & 7) & 0xff) << 8 * i;
+    }
+    return result;
+}

@@ -1,0 +1,129 @@
+//! Picks a card's fastest variant while it mines, so tuning costs no start-up time.
+//!
+//! The best so far meets each other variant in a duel of alternating batches. Both then see the
+//! same program, temperature and clocks, any of which would swamp the difference between them.
+
+use std::time::Duration;
+
+use super::{Card, Variant, Version, source};
+use crate::device::Storage;
+use crate::pow::Algorithm;
+
+const TIME_EACH: Duration = Duration::from_millis(300);
+/// A challenger must win by more than the noise.
+const MARGIN: f64 = 1.005;
+const NAME_BYTES: usize = 32;
+
+pub(super) struct Tuner {
+    best: Variant,
+    challengers: Vec<Variant>,
+    /// The period of the duel, and the tallies of the best and of the challenger.
+    duel: (u64, [Tally; 2]),
+    challenger_is_next: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    hashes: u64,
+    busy: Duration,
+}
+
+impl Tuner {
+    /// `candidates` is not empty, and starts with the likeliest.
+    pub fn new(candidates: &[Variant]) -> Tuner {
+        let challengers = candidates[1..].to_vec();
+        Tuner { best: candidates[0], challengers, duel: Default::default(), challenger_is_next: false }
+    }
+
+    pub fn best(&self) -> Variant {
+        self.best
+    }
+
+    /// `None` once tuning is over.
+    pub fn challenger(&self) -> Option<Variant> {
+        self.challengers.first().copied()
+    }
+
+    /// The variant whose turn it is.
+    pub fn next(&mut self) -> Variant {
+        self.challenger_is_next ^= true;
+        self.challenger().filter(|_| self.challenger_is_next).unwrap_or(self.best)
+    }
+
+    /// Takes a whole batch into account. Returns true when that ends the tuning.
+    pub fn record(&mut self, variant: Variant, period: u64, hashes: u32, busy: Duration) -> bool {
+        let Some(challenger) = self.challenger() else { return false };
+        if self.duel.0 != period {
+            self.duel = (period, Default::default());
+        }
+        let [best, other] = &mut self.duel.1;
+        let tally = match variant {
+            _ if variant == challenger => &mut *other,
+            // The duel starts with the challenger's first batch, which had to wait for its compile.
+            _ if variant == self.best && other.hashes > 0 => &mut *best,
+            _ => return false,
+        };
+        tally.hashes += u64::from(hashes);
+        tally.busy += busy;
+        if best.busy.min(other.busy) < TIME_EACH {
+            return false;
+        }
+
+        let [best, other] = self.duel.1.map(|tally| tally.hashes as f64 / tally.busy.as_secs_f64());
+        tracing::debug!("{} makes {:.3} of {}'s rate", challenger.name, other / best, self.best.name);
+        if other > best * MARGIN {
+            self.best = challenger;
+        }
+        self.challengers.remove(0);
+        self.duel.1 = Default::default();
+        self.challengers.is_empty()
+    }
+}
+
+/// Where a result is remembered: per card model, algorithm, compiler and kernel text.
+pub(super) struct Memory {
+    storage: Storage,
+    file: String,
+}
+
+impl Memory {
+    pub fn new(storage: &Storage, card: &Card, algorithm: Algorithm, nvrtc: Version) -> Memory {
+        let model = card.name.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        let file = format!("tuning-{model}-{algorithm}-{nvrtc}-{:08x}", source::fingerprint());
+        Memory { storage: storage.clone(), file }
+    }
+
+    pub fn recall(&self) -> Option<Variant> {
+        let mut name = [0; NAME_BYTES];
+        self.storage.read(&self.file, &mut name).ok()?;
+        str::from_utf8(&name).ok()?.trim_end().parse().ok()
+    }
+
+    /// Writes on another thread, since a disk can be slow.
+    pub fn remember(&self, variant: Variant) {
+        let (storage, file) = (self.storage.clone(), self.file.clone());
+        let write = move || storage.write(&file, format!("{:NAME_BYTES$}", variant.name).as_bytes());
+        let _ = std::thread::Builder::new().spawn(write);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::pow::Family;
+
+    #[test]
+    fn the_fastest_variant_wins_although_periods_differ_more_than_variants() {
+        let variants = Variant::fitting(Family::Ethash, u32::MAX);
+        let mut tuner = Tuner::new(&variants);
+        let mut finished = false;
+        for batch in 0..200_u64 {
+            let (variant, period) = (tuner.next(), batch / 10);
+            let speed = [1000, 1003, 1030, 900][variants.iter().position(|v| *v == variant).unwrap()];
+            let program_speed = 100 - 4 * period as u32;
+            finished |= tuner.record(variant, period, speed * program_speed, Duration::from_millis(100));
+        }
+        assert!(finished);
+        assert_eq!((tuner.next(), tuner.next()), (variants[2], variants[2]));
+    }
+}

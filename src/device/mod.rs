@@ -1,0 +1,182 @@
+//! Things that search nonces: GPUs, and the CPU behind the same trait.
+
+mod background;
+mod cpu;
+pub(crate) mod cuda;
+mod storage;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(crate) use background::{Pending, Workshop};
+pub(crate) use cpu::Cpu;
+pub(crate) use storage::Storage;
+
+use crate::pow::{Hashes, LightCache, Target, Work};
+
+/// The most nonces in one batch. The kernels count them in 31 bits.
+pub(crate) const MAX_BATCH: u32 = 1 << 30;
+
+/// Nonces to try. They do not wrap round.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Batch {
+    pub work: Work,
+    pub first_nonce: u64,
+    pub size: u32,
+    /// A device may also report hashes that match it only in their top 64 bits.
+    pub target: Target,
+}
+
+/// A device's claim that a nonce has these hashes. Check it with [`Work::hash`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Found {
+    /// The nonce.
+    pub nonce: u64,
+    /// What the device says it hashes to.
+    pub hashes: Hashes,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum BatchState {
+    Queued,
+    Running,
+    /// `hashed` falls short of the batch's size if it was cancelled. `busy` is the device's time.
+    Done { hashed: u32, busy: Duration },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Readiness {
+    Ready,
+    NeedsCache,
+    Compiling,
+    /// The fraction done.
+    BuildingDag(f32),
+}
+
+/// How a device likes to be driven.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Pace {
+    /// The sleep between polls of a running batch, and so the most that a result waits.
+    pub poll: Duration,
+    /// The sleep while a batch is about to start or to be cancelled.
+    pub quick_poll: Duration,
+    /// Hashes per second to size the first batch by.
+    pub guessed_rate: f64,
+}
+
+/// What a device can say about itself while it works.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Details {
+    pub variant: Option<&'static str>,
+    pub tuning: bool,
+    /// The device's time for the DAG in use, without cache, compile or check.
+    pub dag_build: Option<Duration>,
+    pub dag_rebuilds: u64,
+    /// The most memory that it could give to an epoch.
+    pub usable_bytes: Option<u64>,
+}
+
+/// Why a device cannot do what it was asked. The text gives the cause and the remedy.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum DeviceError {
+    /// The DAG does not fit.
+    #[error(
+        "the DAG does not fit: it needs {needed} bytes and {free} are free; \
+         close other programs that use the card, or mine a coin with a smaller DAG"
+    )]
+    TooSmall {
+        /// Bytes for the DAG and the light cache.
+        needed: u64,
+        /// Bytes that the card has to give.
+        free: u64,
+    },
+    /// The driver, the compiler or the card is missing or unsuitable. Trying again will not help.
+    #[error("{0}")]
+    Unusable(String),
+    /// Something went wrong that opening the device again may cure.
+    #[error("{0}")]
+    Failed(String),
+    /// CUDA keeps an earlier error until the process ends.
+    #[error("{0}")]
+    NeedsRestart(String),
+}
+
+/// A queue of batches, driven from one thread. No call waits for more than a moment.
+///
+/// `prepare`, `do_chore` and `measure_ceiling` need the queue empty: CUDA makes loading a
+/// kernel or freeing memory wait for every kernel that is running.
+pub(crate) trait Device {
+    fn pace(&self) -> Pace;
+
+    /// Takes a step towards being able to search `work`. Call it until it says `Ready`.
+    /// Some steps need no light cache, so they can be taken while that is still being built.
+    fn prepare(
+        &mut self,
+        work: &Work,
+        cache: Option<&Arc<LightCache>>,
+    ) -> Result<Readiness, DeviceError>;
+
+    /// Queues a batch of the work last prepared. At most two may be queued.
+    fn launch(&mut self, batch: &Batch) -> Result<(), DeviceError>;
+
+    /// Looks at the oldest batch, and adds its new results to `found`. `Done` removes it.
+    fn poll(&mut self, found: &mut Vec<Found>) -> Result<BatchState, DeviceError>;
+
+    /// Makes the queued batches end early. They must still be polled until they are done.
+    fn cancel(&mut self);
+
+    /// Whether there is work on the side: a kernel to load, or a DAG to check or build ahead.
+    fn has_chores(&self) -> bool {
+        false
+    }
+
+    /// Does a millisecond or two of that work. `prepare` must follow before the next launch.
+    fn do_chore(&mut self) -> Result<(), DeviceError> {
+        Ok(())
+    }
+
+    /// Asks for this epoch's DAG to be built as a chore, if memory allows.
+    fn build_ahead(&mut self, _cache: &Arc<LightCache>) {}
+
+    /// Asks for the DAG in use to be checked as a chore, and rebuilt if it is damaged.
+    fn check_dag(&mut self) {}
+
+    /// The hashes per second that the memory would allow for the work last prepared.
+    fn measure_ceiling(&mut self) -> Result<Option<f64>, DeviceError> {
+        Ok(None)
+    }
+
+    fn details(&self) -> Details {
+        Details::default()
+    }
+}
+
+/// Opens a device, on the thread that will drive it. It is called again after a fault.
+pub(crate) type Opener = Box<dyn FnMut() -> Result<Box<dyn Device>, DeviceError> + Send>;
+
+/// What a device is, known before it is opened.
+#[derive(Clone, Debug, Default, serde::Serialize)]
+pub(crate) struct Identity {
+    /// As in the logs: `GPU0`, `CPU`.
+    pub label: String,
+    /// A GPU's number, in PCI order.
+    pub index: Option<usize>,
+    pub name: String,
+    pub pci: Option<String>,
+    pub uuid: Option<String>,
+    pub arch: Option<String>,
+    pub memory_bytes: Option<u64>,
+}
+
+/// What a card's sensors say. Any reading may be missing.
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
+pub(crate) struct Readings {
+    pub core_celsius: Option<u32>,
+    pub memory_celsius: Option<u32>,
+    pub fan_percent: Option<u32>,
+    pub watts: Option<f64>,
+    pub core_mhz: Option<u32>,
+    pub memory_mhz: Option<u32>,
+    pub throttled_by: Vec<&'static str>,
+}
