@@ -1,1 +1,5 @@
-fn main(){}
+//! The `warpick` program.
+
+fn main() {
+    warpick::run_program()
+}

@@ -14,6 +14,10 @@ pub(crate) struct Pending<T> {
 }
 
 impl<T> Pending<T> {
+    pub fn new() -> Pending<T> {
+        Pending { value: OnceLock::new(), progress: AtomicU32::new(0) }
+    }
+
     pub fn get(&self) -> Option<&T> {
         self.value.get()
     }
@@ -72,7 +76,7 @@ impl<K: Clone + PartialEq + Send + 'static, T: Send + Sync + 'static> Workshop<K
             return pending;
         }
 
-        let pending = Arc::new(Pending { value: OnceLock::new(), progress: AtomicU32::new(0) });
+        let pending = Arc::new(Pending::new());
         books.known.push((key.clone(), Arc::downgrade(&pending)));
         books.waiting.push_back((key.clone(), Arc::downgrade(&pending)));
         if books.threads < self.max_threads {

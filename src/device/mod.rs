@@ -41,7 +41,10 @@ pub(crate) enum BatchState {
     Queued,
     Running,
     /// `hashed` falls short of the batch's size if it was cancelled. `busy` is the device's time.
-    Done { hashed: u32, busy: Duration },
+    Done {
+        hashed: u32,
+        busy: Duration,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -69,6 +72,8 @@ pub(crate) struct Pace {
 pub(crate) struct Details {
     pub variant: Option<&'static str>,
     pub tuning: bool,
+    /// It has chores, or is still tuning.
+    pub is_settling: bool,
     /// The device's time for the DAG in use, without cache, compile or check.
     pub dag_build: Option<Duration>,
     pub dag_rebuilds: u64,

@@ -107,7 +107,8 @@ mod tests {
     #[test]
     fn damage_of_any_kind_reads_as_absent() {
         let folder = tempfile::tempdir().unwrap();
-        let (storage, path) = (Storage(Some(folder.path().into())), folder.path().join("warpick-a"));
+        let (storage, path) =
+            (Storage(Some(folder.path().into())), folder.path().join("warpick-a"));
         storage.write("a", b"content");
         let sound = fs::read(&path).unwrap();
         for i in 0..sound.len() {
@@ -127,7 +128,8 @@ mod tests {
         fs::write(folder.path().join("warpick-0.1.0.tar.gz"), [0; 500]).unwrap();
         for (name, age) in [("old", 20), ("new", 10)] {
             storage.write(name, &[0; 100]);
-            let file = File::options().write(true).open(folder.path().join(format!("warpick-{name}")));
+            let file =
+                File::options().write(true).open(folder.path().join(format!("warpick-{name}")));
             file.unwrap().set_modified(SystemTime::now() - Duration::from_secs(age)).unwrap();
         }
         make_room(folder.path(), 150).unwrap();

@@ -24,6 +24,7 @@ pub(crate) struct Row {
     pub dag_start_mib: u64,
     pub family: Family,
     pub venue: Venue,
+    pub block_seconds: f64,
     /// Roughly where its chain stands, for benchmarks and listings that name no height.
     pub typical_height: u64,
 }
@@ -33,11 +34,18 @@ pub(crate) struct Row {
 pub(crate) enum Fork {
     None,
     /// Epochs double in length. Sizes follow the long epochs, seeds the short ones.
-    DoubledEpochs { from_height: u64 },
+    DoubledEpochs {
+        from_height: u64,
+    },
     /// The DAG stays that of `epoch` for good.
-    Frozen { from_height: u64, epoch: u32 },
+    Frozen {
+        from_height: u64,
+        epoch: u32,
+    },
     /// Sizes follow four times the epoch.
-    QuadrupledSizes { from_height: u64 },
+    QuadrupledSizes {
+        from_height: u64,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -118,9 +126,10 @@ const BASE: Row = Row {
     dag_start_mib: 1024,
     family: Family::Ethash,
     venue: Venue::Ethereum,
+    block_seconds: 13.5,
     typical_height: 18_000_000,
 };
-const RAVEN: Row = Row { parents: 512, venue: Venue::Ravencoin, ..BASE };
+const RAVEN: Row = Row { parents: 512, venue: Venue::Ravencoin, block_seconds: 60.0, ..BASE };
 const FIRO: Row = Row {
     epoch_length: 1300,
     dag_start_mib: 1536,
@@ -133,6 +142,7 @@ const FIRO: Row = Row {
         ..PROGPOW_093
     }),
     venue: Venue::Firo,
+    block_seconds: 150.0,
     ..RAVEN
 };
 
@@ -201,6 +211,7 @@ static TABLE: [Row; 13] = [
         coins: &["ZANO"],
         family: Family::ProgPow(ProgPow { math: &ZANO_MATH, ..PROGPOW_092 }),
         venue: Venue::Zano,
+        block_seconds: 60.0,
         typical_height: 4_008_000,
         ..BASE
     },
@@ -269,6 +280,7 @@ impl Algorithm {
         Algorithm::all().find(|a| Some(a.name()) == self.0.testnet).unwrap_or(self)
     }
 
+    #[cfg(test)]
     pub(crate) fn is_testnet(self) -> bool {
         TABLE.iter().any(|row| row.testnet == Some(self.name()))
     }

@@ -101,12 +101,6 @@ impl Algorithm {
         })
     }
 
-    /// The epoch that a node calls `number`, on today's side of any fork.
-    pub(crate) fn epoch_numbered(self, number: u32) -> Option<Epoch> {
-        let doubled = self.epoch_with_seed(number.saturating_mul(2));
-        doubled.filter(|epoch| epoch.number == number).or_else(|| self.epoch_with_seed(number))
-    }
-
     /// The first height after `height` with another DAG, if there is one.
     pub(crate) fn next_epoch_height(self, height: u64) -> Option<u64> {
         let (length, now) = (self.row().epoch_length, self.epoch_at(height).ok()?);

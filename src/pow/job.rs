@@ -47,7 +47,8 @@ impl Job {
 
     /// The nonces that the pool allows.
     pub fn nonces(&self) -> std::ops::RangeInclusive<u64> {
-        self.extranonce.first_nonce()..=self.extranonce.first_nonce() + self.extranonce.last_offset()
+        self.extranonce.first_nonce()
+            ..=self.extranonce.first_nonce() + self.extranonce.last_offset()
     }
 
     /// A job that no pool sent.
@@ -132,7 +133,8 @@ impl FromStr for Extranonce {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let digits = strip_0x(text);
         let append = |prefix: u64, c: char| Some(prefix << 4 | u64::from(c.to_digit(16)?));
-        let prefix = digits.chars().try_fold(0, append).filter(|_| digits.len() <= Self::MAX_DIGITS);
+        let prefix =
+            digits.chars().try_fold(0, append).filter(|_| digits.len() <= Self::MAX_DIGITS);
         let prefix = prefix.ok_or(ParseHexError("at most 14"))?;
         Ok(Extranonce { prefix, digits: digits.len() as u32 })
     }

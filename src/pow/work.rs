@@ -127,7 +127,9 @@ impl Work {
         assert_eq!(cache.epoch(), self.epoch, "the light cache is another epoch's");
         match &self.algorithm.row().family {
             Family::Ethash => ethash::hash(cache, self.header, nonce),
-            Family::ProgPow(params) => progpow::hash(params, self.period, cache, self.header, nonce),
+            Family::ProgPow(params) => {
+                progpow::hash(params, self.period, cache, self.header, nonce)
+            }
         }
     }
 

@@ -139,7 +139,8 @@ impl Mailbox<'_> {
     /// The result in `slot`, once the kernel has written all of it.
     pub fn found(self, slot: usize, first_nonce: u64) -> Option<Found> {
         let words = self.0[Self::FIRST_SLOT..].chunks(Self::SLOT_WORDS).nth(slot)?;
-        let hash = |at: usize| Hash256::from_words(std::array::from_fn(|i| words[at + i].load(Relaxed)));
+        let hash =
+            |at: usize| Hash256::from_words(std::array::from_fn(|i| words[at + i].load(Relaxed)));
         (words[0].load(Acquire) != 0).then(|| Found {
             nonce: first_nonce.wrapping_add(words[1].load(Relaxed).into()),
             hashes: Hashes { mix_hash: hash(2), final_hash: hash(10) },

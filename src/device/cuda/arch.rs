@@ -135,7 +135,8 @@ mod tests {
     #[test]
     fn a_card_gets_machine_code_if_it_can_and_ptx_if_it_is_too_new() {
         let supported = [75, 80, 86, 90, 120].map(Arch);
-        let choose = |card, nvrtc, driver| Output::choose(Arch(card), &supported, nvrtc, driver, false);
+        let choose =
+            |card, nvrtc, driver| Output::choose(Arch(card), &supported, nvrtc, driver, false);
         let (v12_0, v12_9, v13) = (Version(12, 0), Version(12, 9), Version(13, 0));
         assert_eq!(choose(86, v12_9, v12_0), Ok(Cubin(Arch(86))));
         assert_eq!(choose(89, v13, v13), Ok(Cubin(Arch(86))));

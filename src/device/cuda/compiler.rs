@@ -77,7 +77,12 @@ fn output(nvrtc: &Nvrtc, card: &Card, force_ptx: bool) -> Result<Output, DeviceE
     })
 }
 
-fn compile(nvrtc: &Nvrtc, kernel: Kernel, output: Output, build: Build) -> Result<Image, DeviceError> {
+fn compile(
+    nvrtc: &Nvrtc,
+    kernel: Kernel,
+    output: Output,
+    build: Build,
+) -> Result<Image, DeviceError> {
     let variant = kernel.variant().map(|variant| variant.name);
     let period = if let Kernel::ProgPow(.., period) = kernel { Some(period) } else { None };
     let _span = timeline::span!("compile", kernel = kernel.name(), variant, period, %output);

@@ -61,7 +61,10 @@ pub(super) enum Step {
     Continues,
     Built,
     /// The fraction of the sample that was wrong.
-    Checked { damage: f64, rebuilding: bool },
+    Checked {
+        damage: f64,
+        rebuilding: bool,
+    },
 }
 
 impl Dag {

@@ -46,9 +46,12 @@ impl Driver {
         unsafe { sys::cuDriverGetVersion(&mut number) };
         let version = Version(number / 1000, number % 1000 / 10);
         if version < Version(12, 0) {
-            return Err(Driver::no_gpu(&format!("the driver is for CUDA {version}, not 12 or later")));
+            return Err(Driver::no_gpu(&format!(
+                "the driver is for CUDA {version}, not 12 or later"
+            )));
         }
-        result::init().map_err(|error| Driver::no_gpu(&format!("the driver says {:?}", error.0)))?;
+        result::init()
+            .map_err(|error| Driver::no_gpu(&format!("the driver says {:?}", error.0)))?;
         Ok(Driver { version })
     }
 
@@ -179,8 +182,10 @@ impl Buffer {
 
     pub fn clear(&self) -> Result<()> {
         // SAFETY: the range is exactly the buffer.
-        unsafe { result::memset_d8_async(self.address, 0, self.bytes as usize, self.context.stream) }
-            .doing("clearing memory")
+        unsafe {
+            result::memset_d8_async(self.address, 0, self.bytes as usize, self.context.stream)
+        }
+        .doing("clearing memory")
     }
 
     pub fn write(&self, offset: u64, bytes: &[u8]) -> Result<()> {
@@ -348,8 +353,10 @@ impl Function {
         let parameters = &mut [(&raw mut argument).cast()];
         let stream = self.context.stream;
         // SAFETY: the caller vouches for the argument, which the driver copies before it returns.
-        unsafe { result::launch_kernel(self.handle, grid, block, self.shared_bytes, stream, parameters) }
-            .doing("launching a kernel")
+        unsafe {
+            result::launch_kernel(self.handle, grid, block, self.shared_bytes, stream, parameters)
+        }
+        .doing("launching a kernel")
     }
 }
 

@@ -10,9 +10,12 @@ use super::kernels::Kernels;
 use super::queue::Queue;
 use super::tuner::{Memory, Tuner};
 use super::{Card, Compiler, Kernel, Occupancy, Usage, Variant, abi};
-use crate::device::{Batch, BatchState, Details, Device, DeviceError, Found, Pace, Readiness, Storage};
+use crate::device::{
+    Batch, BatchState, Details, Device, DeviceError, Found, Pace, Readiness, Storage,
+};
 use crate::pow::{Algorithm, Epoch, Family, LightCache, Target, Work};
 use crate::timeline;
+use crate::units::Bytes;
 
 /// Spare DAGs are kept only while other programs would still find this much memory.
 const COURTESY_BYTES: u64 = 1 << 30;
@@ -47,7 +50,11 @@ pub(crate) struct Gpu {
 }
 
 impl Gpu {
-    pub fn open(card: &Card, compiler: &Arc<Compiler>, options: &GpuOptions) -> Result<Gpu, DeviceError> {
+    pub fn open(
+        card: &Card,
+        compiler: &Arc<Compiler>,
+        options: &GpuOptions,
+    ) -> Result<Gpu, DeviceError> {
         let mut kernels = Kernels::new(compiler.clone(), compiler.output_for(card)?);
         // Compiled while the context is being made, which takes about as long.
         kernels.want(&[Kernel::Dag]);
@@ -76,7 +83,11 @@ impl Gpu {
     }
 
     /// Searches one batch and waits for it, for callers that are not mining.
-    pub fn search_now(&mut self, batch: &Batch, cache: &Arc<LightCache>) -> Result<Vec<Found>, DeviceError> {
+    pub fn search_now(
+        &mut self,
+        batch: &Batch,
+        cache: &Arc<LightCache>,
+    ) -> Result<Vec<Found>, DeviceError> {
         self.enter()?;
         loop {
             match self.prepare(&batch.work, Some(cache))? {
@@ -93,7 +104,12 @@ impl Gpu {
     }
 
     /// One hash, from the very kernel that mines.
-    pub fn hash(&mut self, work: &Work, cache: &Arc<LightCache>, nonce: u64) -> Result<Found, DeviceError> {
+    pub fn hash(
+        &mut self,
+        work: &Work,
+        cache: &Arc<LightCache>,
+        nonce: u64,
+    ) -> Result<Found, DeviceError> {
         let batch = Batch { work: *work, first_nonce: nonce, size: 1, target: Target::MAX };
         let nothing = || DeviceError::Failed("the search kernel returned nothing".into());
         self.search_now(&batch, cache)?.pop().ok_or_else(nothing)
@@ -109,9 +125,10 @@ impl Gpu {
             return Ok(());
         }
         let (family, shared) = (algorithm.row().family, self.card.shared_bytes_per_block);
-        let mut candidates =
-            Variant::candidates(family, shared, self.options.variant).map_err(DeviceError::Unusable)?;
-        let memory = Memory::new(&self.options.storage, &self.card, algorithm, self.compiler.nvrtc.version);
+        let mut candidates = Variant::candidates(family, shared, self.options.variant)
+            .map_err(DeviceError::Unusable)?;
+        let memory =
+            Memory::new(&self.options.storage, &self.card, algorithm, self.compiler.nvrtc.version);
         if let Some(known) = memory.recall().filter(|known| candidates.contains(known)) {
             candidates = vec![known];
         }
@@ -130,7 +147,9 @@ impl Gpu {
         if let Family::ProgPow(params) = work.algorithm.row().family {
             // Where each block has its own program, two blocks can come within one compile.
             let ahead = if params.period == 1 { 2 } else { 1 };
-            wanted.extend((1..=ahead).map(|n| Kernel::ProgPow(tuner.best(), params, work.period + n)));
+            wanted.extend(
+                (1..=ahead).map(|n| Kernel::ProgPow(tuner.best(), params, work.period + n)),
+            );
         }
         wanted.extend(tuner.challenger().map(|challenger| Kernel::search(work, challenger)));
         wanted
@@ -157,7 +176,11 @@ impl Gpu {
     }
 
     /// Puts the DAG of `epoch` last, allocating it if need be. False if that needs the cache.
-    fn select_dag(&mut self, epoch: Epoch, cache: Option<&Arc<LightCache>>) -> Result<bool, DeviceError> {
+    fn select_dag(
+        &mut self,
+        epoch: Epoch,
+        cache: Option<&Arc<LightCache>>,
+    ) -> Result<bool, DeviceError> {
         if let Some(at) = self.dags.iter().position(|dag| dag.epoch == epoch) {
             self.dags[at..].rotate_left(1);
             return Ok(true);
@@ -208,8 +231,8 @@ impl Gpu {
         match dag.step(&kernel, size)? {
             Step::Continues => {}
             Step::Built => {
-                let (gib, time) = (dag.epoch.dag_bytes() as f64 / f64::from(1 << 30), dag.build_time);
-                tracing::info!("{label} built the {gib:.2} GiB DAG of epoch {epoch} in {time:.2?}");
+                let (size, time) = (Bytes(dag.epoch.dag_bytes()), dag.build_time);
+                tracing::info!("{label} built the {size} DAG of epoch {epoch} in {time:.2?}");
             }
             Step::Checked { damage: 0.0, .. } => tracing::debug!("{label} DAG {epoch} is sound"),
             Step::Checked { damage, rebuilding } => {
@@ -234,7 +257,11 @@ impl Device for Gpu {
         }
     }
 
-    fn prepare(&mut self, work: &Work, cache: Option<&Arc<LightCache>>) -> Result<Readiness, DeviceError> {
+    fn prepare(
+        &mut self,
+        work: &Work,
+        cache: Option<&Arc<LightCache>>,
+    ) -> Result<Readiness, DeviceError> {
         self.ready = None;
         self.tune_for(work.algorithm)?;
         let wanted = self.wanted(work);
@@ -264,7 +291,8 @@ impl Device for Gpu {
         let (Some((_, tuner, _)), Some(dag)) = (&mut self.tuning, self.dags.last()) else {
             return Err(unprepared());
         };
-        let loaded = |variant| Some((variant, self.kernels.loaded(Kernel::search(&batch.work, variant))?));
+        let loaded =
+            |variant| Some((variant, self.kernels.loaded(Kernel::search(&batch.work, variant))?));
         let (variant, function) =
             loaded(tuner.next()).or_else(|| loaded(tuner.best())).ok_or_else(unprepared)?;
         self.queue.launch(batch, dag, variant, &function, self.card.multiprocessors)
@@ -275,7 +303,8 @@ impl Device for Gpu {
         let state = self.queue.poll(found)?;
         if let BatchState::Done { hashed, busy } = state
             && let (Some((kernel, size)), Some((work, _))) = (oldest, &self.ready)
-            && let (Some(variant), Some((algorithm, tuner, memory))) = (kernel.variant(), &mut self.tuning)
+            && let (Some(variant), Some((algorithm, tuner, memory))) =
+                (kernel.variant(), &mut self.tuning)
             && hashed == size
             && tuner.record(variant, work.period, hashed, busy)
         {
@@ -336,7 +365,8 @@ impl Device for Gpu {
         let function = self.kernels.load_now(&self.context, Kernel::Ceiling)?;
         let sink = Buffer::new(&self.context, 4)?;
         let (dag, per_thread) = (dag.nodes.address, 2048);
-        let reads = abi::Reads { dag, sink: sink.address, rows, lanes_per_row, per_thread, padding: 0 };
+        let reads =
+            abi::Reads { dag, sink: sink.address, rows, lanes_per_row, per_thread, padding: 0 };
         let blocks = 32 * function.resident_blocks * self.card.multiprocessors;
 
         let mut fastest = Duration::MAX;
@@ -347,14 +377,20 @@ impl Device for Gpu {
             self.context.wait()?;
             fastest = fastest.min(started.elapsed());
         }
-        let rows_read = f64::from(blocks * function.block_threads / lanes_per_row) * f64::from(per_thread);
+        let rows_read =
+            f64::from(blocks * function.block_threads / lanes_per_row) * f64::from(per_thread);
         Ok(Some(rows_read / f64::from(rows_per_hash) / fastest.as_secs_f64()))
     }
 
     fn details(&self) -> Details {
+        let tuning = self.tuner().is_some_and(|tuner| tuner.challenger().is_some());
+        let is_loaded = |(work, _): &(Work, _)| {
+            self.wanted(work).into_iter().all(|kernel| self.kernels.loaded(kernel).is_some())
+        };
         Details {
+            is_settling: tuning || self.has_chores() || !self.ready.as_ref().is_some_and(is_loaded),
             variant: self.tuner().map(|tuner| tuner.best().name),
-            tuning: self.tuner().is_some_and(|tuner| tuner.challenger().is_some()),
+            tuning,
             dag_build: self.dags.last().filter(|dag| dag.is_built).map(|dag| dag.build_time),
             dag_rebuilds: self.dag_rebuilds,
             usable_bytes: Some(self.usable_bytes),

@@ -41,9 +41,11 @@ impl Kernels {
         for &kernel in kernels {
             let entry = match self.entries.iter().position(|entry| entry.kernel == kernel) {
                 Some(at) => self.entries.remove(at),
-                None => {
-                    Entry { kernel, image: self.compiler.request(kernel, self.output), function: None }
-                }
+                None => Entry {
+                    kernel,
+                    image: self.compiler.request(kernel, self.output),
+                    function: None,
+                },
             };
             self.entries.push(entry);
         }
@@ -55,7 +57,8 @@ impl Kernels {
 
     /// Whether `want` or `load` has something to do for it.
     pub fn needs_attention(&self, kernel: Kernel) -> bool {
-        self.entry(kernel).is_none_or(|entry| entry.function.is_none() && entry.image.get().is_some())
+        self.entry(kernel)
+            .is_none_or(|entry| entry.function.is_none() && entry.image.get().is_some())
     }
 
     /// The kernel, loaded now if need be, or `None` while it is being compiled.
@@ -71,7 +74,8 @@ impl Kernels {
             let _span = timeline::span!("load kernel", kernel = kernel.name());
             let code = &image.as_ref().map_err(Clone::clone)?.code;
             let (threads, shared) = (kernel.block_threads(), kernel.dynamic_shared_bytes());
-            entry.function = Some(Function::load(context, code, kernel.name(), threads, shared)?.into());
+            entry.function =
+                Some(Function::load(context, code, kernel.name(), threads, shared)?.into());
             let function = entry.function.clone();
             self.entries.drain(..self.entries.len().saturating_sub(KEPT));
             return Ok(function);

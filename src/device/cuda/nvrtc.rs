@@ -17,8 +17,14 @@ type Program = *mut c_void;
 type Strings = *const *const c_char;
 type GetSize = unsafe extern "C" fn(Program, *mut usize) -> c_int;
 type GetBytes = unsafe extern "C" fn(Program, *mut u8) -> c_int;
-type Create =
-    unsafe extern "C" fn(*mut Program, *const c_char, *const c_char, c_int, Strings, Strings) -> c_int;
+type Create = unsafe extern "C" fn(
+    *mut Program,
+    *const c_char,
+    *const c_char,
+    c_int,
+    Strings,
+    Strings,
+) -> c_int;
 
 const REMEDY: &str = "run `pip install --target DIR nvidia-cuda-nvrtc-cu12` and set \
                       WARPICK_NVRTC=DIR, or install the CUDA toolkit";
@@ -43,7 +49,10 @@ fn load(path: &Path) -> Result<&'static Library, libloading::Error> {
 
 impl Nvrtc {
     /// Loads `given`, or else the first NVRTC found that `suits`, or else the first found.
-    pub fn find(given: Option<&Path>, suits: impl Fn(&Nvrtc) -> bool) -> Result<Nvrtc, DeviceError> {
+    pub fn find(
+        given: Option<&Path>,
+        suits: impl Fn(&Nvrtc) -> bool,
+    ) -> Result<Nvrtc, DeviceError> {
         let (mut unsuitable, mut failure) = (None, None);
         for path in nvrtc_search::candidates(given) {
             match Nvrtc::open(&path) {
@@ -59,7 +68,9 @@ impl Nvrtc {
         unsuitable.ok_or_else(|| {
             let place = given.map_or(String::new(), |path| format!(" at {}", path.display()));
             let failure = failure.unwrap_or_else(|| "was not found".into());
-            DeviceError::Unusable(format!("NVRTC, NVIDIA's kernel compiler, {failure}{place}; {REMEDY}"))
+            DeviceError::Unusable(format!(
+                "NVRTC, NVIDIA's kernel compiler, {failure}{place}; {REMEDY}"
+            ))
         })
     }
 
@@ -67,8 +78,11 @@ impl Nvrtc {
         // Opened by its path, NVRTC 13.0 does not find this library unless it is loaded already.
         if let Some(folder) = path.parent().filter(|folder| folder.is_dir()) {
             let folder = glob::Pattern::escape(&folder.to_string_lossy());
-            let pattern = if cfg!(windows) { "nvrtc-builtins64_*" } else { "libnvrtc-builtins.so.*" };
-            for builtins in glob::glob(&format!("{folder}/{pattern}")).into_iter().flatten().flatten() {
+            let pattern =
+                if cfg!(windows) { "nvrtc-builtins64_*" } else { "libnvrtc-builtins.so.*" };
+            for builtins in
+                glob::glob(&format!("{folder}/{pattern}")).into_iter().flatten().flatten()
+            {
                 load(&builtins)?;
             }
         }

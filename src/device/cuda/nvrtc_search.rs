@@ -55,7 +55,8 @@ fn roots() -> Vec<PathBuf> {
 
     let user = from_env("HOME").map(|home| home.join(".local"));
     let system = cfg!(unix).then(|| "/usr/local".into());
-    for prefix in [from_env("VIRTUAL_ENV"), from_env("CONDA_PREFIX"), user, system].iter().flatten() {
+    for prefix in [from_env("VIRTUAL_ENV"), from_env("CONDA_PREFIX"), user, system].iter().flatten()
+    {
         let prefix = glob::Pattern::escape(&prefix.to_string_lossy());
         let packages = glob::glob(&format!("{prefix}/lib/python3*/*-packages"));
         roots.extend(packages.into_iter().flatten().flatten());

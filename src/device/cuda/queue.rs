@@ -97,7 +97,11 @@ impl Queue {
             *collected += 1;
         }
         if !done {
-            return Ok(if slot.mailbox().started() { BatchState::Running } else { BatchState::Queued });
+            return Ok(if slot.mailbox().started() {
+                BatchState::Running
+            } else {
+                BatchState::Queued
+            });
         }
         let hashed = slot.mailbox().hashed().min(batch.size);
         let busy = slot.end.since(&slot.start)?;

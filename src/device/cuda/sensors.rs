@@ -44,10 +44,11 @@ impl Sensors {
     pub fn read(&self, card: &Identity) -> Readings {
         let Some(device) = self.find(card) else { return Readings::default() };
         let fields = device.field_values_for(&[FieldId(NVML_FI_DEV_MEMORY_TEMP)]);
-        let memory_celsius = fields.into_iter().flatten().find_map(|field| match field.ok()?.value {
-            Ok(SampleValue::U32(celsius @ 1..)) => Some(celsius),
-            _ => None,
-        });
+        let memory_celsius =
+            fields.into_iter().flatten().find_map(|field| match field.ok()?.value {
+                Ok(SampleValue::U32(celsius @ 1..)) => Some(celsius),
+                _ => None,
+            });
         let reasons = device.current_throttle_reasons().unwrap_or(ThrottleReasons::empty());
         let throttles = THROTTLES.iter().filter(|(reason, _)| reasons.contains(*reason));
         Readings {

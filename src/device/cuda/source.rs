@@ -60,7 +60,8 @@ impl Kernel {
     /// The file to compile, and every header that it may include.
     pub fn sources(self) -> (File, Vec<File>) {
         let main = format!("{}.cu", self.name().trim_end_matches("_search"));
-        let files = EMBEDDED.iter().map(|(name, text)| (*name, String::from_utf8_lossy(text).into()));
+        let files =
+            EMBEDDED.iter().map(|(name, text)| (*name, String::from_utf8_lossy(text).into()));
         let (mut headers, programs): (Vec<File>, _) = files.partition(|f| f.0.ends_with(".cuh"));
         headers.push(("config.cuh", self.config()));
         if let Kernel::ProgPow(_, params, period) = self {

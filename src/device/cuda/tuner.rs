@@ -32,7 +32,12 @@ impl Tuner {
     /// `candidates` is not empty, and starts with the likeliest.
     pub fn new(candidates: &[Variant]) -> Tuner {
         let challengers = candidates[1..].to_vec();
-        Tuner { best: candidates[0], challengers, duel: Default::default(), challenger_is_next: false }
+        Tuner {
+            best: candidates[0],
+            challengers,
+            duel: Default::default(),
+            challenger_is_next: false,
+        }
     }
 
     pub fn best(&self) -> Variant {
@@ -70,7 +75,12 @@ impl Tuner {
         }
 
         let [best, other] = self.duel.1.map(|tally| tally.hashes as f64 / tally.busy.as_secs_f64());
-        tracing::debug!("{} makes {:.3} of {}'s rate", challenger.name, other / best, self.best.name);
+        tracing::debug!(
+            "{} makes {:.3} of {}'s rate",
+            challenger.name,
+            other / best,
+            self.best.name
+        );
         if other > best * MARGIN {
             self.best = challenger;
         }
@@ -102,7 +112,8 @@ impl Memory {
     /// Writes on another thread, since a disk can be slow.
     pub fn remember(&self, variant: Variant) {
         let (storage, file) = (self.storage.clone(), self.file.clone());
-        let write = move || storage.write(&file, format!("{:NAME_BYTES$}", variant.name).as_bytes());
+        let write =
+            move || storage.write(&file, format!("{:NAME_BYTES$}", variant.name).as_bytes());
         let _ = std::thread::Builder::new().spawn(write);
     }
 }
@@ -119,9 +130,11 @@ mod tests {
         let mut finished = false;
         for batch in 0..200_u64 {
             let (variant, period) = (tuner.next(), batch / 10);
-            let speed = [1000, 1003, 1030, 900][variants.iter().position(|v| *v == variant).unwrap()];
+            let speed =
+                [1000, 1003, 1030, 900][variants.iter().position(|v| *v == variant).unwrap()];
             let program_speed = 100 - 4 * period as u32;
-            finished |= tuner.record(variant, period, speed * program_speed, Duration::from_millis(100));
+            finished |=
+                tuner.record(variant, period, speed * program_speed, Duration::from_millis(100));
         }
         assert!(finished);
         assert_eq!((tuner.next(), tuner.next()), (variants[2], variants[2]));

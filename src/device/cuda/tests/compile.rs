@@ -17,7 +17,10 @@ fn the_kernels_compile_without_spills_from_turing_to_blackwell() {
     for arch in [75, 80, 86, 89, 90, 100, 120].map(Arch) {
         let searches = ["ethash", "kawpow"].map(|name| {
             let work = small_work(name, 4_690_001).0;
-            Kernel::search(&work, Variant::fitting(work.algorithm.row().family, arch.shared_bytes())[0])
+            Kernel::search(
+                &work,
+                Variant::fitting(work.algorithm.row().family, arch.shared_bytes())[0],
+            )
         });
         for kernel in [Kernel::Dag, Kernel::Ceiling].into_iter().chain(searches) {
             requests.push((arch, kernel, compiler.request(kernel, Output::Cubin(arch))));

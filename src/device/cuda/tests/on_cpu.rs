@@ -41,7 +41,8 @@ impl HostKernel {
     fn launch<T: Pod>(&self, blocks: u32, argument: T) {
         // SAFETY: `launch` has this type and checks the size. The tests pass live, sized buffers.
         unsafe {
-            let launch = self.0.get::<unsafe extern "C" fn(u32, *const T, usize)>("launch").unwrap();
+            let launch =
+                self.0.get::<unsafe extern "C" fn(u32, *const T, usize)>("launch").unwrap();
             launch(blocks, &argument, size_of::<T>());
         }
     }
@@ -66,7 +67,8 @@ fn search(kernel: &HostKernel, batch: &Batch, dag: &[u8], cancelled: bool) -> (V
     let addresses = (dag.as_ptr() as u64, counters.as_ptr() as u64, words.as_ptr() as u64);
     kernel.launch(2, Search::new(batch, addresses.0, addresses.1, addresses.2));
     assert!(mailbox.started());
-    let mut found: Vec<_> = (0..).map_while(|slot| mailbox.found(slot, batch.first_nonce)).collect();
+    let mut found: Vec<_> =
+        (0..).map_while(|slot| mailbox.found(slot, batch.first_nonce)).collect();
     found.sort_by_key(|found| found.nonce);
     (found, mailbox.hashed())
 }
@@ -85,7 +87,11 @@ fn check_against_reference(work: Work, cache: &LightCache, variant: Variant) {
 fn every_algorithm_matches_the_reference() {
     for algorithm in Algorithm::all().filter(|algorithm| !algorithm.is_testnet()) {
         let (work, cache) = small_work(algorithm.name(), algorithm.row().typical_height);
-        check_against_reference(work, &cache, Variant::fitting(algorithm.row().family, u32::MAX)[0]);
+        check_against_reference(
+            work,
+            &cache,
+            Variant::fitting(algorithm.row().family, u32::MAX)[0],
+        );
     }
 }
 
@@ -104,7 +110,8 @@ fn a_search_honours_its_target_its_mailbox_and_a_cancel() {
     let (work, cache) = small_work("ethash", 0);
     let kernel = HostKernel::compile(Kernel::Ethash("flight4x4".parse().unwrap()));
     let dag = reference_dag(&cache);
-    let mut hashes: Vec<_> = (0..64).map(|n| Target::from(work.hash(&cache, n).final_hash)).collect();
+    let mut hashes: Vec<_> =
+        (0..64).map(|n| Target::from(work.hash(&cache, n).final_hash)).collect();
     hashes.sort();
 
     let batch = Batch { work, first_nonce: 0, size: 64, target: hashes[4] };

@@ -41,14 +41,21 @@ fn wrong_hashes(gpu: &mut Gpu, work: Work, cache: &Arc<LightCache>) -> usize {
 #[ignore = "needs a GPU"]
 fn reproduces_every_vector() {
     let (card, compiler) = first_card();
-    println!("{} with NVRTC {}, {}", card.name, compiler.nvrtc.version, compiler.output_for(&card).unwrap());
+    println!(
+        "{} with NVRTC {}, {}",
+        card.name,
+        compiler.nvrtc.version,
+        compiler.output_for(&card).unwrap()
+    );
     // As many DAGs at once as always fit, so that one is built while another's kernel compiles.
     let places = (card.memory_bytes / (20 << 30)).max(1) as usize;
     let (enter, leave) = crossbeam_channel::bounded(places);
     for_each_vector(|cache, vectors| {
         enter.send(()).unwrap();
-        let results: Result<Vec<_>, DeviceError> = Gpu::open(&card, &compiler, &GpuOptions::default())
-            .and_then(|mut gpu| vectors.iter().map(|v| gpu.hash(&v.work, cache, v.nonce)).collect());
+        let results: Result<Vec<_>, DeviceError> =
+            Gpu::open(&card, &compiler, &GpuOptions::default()).and_then(|mut gpu| {
+                vectors.iter().map(|v| gpu.hash(&v.work, cache, v.nonce)).collect()
+            });
         leave.recv().unwrap();
         for (vector, found) in vectors.iter().zip(results.unwrap()) {
             assert_eq!((found.nonce, found.hashes), (vector.nonce, vector.hashes), "{vector}");
@@ -98,7 +105,9 @@ fn planted_damage_is_found_and_mended() {
     // One word in 0.01% of the items, scattered; then 1% of the DAG in one piece.
     let mut random = fastrand::Rng::with_seed(1);
     let scattered = (0..items / 10_000).map(|_| (4 * random.u64(..32 * items), 4)).collect();
-    for (round, damage) in [scattered, vec![(1 << 29, 128 * items as usize / 100)]].iter().enumerate() {
+    for (round, damage) in
+        [scattered, vec![(1 << 29, 128 * items as usize / 100)]].iter().enumerate()
+    {
         for &(offset, bytes) in damage {
             gpu.dags[0].nodes.write(offset, &vec![0xa5; bytes]).unwrap();
         }
@@ -134,7 +143,12 @@ fn a_cancelled_batch_counts_exactly_the_nonces_that_it_hashed() {
     let (work, cache) = real_work("kawpow", 0);
     let mut gpu = open(&GpuOptions::default());
     finish_chores(&mut gpu, &work, &cache);
-    let batch = Batch { work, first_nonce: 0, size: 1 << 28, target: Target::from_difficulty(1e5).unwrap() };
+    let batch = Batch {
+        work,
+        first_nonce: 0,
+        size: 1 << 28,
+        target: Target::from_difficulty(1e5).unwrap(),
+    };
     gpu.launch(&batch).unwrap();
     let mut found = Vec::new();
     let hashed = loop {
@@ -171,7 +185,8 @@ fn a_trap_is_reported_and_reopening_recovers_or_asks_for_a_restart() {
     let output = compiler.output_for(&card).unwrap();
     let code = compiler.nvrtc.compile(&(source, Vec::new()), output, &[]).unwrap().0;
     // SAFETY: the kernel takes one integer and touches no memory.
-    unsafe { Function::load(&gpu.context, &code, "trap", 32, 0).unwrap().launch(1, 0_i32) }.unwrap();
+    unsafe { Function::load(&gpu.context, &code, "trap", 32, 0).unwrap().launch(1, 0_i32) }
+        .unwrap();
     assert!(matches!(gpu.hash(&work, &cache, 0), Err(DeviceError::Failed(_))));
 
     drop(gpu);

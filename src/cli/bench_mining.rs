@@ -1,0 +1,232 @@
+//! `warpick bench --mining`: what a pool's stream of jobs costs, measured from the outside in.
+
+use std::fmt;
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+
+use super::bench::{Bench, progress_after, rates, until_all};
+use super::process::Interrupt;
+use super::rig::Rig;
+use super::{Context, Exit, Failure, mine};
+use crate::config::Gpus;
+use crate::farm::{Delays, Handle, Policy, Shares};
+use crate::pow::{Algorithm, Family};
+use crate::stratum::{Client, Pool};
+use crate::units::{Hashrate, OrDash};
+
+/// Blocks for starting up, before the measured stretch.
+const LEAD_IN: u64 = 9;
+/// Blocks for building the next DAG, before the epoch step.
+const APPROACH: u64 = 18;
+/// A few shares a second from a GPU, and from a CPU.
+const GPU_DIFFICULTY: &str = "5e7";
+const CPU_DIFFICULTY: &str = "100";
+/// Threads whose time is not the cost of driving a GPU.
+const OTHER_WORK: [&str; 3] = ["compiler", "cache", "verifier"];
+
+#[derive(Serialize)]
+pub(super) struct Mining {
+    pub hashrate: f64,
+    /// Against `bench` on the same periods.
+    pub percent_of_bench: f64,
+    /// From reading a job to hashing it.
+    job_switch: Option<Delays>,
+    period_switch: Option<Delays>,
+    epoch_switch: Option<Delays>,
+    first_hash_seconds: Option<f64>,
+    /// Of one core, for each device. Compiles, cache builds and verification are left out.
+    host_cpu_percent: Option<f64>,
+    peak_resident_bytes: Option<u64>,
+    shares: Shares,
+}
+
+/// The built-in pool, in a process of its own so that its memory and CPU do not count as ours.
+struct PoolProcess(Child);
+
+impl PoolProcess {
+    fn start(
+        algorithm: Algorithm,
+        heights: &[u64],
+        difficulty: &str,
+    ) -> Result<(PoolProcess, Pool), Failure> {
+        let list = heights.iter().map(u64::to_string).collect::<Vec<_>>().join(",");
+        let mut command = Command::new(std::env::current_exe()?);
+        command.args([
+            "pool",
+            "-a",
+            algorithm.name(),
+            "--heights",
+            &list,
+            "--difficulty",
+            difficulty,
+        ]);
+        command.args([
+            "--listen=0",
+            "--job-interval=1",
+            "--jobs-per-block=1",
+            &format!("--time={}", heights.len()),
+        ]);
+        let mut process = PoolProcess(
+            command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?,
+        );
+        let mut address = String::new();
+        process
+            .0
+            .stdout
+            .as_mut()
+            .map(|output| BufReader::new(output).read_line(&mut address))
+            .transpose()?;
+        // This dialect gives heights for every algorithm.
+        let pool = Pool::new(&address, algorithm)
+            .map_err(|_| Failure::new(Exit::Other, "the built-in pool did not start"))?;
+        Ok((
+            process,
+            Pool { dialect: Some(crate::stratum::Dialect::KawPow), ..pool.login("bench", "x") },
+        ))
+    }
+}
+
+impl Drop for PoolProcess {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+/// Returns the figures, and a height of each period in the measured stretch.
+pub(super) async fn run(
+    context: &Context,
+    bench: &Bench,
+    rig: &Rig,
+    gpus: &Gpus,
+    interrupt: Interrupt,
+) -> Result<Option<(Mining, Vec<u64>)>, Failure> {
+    let (algorithm, start) = (bench.block.algorithm(), bench.block.height());
+    let blocks = bench.time.0.as_secs().max(1);
+    let period = if let Family::ProgPow(params) = algorithm.row().family {
+        params.period.min(blocks)
+    } else {
+        blocks
+    };
+    let first = (start + LEAD_IN).next_multiple_of(period);
+    let end = first + blocks.next_multiple_of(period);
+    let step = algorithm.next_epoch_height(end).filter(|step| *step > end + APPROACH);
+    let last_leg = step.map_or(end + 1..end + 4, |step| step - APPROACH..step + 4);
+    let heights: Vec<u64> = (start..=end).chain(last_leg.clone()).collect();
+
+    let (_process, pool) = PoolProcess::start(
+        algorithm,
+        &heights,
+        if rig.has_gpu() { GPU_DIFFICULTY } else { CPU_DIFFICULTY },
+    )?;
+    let pools = [pool];
+    let (supervisor, farm) =
+        rig.start(gpus, &pools, Client::start(pools.to_vec()), Policy::default())?;
+    let work = async {
+        until_height(&farm, first).await?;
+        if !farm
+            .snapshot()
+            .devices
+            .iter()
+            .all(|device| device.hashing.is_some() && !device.details.tuning)
+        {
+            tracing::warn!(
+                "start-up or tuning runs into the measurement; run it again, now that their results are stored"
+            );
+        }
+        let (from, cpu_before, began) =
+            (progress_after(&farm, Instant::now()).await?, driving_time(), Instant::now());
+        until_height(&farm, end).await?;
+        let to = progress_after(&farm, Instant::now()).await?;
+        let cpu = cpu_before
+            .zip(driving_time())
+            .map(|(a, b)| b.saturating_sub(a).div_duration_f64(began.elapsed()));
+        until_height(&farm, last_leg.end - 2).await?;
+        Ok::<_, Failure>((rates(&from, &to), cpu))
+    };
+    let (ending, outcome) = mine::run_until(supervisor, &farm, interrupt, work).await;
+    Failure::unless_stopped(ending)?;
+    let Some((rates, cpu)) = outcome.transpose()? else { return Ok(None) };
+
+    let status = farm.snapshot();
+    let first_hash = status.devices.iter().filter_map(|device| device.first_hash).max();
+    let mining = Mining {
+        hashrate: rates.iter().sum(),
+        percent_of_bench: 0.0,
+        job_switch: status.job_switch,
+        period_switch: status.period_switch,
+        epoch_switch: status.epoch_switch,
+        first_hash_seconds: first_hash.map(|at| (at - context.started).as_secs_f64()),
+        host_cpu_percent: cpu.map(|share| 100.0 * share / rates.len() as f64),
+        peak_resident_bytes: peak_resident_bytes(),
+        shares: status.shares,
+    };
+    Ok(Some((mining, (first..end).step_by(period as usize).collect())))
+}
+
+async fn until_height(farm: &Handle, height: u64) -> Result<(), Failure> {
+    let mut snapshots = farm.status.clone();
+    let reached = snapshots.wait_for(|status| match &status.job {
+        Some(job) => job.height >= Some(height),
+        None => status.pools[0].dialect.is_some(),
+    });
+    let is_connected = reached.await.is_ok_and(|status| status.job.is_some());
+    until_all(farm, |_| true).await?;
+    is_connected.then_some(()).ok_or_else(|| {
+        Failure::new(Exit::Other, "the built-in pool ended before the measurement did")
+    })
+}
+
+/// The CPU time of the living threads, the driver's own included. Only Linux tells.
+fn driving_time() -> Option<Duration> {
+    let of_thread = |folder: std::path::PathBuf| {
+        let name = fs::read_to_string(folder.join("comm")).ok()?;
+        let nanos =
+            fs::read_to_string(folder.join("schedstat")).ok()?.split(' ').next()?.parse().ok()?;
+        (!OTHER_WORK.iter().any(|other| name.starts_with(other)))
+            .then(|| Duration::from_nanos(nanos))
+    };
+    fs::read_dir("/proc/self/task")
+        .ok()?
+        .flatten()
+        .filter_map(|thread| of_thread(thread.path()))
+        .reduce(|a, b| a + b)
+}
+
+fn peak_resident_bytes() -> Option<u64> {
+    let status = fs::read_to_string("/proc/self/status").ok()?;
+    Some(1024 * status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<u64>().ok()?)
+}
+
+impl fmt::Display for Mining {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "mining, with a block a second")?;
+        writeln!(
+            f,
+            "  hashrate  {}, {:.2}% of the above",
+            Hashrate(self.hashrate),
+            self.percent_of_bench
+        )?;
+        for (name, delays) in
+            [("job", self.job_switch), ("period", self.period_switch), ("epoch", self.epoch_switch)]
+        {
+            let (p99, count) =
+                (OrDash(delays.map(|d| 1000.0 * d.p99_seconds)), delays.map_or(0, |d| d.count));
+            writeln!(
+                f,
+                "  {name:<9} hashed {p99:.2} ms after it is read (99th percentile of {count})"
+            )?;
+        }
+        writeln!(f, "  start     first hash after {:.2} s", OrDash(self.first_hash_seconds))?;
+        let megabytes = OrDash(self.peak_resident_bytes.map(|bytes| bytes / 1_000_000));
+        writeln!(
+            f,
+            "  host      {:.2}% of a core per device, {megabytes} MB at most",
+            OrDash(self.host_cpu_percent)
+        )?;
+        write!(f, "  shares    {}", self.shares)
+    }
+}

@@ -1,0 +1,98 @@
+//! Why a command failed, and the exit status that says so.
+
+use std::fmt::Display;
+
+use crate::config::ConfigError;
+use crate::device::DeviceError;
+use crate::farm::Ending;
+use crate::pow::WorkError;
+
+/// Scripts rely on these numbers. docs/reliability.md lists them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Exit {
+    Other,
+    Usage,
+    NoDevice,
+    GpuError,
+    LoginRefused,
+    OutOfPools,
+    DagTooLarge,
+    /// A GPU error after which the program starts again, for this many times in a row.
+    Restart(u32),
+}
+
+impl Exit {
+    pub fn status(self) -> i32 {
+        match self {
+            Exit::Other => 1,
+            Exit::Usage => 2,
+            Exit::NoDevice => 3,
+            Exit::GpuError | Exit::Restart(_) => 4,
+            Exit::LoginRefused => 5,
+            Exit::OutOfPools => 6,
+            Exit::DagTooLarge => 7,
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub(super) struct Failure {
+    pub exit: Exit,
+    pub message: String,
+}
+
+impl Failure {
+    pub fn new(exit: Exit, message: impl Display) -> Failure {
+        Failure { exit, message: message.to_string() }
+    }
+
+    pub fn usage(message: impl Display) -> Failure {
+        Failure::new(Exit::Usage, message)
+    }
+
+    pub fn of_device(label: &str, error: DeviceError) -> Failure {
+        let Failure { exit, message } = error.into();
+        Failure::new(exit, format!("{label}: {message}"))
+    }
+
+    pub fn unless_stopped(ending: Ending) -> Result<(), Failure> {
+        Err(match ending {
+            Ending::Stopped => return Ok(()),
+            Ending::LoginRefused(reason) => Failure::new(Exit::LoginRefused, reason),
+            Ending::OutOfPools => {
+                Failure::new(Exit::OutOfPools, "every pool has failed, and the list ends in exit")
+            }
+            Ending::Device(label, error) => Failure::of_device(&label, error),
+        })
+    }
+}
+
+impl From<DeviceError> for Failure {
+    fn from(error: DeviceError) -> Failure {
+        let exit = match error {
+            DeviceError::TooSmall { .. } => Exit::DagTooLarge,
+            DeviceError::Unusable(_) => Exit::NoDevice,
+            DeviceError::Failed(_) | DeviceError::NeedsRestart(_) => Exit::GpuError,
+        };
+        Failure::new(exit, error)
+    }
+}
+
+impl From<ConfigError> for Failure {
+    fn from(error: ConfigError) -> Failure {
+        Failure::usage(error)
+    }
+}
+
+impl From<WorkError> for Failure {
+    fn from(error: WorkError) -> Failure {
+        Failure::usage(format!("{error}; give a lower one"))
+    }
+}
+
+impl From<std::io::Error> for Failure {
+    fn from(error: std::io::Error) -> Failure {
+        Failure::new(Exit::Other, error)
+    }
+}

@@ -1,0 +1,55 @@
+//! `warpick hash`
+
+use std::sync::Arc;
+
+use clap::Args;
+use serde_json::json;
+
+use super::{Block, Failure, rig, say};
+use crate::config::{CompilerArgs, DeviceName, List};
+use crate::device::cuda::{Gpu, GpuOptions};
+use crate::pow::{Hash256, Hashes, LightCache, parse_hex_u64};
+
+#[derive(Args)]
+#[command(mut_arg("height", |height| height.required(true).help("The block height")))]
+pub(super) struct Hash {
+    #[command(flatten)]
+    block: Block,
+    /// The header hash
+    #[arg(long, value_name = "HEX")]
+    header: Hash256,
+    /// The nonce, most significant digit first
+    #[arg(long, value_name = "HEX", value_parser = parse_hex_u64)]
+    nonce: u64,
+    /// Hash on this GPU, with the kernel that mines
+    #[arg(short, long, alias = "devices", default_value = "cpu")]
+    device: DeviceName,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    compiler: CompilerArgs,
+}
+
+impl Hash {
+    pub fn run(self) -> Result<(), Failure> {
+        let work = self.block.work(self.header)?;
+        let Hashes { mix_hash, final_hash } = if self.device == DeviceName::Cpu {
+            work.hash(&LightCache::new(work.epoch)?, self.nonce)
+        } else {
+            let cards = rig::choose_cards(Some(&List(vec![self.device])))?;
+            let mut gpu = Gpu::open(
+                &cards[0],
+                &rig::compiler(&self.compiler, &cards)?,
+                &GpuOptions::default(),
+            )?;
+            gpu.hash(&work, &Arc::new(LightCache::new(work.epoch)?), self.nonce)?.hashes
+        };
+        if self.json {
+            say(json!({"mix_hash": mix_hash.to_string(), "final_hash": final_hash.to_string()}));
+        } else {
+            say(format_args!("mix hash    {mix_hash}\nfinal hash  {final_hash}"));
+        }
+        Ok(())
+    }
+}

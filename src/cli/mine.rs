@@ -1,0 +1,139 @@
+//! `warpick mine`
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::task::JoinSet;
+
+use super::process::{self, Interrupt};
+use super::rig::Rig;
+use super::{Context, Exit, Failure, say};
+use crate::config::{ApiArgs, Config, GpuErrorAction};
+use crate::device::DeviceError;
+use crate::farm::{Control, Ending, Handle, OnGpuError, Policy, Status, Supervisor};
+use crate::monitor::tui::Tui;
+use crate::monitor::{self, Access, report};
+use crate::pow::printable;
+use crate::stratum::{Client, Network};
+
+/// Each restart in a row doubles how long the program must have run before the next.
+const FIRST_RESTART_WAIT: Duration = Duration::from_secs(5);
+const LONGEST_RESTART_WAIT: Duration = Duration::from_secs(3600);
+
+pub(super) fn run(context: &Context, config: Config, is_dry_run: bool) -> Result<(), Failure> {
+    if is_dry_run {
+        say(config.shown.trim_end());
+        return Ok(());
+    }
+    process::block_on(async |interrupt| {
+        let devices = config.rig.devices.clone();
+        let Some(rig) = process::unless_interrupted(&interrupt, || Rig::find(devices)).await else {
+            return Ok(());
+        };
+        mine(context, &config, &rig?, interrupt, async |_| std::future::pending().await)
+            .await
+            .map(drop)
+    })
+}
+
+/// Mines until the user interrupts, `watch` returns, or something fails.
+pub(super) async fn mine(
+    context: &Context,
+    config: &Config,
+    rig: &Rig,
+    interrupt: Interrupt,
+    watch: impl AsyncFnOnce(Handle),
+) -> Result<Arc<Status>, Failure> {
+    let listener = match config.rig.api.api_bind {
+        Some(bind) => Some(process::listen(bind.address).await?),
+        None => None,
+    };
+    let restarts = process::restarts();
+    let on_gpu_error = match config.rig.on_gpu_error {
+        GpuErrorAction::Restart if restarts > 0 => OnGpuError::EndAfter(
+            (FIRST_RESTART_WAIT * (1 << restarts.min(16))).min(LONGEST_RESTART_WAIT),
+        ),
+        GpuErrorAction::Restart | GpuErrorAction::Exit => OnGpuError::EndAfter(Duration::ZERO),
+        GpuErrorAction::Continue => OnGpuError::SetAside,
+    };
+    let client =
+        Client::start_with(config.pools.clone(), config.client_options(), Arc::new(Network));
+    let (supervisor, handle) = rig.start(
+        &config.gpus,
+        &config.pools,
+        client,
+        Policy { on_gpu_error, ..Policy::default() },
+    )?;
+
+    let tui = config
+        .rig
+        .tui
+        .then(|| Tui::start(&context.screen, handle.clone()))
+        .transpose()
+        .map_err(Failure::usage)?;
+    let progress = tui.is_none().then(|| report::show_progress(&context.screen, handle.clone()));
+    rig.log_summary();
+    for pool in &config.pools {
+        let algorithm =
+            if pool.algorithm_is_open { "ethash or kawpow" } else { pool.algorithm.name() };
+        let login = Some(pool.login_name(true)).filter(|login| !login.is_empty());
+        let login = login.map_or(String::new(), |login| format!(", as {}", printable(&login)));
+        tracing::info!("pool {} for {algorithm}{login}", pool.url);
+    }
+    let mut views = JoinSet::new();
+    if let Some(listener) = listener {
+        tracing::info!("dashboard and API at http://{}", listener.local_addr()?);
+        views.spawn(monitor::serve(listener, access(&config.rig.api), handle.clone()));
+    }
+    if let Some(interval) =
+        Some(config.rig.report_interval.0).filter(|time| tui.is_none() && !time.is_zero())
+    {
+        views.spawn(report::log_tables(handle.clone(), interval));
+    }
+
+    let ending = run_until(supervisor, &handle, interrupt, watch(handle.clone())).await.0;
+    drop((tui, progress));
+    let status = handle.snapshot();
+    if ending == Ending::Stopped || status.shares.found > 0 {
+        report::log_summary(&status);
+    }
+    match ending {
+        Ending::Device(label, DeviceError::NeedsRestart(cause))
+            if config.rig.on_gpu_error == GpuErrorAction::Restart =>
+        {
+            let in_a_row =
+                if context.started.elapsed() > 2 * LONGEST_RESTART_WAIT { 1 } else { restarts + 1 };
+            Err(Failure::new(
+                Exit::Restart(in_a_row),
+                format!("{label}: {cause}; warpick restarts itself"),
+            ))
+        }
+        ending => Failure::unless_stopped(ending).map(|()| status),
+    }
+}
+
+/// Runs the farm until it ends, the user interrupts, or `work` is done, whose output is returned.
+pub(super) async fn run_until<T>(
+    supervisor: Supervisor,
+    handle: &Handle,
+    interrupt: Interrupt,
+    work: impl Future<Output = T>,
+) -> (Ending, Option<T>) {
+    let mut running = std::pin::pin!(supervisor.run());
+    let output = tokio::select! {
+        ending = &mut running => return (ending, None),
+        () = interrupt => None,
+        output = work => Some(output),
+    };
+    (tokio::join!(running, handle.controls.send(Control::Stop)).0, output)
+}
+
+fn access(args: &ApiArgs) -> Access {
+    let own_names =
+        sysinfo::System::host_name().into_iter().flat_map(|name| [format!("{name}.local"), name]);
+    Access {
+        token: args.api_token.clone().map(|token| token.0).filter(|token| !token.is_empty()),
+        read_only: args.api_bind.is_some_and(|bind| bind.read_only),
+        hosts: args.api_hosts.iter().flat_map(|list| list.0.clone()).chain(own_names).collect(),
+    }
+}

@@ -1,0 +1,160 @@
+//! From the user's choice of devices to a farm that runs on them.
+
+use std::sync::Arc;
+
+use super::{Failure, process};
+use crate::config::{CompilerArgs, DeviceArgs, DeviceName, Gpus, List};
+use crate::device::cuda::{Build, Card, Compiler, Gpu, GpuOptions};
+use crate::device::{Cpu, DeviceError, Opener, Storage};
+use crate::farm::{self, Caches, DeviceSetup, Handle, Policy, PoolStatus, Supervisor};
+use crate::stratum::{Client, Pool};
+use crate::units::Bytes;
+
+/// The devices to use, and the compiler for the GPUs among them.
+#[derive(Clone)]
+pub(super) struct Rig {
+    /// `None` is the CPU.
+    devices: Vec<Option<(Card, Arc<Compiler>)>>,
+    args: DeviceArgs,
+}
+
+fn names(name: DeviceName, card: &Card) -> bool {
+    name == DeviceName::Index(card.index) || name == DeviceName::Pci(card.pci)
+}
+
+/// The cards named, in that order, or else all.
+pub(super) fn choose_cards(list: Option<&List<DeviceName>>) -> Result<Vec<Card>, Failure> {
+    let all = Card::all()?;
+    let Some(list) = list else { return Ok(all) };
+    let mut chosen: Vec<Card> = Vec::new();
+    for &name in list.0.iter().filter(|name| **name != DeviceName::Cpu) {
+        match all.iter().find(|card| names(name, card)) {
+            Some(card) if chosen.iter().any(|other| other.index == card.index) => {}
+            Some(card) => chosen.push(card.clone()),
+            // The fault that caused the restart may have taken a card off the bus.
+            None if process::restarts() > 0 => tracing::error!("GPU {name} is gone"),
+            None => {
+                return Err(Failure::usage(format!(
+                    "there is no GPU {name}; `warpick devices` lists them"
+                )));
+            }
+        }
+    }
+    if chosen.is_empty() {
+        Err(DeviceError::Unusable("none of the devices named is a GPU that is there".into()).into())
+    } else {
+        Ok(chosen)
+    }
+}
+
+pub(super) fn compiler(args: &CompilerArgs, cards: &[Card]) -> Result<Arc<Compiler>, DeviceError> {
+    let build = if args.line_info { Build::LineInfo } else { Build::Release };
+    Compiler::find(args.nvrtc.as_deref(), cards, build, args.force_ptx).map(Arc::new)
+}
+
+impl Rig {
+    pub fn find(args: DeviceArgs) -> Result<Rig, Failure> {
+        let listed = args.devices.as_ref().map_or(&[][..], |list| &list.0);
+        let cpus = listed.iter().filter(|name| **name == DeviceName::Cpu).count();
+        let mut devices = Vec::new();
+        if listed.is_empty() || cpus < listed.len() {
+            let cards = choose_cards(args.devices.as_ref())?;
+            let compiler = compiler(&args.compiler, &cards)?;
+            // One unsuitable card is set aside later. If all are, there is nothing to start.
+            if cards.iter().all(|card| compiler.output_for(card).is_err()) {
+                compiler.output_for(&cards[0])?;
+            }
+            devices.extend(cards.into_iter().map(|card| Some((card, compiler.clone()))));
+        }
+        devices.resize(devices.len() + cpus, None);
+        Ok(Rig { devices, args })
+    }
+
+    pub fn has_gpu(&self) -> bool {
+        self.devices.iter().any(Option::is_some)
+    }
+
+    pub fn log_summary(&self) {
+        let versions = self.devices.iter().flatten().next().map(|(card, compiler)| {
+            format!(", driver for CUDA {}, NVRTC {}", card.driver.version, compiler.nvrtc.version)
+        });
+        tracing::info!("warpick {}{}", env!("CARGO_PKG_VERSION"), versions.unwrap_or_default());
+        for device in &self.devices {
+            match device {
+                Some((card, _)) => {
+                    let (label, memory) = (card.label(), Bytes(card.memory_bytes));
+                    tracing::info!(
+                        "{label} is {}, {}, {memory}, at {}",
+                        card.name,
+                        card.arch,
+                        card.pci_address()
+                    );
+                }
+                None => tracing::info!(
+                    "mining on the CPU, which is far too slow for anything but tests"
+                ),
+            }
+        }
+    }
+
+    fn storage(&self) -> Storage {
+        let usual = || Some(dirs::cache_dir()?.join("warpick"));
+        Storage(self.args.cache_dir.clone().or_else(usual).filter(|_| !self.args.no_disk_cache))
+    }
+
+    fn setups(&self, gpus: &Gpus) -> Result<Vec<DeviceSetup>, Failure> {
+        let first_cpu = self.devices.iter().flatten().count();
+        let is_named = |name, device: &Option<(Card, _)>| {
+            device.as_ref().map_or(name == DeviceName::Cpu, |(card, _)| names(name, card))
+        };
+        for (name, _) in &gpus.particular {
+            if !self.devices.iter().any(|device| is_named(*name, device)) {
+                tracing::warn!("the settings for GPU {name} are for no device in use");
+            }
+        }
+        let set_up = |(position, device): (usize, &Option<(Card, Arc<Compiler>)>)| {
+            let settings = gpus.settings(position, |name| is_named(*name, device))?;
+            let (identity, open): (_, Opener) = match device.clone() {
+                None => {
+                    (Cpu::identity(position - first_cpu), Box::new(|| Ok(Box::new(Cpu::default()))))
+                }
+                Some((card, compiler)) => {
+                    let spare_epochs = usize::from(self.args.keep_epochs) - 1;
+                    let options = GpuOptions {
+                        variant: settings.variant,
+                        spare_epochs,
+                        storage: self.storage(),
+                    };
+                    (
+                        card.identity(),
+                        Box::new(move || Ok(Box::new(Gpu::open(&card, &compiler, &options)?))),
+                    )
+                }
+            };
+            Ok(DeviceSetup { identity, open, intensity: settings.intensity, heat: settings.heat })
+        };
+        self.devices.iter().enumerate().map(set_up).collect()
+    }
+
+    pub fn start(
+        &self,
+        gpus: &Gpus,
+        pools: &[Pool],
+        client: Client,
+        policy: Policy,
+    ) -> Result<(Supervisor, Handle), Failure> {
+        let describe = |pool: &Pool| PoolStatus {
+            url: pool.url.to_string(),
+            algorithm: pool.algorithm.name(),
+            ..PoolStatus::default()
+        };
+        let caches = Caches::new(self.storage(), self.args.keep_epochs.into());
+        Ok(farm::start(
+            client,
+            pools.iter().map(describe).collect(),
+            self.setups(gpus)?,
+            caches,
+            policy,
+        )?)
+    }
+}

@@ -1,0 +1,238 @@
+//! Every setting of `warpick mine`. A field's name is its flag and its key in the file.
+
+use std::convert::Infallible;
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+
+use super::values::*;
+use crate::device::cuda::Variant;
+use crate::pow::Algorithm;
+use crate::stratum::{Dialect, Fingerprint, PoolUrl, Proxy, Secret};
+
+fn secret(text: &str) -> Result<Secret, Infallible> {
+    Ok(Secret(text.into()))
+}
+
+#[derive(Args, Debug)]
+pub(crate) struct MineArgs {
+    /// Read settings from a TOML file; flags override it
+    #[arg(short, long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Print the resolved settings, passwords hidden, and exit
+    #[arg(long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub pool: PoolArgs,
+    #[command(flatten)]
+    pub gpu: GpuArgs,
+    #[command(flatten)]
+    pub rig: RigArgs,
+}
+
+#[derive(Args, Debug)]
+#[command(next_help_heading = "Pools (each may be given again for each -o)")]
+pub(crate) struct PoolArgs {
+    /// The algorithm, or auto to guess it; `warpick algorithms` lists them
+    #[arg(short, long, alias = "algorithm")]
+    pub algo: Option<AlgorithmChoice>,
+    /// Choose the algorithm by the coin's ticker
+    #[arg(long, value_name = "TICKER", value_parser = Algorithm::for_coin)]
+    pub coin: Option<Algorithm>,
+    /// Use the rules of the coin's test network
+    #[arg(long)]
+    pub testnet: bool,
+    /// The pool or node, such as stratum+tcp://pool.example:3333; repeat it for backups
+    #[arg(short = 'o', long, short_alias = 's', aliases = ["pool", "server"], value_parser = Discreet(str::parse::<PoolUrl>))]
+    pub url: Option<PoolUrl>,
+    /// The login, usually a wallet address
+    #[arg(short, long, aliases = ["wallet", "wal", "username"], value_name = "LOGIN")]
+    pub user: Option<String>,
+    /// The password [default: x]
+    #[arg(short, long, alias = "password", env = "WARPICK_PASS", hide_env_values = true, value_parser = secret)]
+    pub pass: Option<Secret>,
+    /// This rig's name at the pool
+    #[arg(short, long, aliases = ["worker-name", "rig-id", "rig-name"])]
+    pub worker: Option<String>,
+    /// Skip detection: kawpow, ethereumstratum1, ethproxy, plain, ethereumstratum2, getwork or solo
+    #[arg(long)]
+    pub dialect: Option<Dialect>,
+    /// Use TLS, whatever the URL's scheme
+    #[arg(long)]
+    pub tls: bool,
+    /// Trust only the authorities in this PEM file
+    #[arg(long, value_name = "FILE")]
+    pub tls_ca: Option<PathBuf>,
+    /// Trust only the certificate with this SHA-256
+    #[arg(long, value_name = "HEX")]
+    pub tls_fingerprint: Option<Fingerprint>,
+    /// Connect through socks5://[USER:PASSWORD@]HOST:PORT, which resolves the names
+    #[arg(long, value_name = "URL", env = "WARPICK_PROXY", hide_env_values = true, value_parser = Discreet(str::parse::<Proxy>))]
+    #[allow(rustdoc::broken_intra_doc_links)]
+    pub proxy: Option<Proxy>,
+    /// Where a Firo node is to pay the blocks that you find
+    #[arg(short, long, value_name = "ADDRESS")]
+    pub reward_address: Option<String>,
+    /// Tell the pool the hashrate, once a minute
+    #[arg(short = 'R', long, alias = "report-hr")]
+    pub report_hashrate: bool,
+    /// Do not ask for extranonce changes; a few pools hang up on that
+    #[arg(long)]
+    pub no_extranonce_subscribe: bool,
+    /// Follow the pool when it asks to reconnect to another host
+    #[arg(long)]
+    pub allow_redirect: bool,
+}
+
+#[derive(Args, Clone, Debug, Default)]
+#[command(next_help_heading = "GPUs (one value for all, or a list in the order of -d)")]
+pub(crate) struct GpuArgs {
+    /// Mine this percentage of the time, in short batches, to keep a desktop usable [default: 100]
+    #[arg(long, value_name = "PERCENT")]
+    pub intensity: Option<List<Percent>>,
+    /// Use this kernel variant in place of tuning; `warpick kernel --variant all` lists them
+    #[arg(long, value_name = "NAME")]
+    pub variant: Option<List<Variant>>,
+    /// Pause when the core reaches this temperature
+    #[arg(long, alias = "tstop", value_name = "CELSIUS")]
+    pub temp_stop: Option<List<Celsius>>,
+    /// Resume when the core has cooled to this [default: 10 less]
+    #[arg(long, alias = "tstart", value_name = "CELSIUS")]
+    pub temp_start: Option<List<Celsius>>,
+    /// Pause when the memory reaches this temperature
+    #[arg(long, value_name = "CELSIUS")]
+    pub memory_temp_stop: Option<List<Celsius>>,
+    /// Resume when the memory has cooled to this [default: 10 less]
+    #[arg(long, value_name = "CELSIUS")]
+    pub memory_temp_start: Option<List<Celsius>>,
+}
+
+/// The key that a `[[gpus]]` table has besides those of `GpuArgs`.
+#[derive(Args, Debug)]
+pub(super) struct GpuTable {
+    #[arg(long)]
+    pub device: DeviceName,
+}
+
+#[derive(Args, Debug)]
+pub(crate) struct RigArgs {
+    #[command(flatten)]
+    pub devices: DeviceArgs,
+    /// After a GPU error that only a new process can clear
+    #[arg(long, value_name = "ACTION", default_value = "restart", ignore_case = true)]
+    pub on_gpu_error: GpuErrorAction,
+    #[command(flatten)]
+    pub network: NetworkArgs,
+    #[command(flatten)]
+    pub api: ApiArgs,
+    #[command(flatten)]
+    pub log: LogArgs,
+    /// Show a dashboard in the terminal
+    #[arg(long)]
+    pub tui: bool,
+    /// Log a table of the GPUs this often; 0 is never
+    #[arg(long, alias = "display-interval", value_name = "SECONDS", default_value = "30")]
+    pub report_interval: Seconds,
+}
+
+#[derive(ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum GpuErrorAction {
+    /// Start warpick again, in place
+    Restart,
+    /// Exit with status 4
+    Exit,
+    /// Set the card aside, and mine on with the others
+    Continue,
+}
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Devices")]
+pub(crate) struct DeviceArgs {
+    /// GPUs by number or PCI address, or cpu [default: every GPU]
+    #[arg(short, long, aliases = ["gpus", "device"], value_name = "LIST")]
+    pub devices: Option<List<DeviceName>>,
+    #[command(flatten)]
+    pub compiler: CompilerArgs,
+    /// Epochs to hold while memory allows, the one in use included
+    #[arg(long, value_name = "COUNT", default_value = "3", value_parser = clap::value_parser!(u8).range(1..=16))]
+    pub keep_epochs: u8,
+    /// Where to store light caches and tuning results [default: warpick in the user's cache folder]
+    #[arg(long, value_name = "DIR", env = "WARPICK_CACHE_DIR")]
+    pub cache_dir: Option<PathBuf>,
+    /// Store nothing on disk
+    #[arg(long)]
+    pub no_disk_cache: bool,
+}
+
+#[derive(Args, Clone, Debug)]
+pub(crate) struct CompilerArgs {
+    /// The NVRTC library, or a folder that holds it
+    #[arg(long, value_name = "PATH", env = "WARPICK_NVRTC")]
+    pub nvrtc: Option<PathBuf>,
+    /// Have the driver compile PTX, as for a card newer than NVRTC
+    #[arg(long)]
+    pub force_ptx: bool,
+    /// Compile so that profilers and compute-sanitizer can point at source lines
+    #[arg(long)]
+    pub line_info: bool,
+}
+
+#[derive(Args, Clone, Copy, Debug)]
+#[command(next_help_heading = "Network")]
+pub(crate) struct NetworkArgs {
+    /// How long to wait for a connection or an answer
+    #[arg(long, alias = "response-timeout", value_name = "SECONDS", default_value = "10")]
+    pub reply_timeout: Seconds<100>,
+    /// Reconnect when no job has come for this long
+    #[arg(long, alias = "work-timeout", value_name = "SECONDS", default_value = "300")]
+    pub job_timeout: Seconds<100>,
+    /// How often to ask a node for work
+    #[arg(long, value_name = "SECONDS", default_value = "0.5")]
+    pub poll_interval: Seconds<10>,
+    /// How often to try the better pools while on a backup; 0 is never
+    #[arg(long, value_name = "SECONDS", default_value = "30")]
+    pub failover_return: Seconds,
+    /// Exit with status 6 once every pool has failed in turn
+    #[arg(long)]
+    pub exit_after_last_pool: bool,
+}
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "API")]
+pub(crate) struct ApiArgs {
+    /// Serve the dashboard, metrics and APIs here; a bare port is on loopback
+    #[arg(long, aliases = ["api-port", "api-bind-http"], value_name = "[ADDR:]PORT", allow_negative_numbers = true)]
+    pub api_bind: Option<ApiBind>,
+    /// Allow control to those who know this; without one, the APIs only read
+    #[arg(long, alias = "api-password", value_name = "TOKEN", env = "WARPICK_API_TOKEN", hide_env_values = true, value_parser = secret)]
+    pub api_token: Option<Secret>,
+    /// Names by which the rig may be addressed, besides its own and IP addresses
+    #[arg(long, value_name = "NAMES")]
+    pub api_hosts: Option<List<String>>,
+}
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Logging")]
+pub(crate) struct LogArgs {
+    /// error, warn, info, debug, or trace, which shows the messages on the wire
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    pub log_level: tracing::Level,
+    /// Write each log line as a JSON object
+    #[arg(long)]
+    pub log_json: bool,
+    /// Also log to this file, which rotates
+    #[arg(long, value_name = "FILE")]
+    pub log_file: Option<PathBuf>,
+    /// The size at which the file rotates; four old ones are kept
+    #[arg(long, value_name = "MIB", default_value = "10", value_parser = clap::value_parser!(u16).range(1..))]
+    pub log_file_size: u16,
+    /// No colours; so too with NO_COLOR set
+    #[arg(long, alias = "nocolor")]
+    pub no_color: bool,
+    /// No times, for journals that add their own
+    #[arg(long, alias = "syslog")]
+    pub no_timestamps: bool,
+    /// Write a timeline that Perfetto opens
+    #[arg(long, value_name = "FILE")]
+    pub trace: Option<PathBuf>,
+}

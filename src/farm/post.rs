@@ -1,0 +1,117 @@
+//! Where the supervisor and one worker leave things for each other. Neither waits for the other.
+
+use std::mem::take;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex};
+
+use super::State;
+use super::caches::PendingCache;
+use super::nonces::Nonces;
+use crate::device::{Details, Readings};
+use crate::pow::Job;
+
+/// A job with what it takes to mine it.
+pub(super) struct Assignment {
+    pub job: Arc<Job>,
+    pub nonces: Arc<Nonces>,
+    pub cache: PendingCache,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Orders {
+    /// Only the newest counts.
+    pub assignment: Option<Arc<Assignment>>,
+    /// The coming epoch's, when it is time to build its DAG.
+    pub next_cache: Option<PendingCache>,
+    pub paused: bool,
+    pub stop: bool,
+    pub errands: Errands,
+}
+
+/// Orders that are carried out once.
+#[derive(Clone, Default)]
+pub(super) struct Errands {
+    pub check_dag: bool,
+    pub measure_ceiling: bool,
+    /// The device's hashes are wrong: treat it as having failed.
+    pub condemn: bool,
+}
+
+/// A count of hashes, and the moment at which it was exact.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Progress {
+    pub hashes: u64,
+    pub at: Instant,
+}
+
+/// What had to change for a device to take up a new job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Change {
+    Job,
+    Period,
+    Epoch,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Report {
+    /// Rises with every step that the worker takes.
+    pub heartbeat: u64,
+    pub state: State,
+    pub details: Details,
+    pub hashing: Option<u64>,
+    pub progress: Option<Progress>,
+    pub first_hash: Option<Instant>,
+    pub faults: u64,
+    pub ceiling: Option<Option<f64>>,
+    pub news: News,
+}
+
+/// The parts of a report that are handed over once.
+#[derive(Clone, Default)]
+pub(super) struct News {
+    /// From reading each job to hashing it.
+    pub switches: Vec<(Change, Duration)>,
+    /// Shares that found the verifier's queue full.
+    pub overflow: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Post {
+    /// And whether they have changed since the worker last looked.
+    orders: Mutex<(Orders, bool)>,
+    bell: Condvar,
+    pub report: Mutex<Report>,
+    pub readings: Mutex<Readings>,
+}
+
+impl Post {
+    pub fn order(&self, change: impl FnOnce(&mut Orders)) {
+        let mut orders = self.orders.lock();
+        change(&mut orders.0);
+        orders.1 = true;
+        self.bell.notify_one();
+    }
+
+    pub fn take_orders(&self) -> Orders {
+        let mut orders = self.orders.lock();
+        orders.1 = false;
+        let errands = take(&mut orders.0.errands);
+        Orders { errands, ..orders.0.clone() }
+    }
+
+    /// Sleeps for `time`, or until the orders change.
+    pub fn wait(&self, time: Duration) {
+        let mut orders = self.orders.lock();
+        if !orders.1 && !time.is_zero() {
+            self.bell.wait_for(&mut orders, time);
+        }
+    }
+
+    pub fn take_report(&self) -> Report {
+        let mut report = self.report.lock();
+        let news = take(&mut report.news);
+        Report { news, ..report.clone() }
+    }
+}

@@ -1,0 +1,266 @@
+//! The one snapshot that every view reads. Its JSON form is `/api/status`.
+
+use std::fmt;
+use std::iter::Sum;
+
+use serde::Serialize;
+
+use super::HeatLimits;
+pub(crate) use super::post::Progress;
+use crate::device::{Details, DeviceError, Identity, Readings};
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub(crate) struct Status {
+    pub version: &'static str,
+    pub uptime_seconds: f64,
+    /// In the order of the configuration.
+    pub pools: Vec<PoolStatus>,
+    pub pool_switches: u64,
+    /// The pool's last message to the operator.
+    pub message: Option<String>,
+    pub job: Option<JobStatus>,
+    pub epoch_changes: u64,
+    pub hashrate: Rates,
+    pub implied: Option<Implied>,
+    pub watts: Option<f64>,
+    pub megahashes_per_joule: Option<f64>,
+    pub shares: Shares,
+    pub rejections: Rejections,
+    pub last_rejection: Option<String>,
+    pub share_latency: Option<Delays>,
+    pub seconds_since_share: Option<f64>,
+    /// The difficulty that the best accepted share would have met.
+    pub best_share: Option<f64>,
+    pub blocks: u64,
+    /// From reading a job to hashing it: with the same program, a new period, and a new epoch.
+    pub job_switch: Option<Delays>,
+    pub period_switch: Option<Delays>,
+    pub epoch_switch: Option<Delays>,
+    pub devices: Vec<DeviceStatus>,
+}
+
+impl Status {
+    pub fn connected_pool(&self) -> Option<&PoolStatus> {
+        self.pools.iter().find(|pool| pool.connected)
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub(crate) struct PoolStatus {
+    /// Without login or path.
+    pub url: String,
+    pub algorithm: &'static str,
+    pub connected: bool,
+    pub dialect: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct JobStatus {
+    pub algorithm: &'static str,
+    pub height: Option<u64>,
+    pub epoch: u32,
+    /// Hashes per share.
+    pub difficulty: f64,
+    pub dag_bytes: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub(crate) struct DeviceStatus {
+    #[serde(flatten)]
+    pub identity: Identity,
+    pub state: State,
+    /// The cause of a fault or a pause.
+    pub reason: Option<String>,
+    pub hashrate: Rates,
+    pub hashes: u64,
+    pub megahashes_per_joule: Option<f64>,
+    pub shares: Shares,
+    /// Results that the CPU found right, samples included.
+    pub verified: u64,
+    pub faults: u64,
+    pub dag_rebuilds: u64,
+    pub variant: Option<&'static str>,
+    #[serde(flatten)]
+    pub readings: Readings,
+    /// The first height whose DAG does not fit, and the time until then.
+    pub outgrown_at_height: Option<u64>,
+    pub outgrown_in_seconds: Option<f64>,
+    #[serde(skip)]
+    pub heat: HeatLimits,
+    #[serde(skip)]
+    pub details: Details,
+    /// The serial of the job that it has been seen to hash.
+    #[serde(skip)]
+    pub hashing: Option<u64>,
+    #[serde(skip)]
+    pub progress: Option<Progress>,
+    #[serde(skip)]
+    pub first_hash: Option<std::time::Instant>,
+    /// `Some` once it has been asked for and measured, or found unmeasurable.
+    #[serde(skip)]
+    pub ceiling: Option<Option<f64>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) enum State {
+    #[default]
+    Starting,
+    /// There is no job.
+    Idle,
+    BuildingCache(f32),
+    Compiling,
+    BuildingDag(f32),
+    Mining,
+    OutOfNonces,
+    Paused,
+    TooSmall(DeviceError),
+    /// Its worker has not come back from a call into the driver.
+    Stalled,
+    Recovering(DeviceError),
+    SetAside(DeviceError),
+}
+
+impl State {
+    pub fn name(&self) -> &'static str {
+        match self {
+            State::Starting => "starting",
+            State::Idle => "idle",
+            State::BuildingCache(_) => "building_cache",
+            State::Compiling => "compiling",
+            State::BuildingDag(_) => "building_dag",
+            State::Mining => "mining",
+            State::OutOfNonces => "out_of_nonces",
+            State::Paused => "paused",
+            State::TooSmall(_) => "too_small",
+            State::Stalled => "stalled",
+            State::Recovering(_) => "recovering",
+            State::SetAside(_) => "set_aside",
+        }
+    }
+
+    pub fn error(&self) -> Option<&DeviceError> {
+        match self {
+            State::TooSmall(error) | State::Recovering(error) | State::SetAside(error) => {
+                Some(error)
+            }
+            _ => None,
+        }
+    }
+
+    pub fn is_faulty(&self) -> bool {
+        *self == State::Stalled || self.error().is_some()
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            State::BuildingCache(done) => f.pad(&format!("cache {:.0}%", 100.0 * done)),
+            State::BuildingDag(done) => f.pad(&format!("DAG {:.0}%", 100.0 * done)),
+            other => f.pad(&other.name().replace('_', " ")),
+        }
+    }
+}
+
+impl Serialize for State {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}
+
+/// Hashes per second. `None` is "no data yet", which is not zero.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub(crate) struct Rates {
+    #[serde(rename = "10s")]
+    pub ten_seconds: Option<f64>,
+    #[serde(rename = "1m")]
+    pub one_minute: Option<f64>,
+    #[serde(rename = "15m")]
+    pub fifteen_minutes: Option<f64>,
+}
+
+impl Rates {
+    pub fn now(self) -> f64 {
+        self.ten_seconds.unwrap_or(0.0)
+    }
+}
+
+/// The sum of those that are known, if any is.
+pub(crate) fn sum_known(values: impl IntoIterator<Item = Option<f64>>) -> Option<f64> {
+    values.into_iter().flatten().reduce(|a, b| a + b)
+}
+
+impl Sum for Rates {
+    fn sum<I: Iterator<Item = Rates>>(rates: I) -> Rates {
+        rates.fold(Rates::default(), |a, b| Rates {
+            ten_seconds: sum_known([a.ten_seconds, b.ten_seconds]),
+            one_minute: sum_known([a.one_minute, b.one_minute]),
+            fifteen_minutes: sum_known([a.fifteen_minutes, b.fifteen_minutes]),
+        })
+    }
+}
+
+/// Since the first hash: the rate that accepted shares imply, its 95% interval, and the rate
+/// that the devices counted.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub(crate) struct Implied {
+    pub hashrate: f64,
+    pub low: f64,
+    pub high: f64,
+    pub reported: f64,
+    pub agrees: bool,
+}
+
+/// `found` is always the sum of the others.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub(crate) struct Shares {
+    pub found: u64,
+    pub accepted: u64,
+    pub rejected: u64,
+    pub stale: u64,
+    pub invalid: u64,
+    pub unanswered: u64,
+    pub pending: u64,
+}
+
+impl Sum for Shares {
+    fn sum<I: Iterator<Item = Shares>>(shares: I) -> Shares {
+        shares.fold(Shares::default(), |a, b| Shares {
+            found: a.found + b.found,
+            accepted: a.accepted + b.accepted,
+            rejected: a.rejected + b.rejected,
+            stale: a.stale + b.stale,
+            invalid: a.invalid + b.invalid,
+            unanswered: a.unanswered + b.unanswered,
+            pending: a.pending + b.pending,
+        })
+    }
+}
+
+impl fmt::Display for Shares {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Shares { accepted, rejected, stale, invalid, unanswered, .. } = self;
+        write!(
+            f,
+            "{accepted} accepted, {rejected} rejected, {stale} stale, {invalid} invalid, {unanswered} unanswered"
+        )
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub(crate) struct Rejections {
+    pub low_difficulty: u64,
+    pub duplicate: u64,
+    pub invalid: u64,
+    pub unauthorized: u64,
+    pub other: u64,
+}
+
+/// The percentiles are of the last thousand.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub(crate) struct Delays {
+    pub count: u64,
+    pub median_seconds: f64,
+    pub p99_seconds: f64,
+    pub max_seconds: f64,
+}

@@ -1,0 +1,82 @@
+//! Gives the workers, the verifier and the sensors their threads.
+//!
+//! None is ever joined: a worker may be stuck in the driver, and a stop must not wait for it.
+
+use std::io;
+use std::sync::{Arc, Weak};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::post::Post;
+use super::supervisor::{Supervisor, Wiring};
+use super::worker::Worker;
+use super::{Caches, DeviceSetup, Handle, Policy, PoolStatus};
+use crate::device::Identity;
+use crate::device::cuda::Sensors;
+use crate::stratum::Client;
+
+const SENSOR_INTERVAL: Duration = Duration::from_secs(2);
+
+/// Starts the threads. Mining starts when the supervisor is run.
+pub(crate) fn start(
+    client: Client,
+    pools: Vec<PoolStatus>,
+    devices: Vec<DeviceSetup>,
+    caches: Caches,
+    policy: Policy,
+) -> io::Result<(Supervisor, Handle)> {
+    let identities: Vec<_> = devices.iter().map(|device| device.identity.clone()).collect();
+    let (supervisor, Wiring { handle, seeds, candidates, checked }) =
+        Supervisor::new(client, pools, devices, caches, policy);
+
+    let posts = seeds.iter().map(|seed| Arc::downgrade(&seed.post));
+    let cards: Vec<_> =
+        identities.into_iter().zip(posts).filter(|(card, _)| card.uuid.is_some()).collect();
+    for seed in seeds {
+        spawn(seed.label.clone(), move || {
+            let post = seed.post.clone();
+            let mut worker = Worker::new(seed, Instant::now());
+            while let Some(time) = worker.step(Instant::now()) {
+                post.wait(time);
+            }
+        })?;
+    }
+    for number in 0..policy.verifier_threads {
+        let (candidates, checked) = (candidates.clone(), checked.clone());
+        spawn(format!("verifier {number}"), move || {
+            let _ = candidates
+                .iter()
+                .try_for_each(|candidate| checked.blocking_send(candidate.check()));
+        })?;
+    }
+    if !cards.is_empty() {
+        spawn("sensors".into(), move || read_sensors(&cards))?;
+    }
+    Ok((supervisor, handle))
+}
+
+fn spawn(name: String, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    thread::Builder::new().name(name).spawn(work).map(drop)
+}
+
+/// On a thread of its own, because NVML blocks when a card is in trouble.
+fn read_sensors(cards: &[(Identity, Weak<Post>)]) {
+    // Loading NVML takes the driver's locks, which start-up needs more.
+    thread::sleep(SENSOR_INTERVAL);
+    let sensors = match Sensors::load() {
+        Ok(sensors) => sensors,
+        Err(error) => {
+            return tracing::warn!(
+                "no temperatures or power, and no pausing for heat: NVML: {error}"
+            );
+        }
+    };
+    loop {
+        for (card, post) in cards {
+            let readings = sensors.read(card);
+            let Some(post) = post.upgrade() else { return };
+            *post.readings.lock() = readings;
+        }
+        thread::sleep(SENSOR_INTERVAL);
+    }
+}

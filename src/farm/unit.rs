@@ -1,0 +1,148 @@
+//! The supervisor's record of one device.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::health::{Accuracy, Remedy};
+use super::meter::Meter;
+use super::post::{News, Post};
+use super::{DeviceStatus, HeatLimits, Policy, Progress, State};
+use crate::device::{DeviceError, Identity};
+use crate::pow::{Epoch, Job};
+
+pub(super) struct Unit {
+    pub post: Arc<Post>,
+    pub status: DeviceStatus,
+    meter: Meter,
+    accuracy: Accuracy,
+    heartbeat: u64,
+    /// Counted in ticks, so that a process stopped and resumed does not seem stuck.
+    silent_for: Duration,
+    paused_by_user: bool,
+    too_hot: bool,
+    /// The epoch for which `outgrown_at_height` was worked out.
+    forecast_for: Option<Epoch>,
+}
+
+impl Unit {
+    pub fn new(identity: Identity, heat: HeatLimits) -> Unit {
+        Unit {
+            post: Arc::default(),
+            status: DeviceStatus { identity, heat, ..DeviceStatus::default() },
+            meter: Meter::default(),
+            accuracy: Accuracy::default(),
+            heartbeat: 0,
+            silent_for: Duration::ZERO,
+            paused_by_user: false,
+            too_hot: false,
+            forecast_for: None,
+        }
+    }
+
+    pub fn label(&self) -> &str {
+        &self.status.identity.label
+    }
+
+    pub fn set_paused(&mut self, paused: bool) {
+        if std::mem::replace(&mut self.paused_by_user, paused) != paused {
+            tracing::info!("{} is {}", self.label(), if paused { "paused" } else { "resumed" });
+        }
+        self.post.order(|orders| orders.paused = paused || self.too_hot);
+    }
+
+    /// Takes one checked result into account.
+    pub fn judge(&mut self, wrong: bool) {
+        if wrong {
+            self.status.shares.found += 1;
+            self.status.shares.invalid += 1;
+            tracing::warn!("{} gave a wrong result, which was not sent", self.label());
+        } else {
+            self.status.verified += 1;
+        }
+        match self.accuracy.record(wrong) {
+            Some(Remedy::CheckDag) => self.post.order(|orders| orders.errands.check_dag = true),
+            Some(Remedy::Reopen) => self.post.order(|orders| orders.errands.condemn = true),
+            None => {}
+        }
+    }
+
+    /// Reads the worker's report and the sensors into `status`. Called once a tick.
+    pub fn refresh(&mut self, policy: &Policy, job: Option<&Job>, now: Instant) -> News {
+        let report = self.post.take_report();
+        let is_silent =
+            std::mem::replace(&mut self.heartbeat, report.heartbeat) == report.heartbeat;
+        self.silent_for = if is_silent { self.silent_for + policy.tick } else { Duration::ZERO };
+        let state = match report.state {
+            // A rig's contexts are made one after another, which can take minutes.
+            State::Starting if self.silent_for < 10 * policy.stuck => State::Starting,
+            _ if self.silent_for > policy.stuck => State::SetAside(DeviceError::NeedsRestart(
+                "a call into the driver does not return".into(),
+            )),
+            _ if self.silent_for > policy.hang => State::Stalled,
+            state => state,
+        };
+        if let Some(progress) = report.progress {
+            // While it mines, its count is exact only at the moment that the worker gave.
+            self.meter.record(if state == State::Mining {
+                progress
+            } else {
+                Progress { at: now, ..progress }
+            });
+        }
+
+        let status = &mut self.status;
+        status.readings.clone_from(&self.post.readings.lock());
+        status.hashrate = self.meter.rates();
+        if state.is_faulty() {
+            status.hashrate.ten_seconds = Some(0.0);
+        }
+        let watts = status.readings.watts.filter(|watts| *watts > 0.0);
+        status.megahashes_per_joule =
+            status.hashrate.ten_seconds.zip(watts).map(|(rate, watts)| rate / watts / 1e6);
+        status.reason = match &state {
+            State::Paused => Some(if self.too_hot { "too hot" } else { "by request" }.into()),
+            state => state.error().map(ToString::to_string),
+        };
+        status.state = state;
+        status.hashes = report.progress.map_or(0, |progress| progress.hashes);
+        (status.variant, status.dag_rebuilds) =
+            (report.details.variant, report.details.dag_rebuilds);
+        (status.faults, status.details, status.progress) =
+            (report.faults, report.details, report.progress);
+        (status.hashing, status.first_hash, status.ceiling) =
+            (report.hashing, report.first_hash, report.ceiling);
+        status.shares.found += report.news.overflow;
+        status.shares.unanswered += report.news.overflow;
+
+        self.watch_heat();
+        self.forecast(job);
+        report.news
+    }
+
+    fn watch_heat(&mut self) {
+        let too_hot = self.status.heat.is_too_hot(&self.status.readings, self.too_hot);
+        if std::mem::replace(&mut self.too_hot, too_hot) != too_hot {
+            let news =
+                if too_hot { "is too hot, and pauses to cool" } else { "has cooled, and resumes" };
+            tracing::warn!("{} {news}", self.label());
+            self.set_paused(self.paused_by_user);
+        }
+    }
+
+    /// Works out when the DAG will outgrow the card.
+    fn forecast(&mut self, job: Option<&Job>) {
+        let (Some(job), Some(bytes)) = (job, self.status.details.usable_bytes) else { return };
+        let algorithm = job.work.algorithm;
+        if self.forecast_for.replace(job.work.epoch) != Some(job.work.epoch) {
+            self.status.outgrown_at_height =
+                job.height.and_then(|height| algorithm.outgrows(height, bytes));
+        }
+        let blocks = self
+            .status
+            .outgrown_at_height
+            .zip(job.height)
+            .map(|(end, now)| end.saturating_sub(now));
+        self.status.outgrown_in_seconds =
+            blocks.map(|blocks| blocks as f64 * algorithm.row().block_seconds);
+    }
+}

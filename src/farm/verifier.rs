@@ -1,0 +1,47 @@
+//! Nothing reaches a pool before the CPU has computed the same hashes as the device.
+
+use std::sync::Arc;
+
+use crate::device::Found;
+use crate::pow::{Hashes, Job, LightCache, Share};
+use crate::timeline;
+
+/// A device's result, with the job and the cache that it was found with.
+pub(super) struct Candidate {
+    pub device: usize,
+    pub job: Arc<Job>,
+    pub cache: Arc<LightCache>,
+    pub found: Found,
+    /// Whether its nonce is one that the device was given.
+    pub in_batch: bool,
+}
+
+pub(super) struct Checked {
+    pub device: usize,
+    pub outcome: Outcome,
+}
+
+pub(super) enum Outcome {
+    Share(Share),
+    /// Right, and wanted only as proof of work done.
+    Sample,
+    Wrong,
+}
+
+impl Candidate {
+    pub fn check(self) -> Checked {
+        let _span = timeline::span!("verify", job = self.job.origin.serial);
+        let truth = self.job.work.hash(&self.cache, self.found.nonce);
+        self.check_against(truth)
+    }
+
+    pub fn check_against(self, truth: Hashes) -> Checked {
+        let Candidate { device, job, found, in_batch, .. } = self;
+        let outcome = match Share::new(job, found.nonce, truth) {
+            _ if found.hashes != truth || !in_batch => Outcome::Wrong,
+            Some(share) => Outcome::Share(Share { finder: device, ..share }),
+            None => Outcome::Sample,
+        };
+        Checked { device, outcome }
+    }
+}

@@ -1,0 +1,74 @@
+//! Searching nonces on an NVIDIA GPU.
+//!
+//! The driver and NVRTC are loaded at run time. `WARPICK_NVRTC` names the NVRTC to use.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::device::cuda::{self, Build, Card, Compiler, GpuOptions};
+use crate::device::{Batch, MAX_BATCH};
+pub use crate::device::{DeviceError, Found};
+use crate::pow::{LightCache, Target, Work};
+
+/// Expected results in one launch. The card can return eight times as many.
+const RESULTS_PER_BATCH: f64 = 32.0;
+
+/// One card, with its DAG and kernels. It stays on the thread that opened it.
+pub struct Gpu {
+    inner: cuda::Gpu,
+    name: String,
+}
+
+impl Gpu {
+    /// How many cards there are.
+    pub fn count() -> Result<usize, DeviceError> {
+        Card::all().map(|cards| cards.len())
+    }
+
+    /// Opens the card with this number. They count from 0 in PCI order, as in `nvidia-smi`.
+    pub fn open(index: usize) -> Result<Gpu, DeviceError> {
+        let card = Card::all()?.into_iter().nth(index);
+        let card = card.ok_or_else(|| DeviceError::Unusable(format!("there is no GPU {index}")))?;
+        let given = std::env::var_os("WARPICK_NVRTC").map(PathBuf::from);
+        let compiler =
+            Compiler::find(given.as_deref(), std::slice::from_ref(&card), Build::Release, false)?;
+        Ok(Gpu {
+            inner: cuda::Gpu::open(&card, &Arc::new(compiler), &GpuOptions::default())?,
+            name: card.name,
+        })
+    }
+
+    /// The card's model.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Tries `nonces`, and returns those that the card says meet `target`, in order.
+    ///
+    /// It blocks until it is done. The first call for an epoch builds the DAG, and the first for
+    /// a ProgPoW period compiles a kernel.
+    ///
+    /// # Panics
+    /// If `cache` is not that of [`Work::epoch`].
+    pub fn search(
+        &mut self,
+        work: &Work,
+        cache: &Arc<LightCache>,
+        nonces: std::ops::RangeInclusive<u64>,
+        target: Target,
+    ) -> Result<Vec<Found>, DeviceError> {
+        assert_eq!(cache.epoch(), work.epoch, "the light cache is another epoch's");
+        // Short enough, too, for the watchdog of a card that drives a display.
+        let most = ((RESULTS_PER_BATCH * target.difficulty()) as u32).min(MAX_BATCH >> 7);
+        let mut found = Vec::new();
+        for first_nonce in nonces.clone().step_by(most as usize) {
+            let size = (nonces.end() - first_nonce).min(u64::from(most - 1)) as u32 + 1;
+            found.extend(
+                self.inner.search_now(&Batch { work: *work, first_nonce, size, target }, cache)?,
+            );
+        }
+        found.retain(|found| target.is_met_by(found.hashes.final_hash));
+        found.sort_by_key(|found| found.nonce);
+        Ok(found)
+    }
+}

@@ -1,0 +1,65 @@
+//! A bounded queue in front of something that may block: a terminal, a pipe or a disk.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::thread;
+use std::time::Instant;
+
+use crossbeam_channel::{Sender, bounded};
+
+const QUEUE: usize = 8192;
+
+enum Item {
+    Line(Vec<u8>),
+    Flush(Sender<()>),
+}
+
+/// Each `write` is one line. When the queue is full, lines are dropped and counted.
+#[derive(Clone)]
+pub(super) struct Outlet {
+    queue: Sender<Item>,
+    dropped: Arc<AtomicU64>,
+}
+
+impl Outlet {
+    /// `sink` gets each line, and how many were dropped just before it.
+    pub fn new(
+        name: &str,
+        mut sink: impl FnMut(&[u8], u64) + Send + 'static,
+    ) -> io::Result<Outlet> {
+        let (queue, items) = bounded(QUEUE);
+        let dropped = Arc::new(AtomicU64::new(0));
+        let count = dropped.clone();
+        thread::Builder::new().name(name.into()).spawn(move || {
+            for item in items {
+                match item {
+                    Item::Line(line) => sink(&line, count.swap(0, Relaxed)),
+                    Item::Flush(done) => drop(done),
+                }
+            }
+        })?;
+        Ok(Outlet { queue, dropped })
+    }
+
+    /// Waits for what is queued to be written, but not past `deadline`.
+    pub fn drain(&self, deadline: Instant) {
+        let (done, finished) = bounded(0);
+        if self.queue.send_deadline(Item::Flush(done), deadline).is_ok() {
+            let _ = finished.recv_deadline(deadline);
+        }
+    }
+}
+
+impl Write for Outlet {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        if self.queue.try_send(Item::Line(line.into())).is_err() {
+            self.dropped.fetch_add(1, Relaxed);
+        }
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

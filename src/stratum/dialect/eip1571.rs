@@ -1,0 +1,116 @@
+//! EthereumStratum/2.0.0, from EIP-1571. Its numbers are hex without `0x`.
+
+use serde_json::{Value, json};
+
+use super::*;
+
+const NAME: &str = "EthereumStratum/2.0.0";
+
+pub(super) struct Eip1571 {
+    extranonce: Extranonce,
+    target: Target,
+    epoch: Option<u64>,
+    /// The server's name for our login.
+    token: Value,
+    idle_limit: Option<Duration>,
+}
+
+impl Default for Eip1571 {
+    fn default() -> Eip1571 {
+        let (extranonce, target) = (Extranonce::default(), nicehash::difficulty_one());
+        Eip1571 { extranonce, target, epoch: None, token: Value::Null, idle_limit: None }
+    }
+}
+
+impl Eip1571 {
+    /// `[id, height, header, clean]`
+    fn read_job(&self, pool: &Pool, params: &Value) -> Result<Offer, String> {
+        let height = wire::hex_number(&params[1]).ok_or("it has no height")?;
+        Ok(Offer {
+            id: wire::job_id(&params[0])?,
+            work: read_numbered_work(pool, &params[2], self.epoch, height)?,
+            height: Some(height),
+            target: self.target,
+            block_target: None,
+            extranonce: self.extranonce,
+            clean: wire::flag(&params[3]),
+        })
+    }
+
+    /// `mining.set` carries only what has changed.
+    fn set(&mut self, params: &Value) -> Vec<Action> {
+        self.epoch = wire::hex_number(&params["epoch"]).or(self.epoch);
+        let target = params.get("target").map(|target| wire::hex(target, "target"));
+        let ignored = target.and_then(|target| target.map(|new| self.target = new).err());
+        let fault =
+            params.get("extranonce").and_then(|new| set_extranonce(&mut self.extranonce, new));
+        ignored.map(Action::Ignored).into_iter().chain(fault).collect()
+    }
+}
+
+impl Protocol for Eip1571 {
+    fn greet(&self, pool: &Pool) -> Action {
+        let (host, port) = (&pool.url.address.host, format!("{:x}", pool.url.address.port));
+        let params = json!({"agent": wire::AGENT, "host": host, "port": port, "proto": NAME});
+        Action::Ask(Ask::Hello, json!({"method": "mining.hello", "params": params}))
+    }
+
+    fn answered(&mut self, pool: &Pool, ask: Ask, outcome: Outcome) -> Vec<Action> {
+        match (ask, outcome) {
+            (Ask::Login, Ok(token)) if token.is_string() => {
+                self.token = token;
+                vec![Action::LoggedIn]
+            }
+            (Ask::Login, Err(Refusal { code: Some(500..600), text })) => {
+                vec![Action::End(Fault::Lost(pool.quote(&text)))]
+            }
+            (Ask::Login, outcome) => authorized(pool, outcome, false),
+            (_, Err(refusal)) => wrong_dialect(pool, &refusal.text),
+            (Ask::Hello, Ok(hello)) if hello["proto"] != NAME || hello["encoding"] == "gzip" => {
+                wrong_dialect(pool, &format!("it does not offer {NAME} in plain text"))
+            }
+            (Ask::Hello, Ok(hello)) => {
+                let seconds = wire::hex_number(&hello["timeout"]).filter(|seconds| *seconds > 0);
+                self.idle_limit = seconds.map(|seconds| Duration::from_secs(seconds.min(3600)));
+                vec![Action::Ask(Ask::Subscribe, json!({"method": "mining.subscribe"}))]
+            }
+            _ => {
+                let params = json!([pool.login_name(true), pool.password.0]);
+                vec![Action::Ask(
+                    Ask::Login,
+                    json!({"method": "mining.authorize", "params": params}),
+                )]
+            }
+        }
+    }
+
+    fn notified(&mut self, pool: &Pool, method: &str, params: &Value) -> Option<Vec<Action>> {
+        match method {
+            "mining.notify" => Some(vec![Action::Job(self.read_job(pool, params))]),
+            "mining.set" => Some(self.set(params)),
+            "mining.bye" => Some(vec![Action::End(Fault::Lost("it said goodbye".into()))]),
+            _ => None,
+        }
+    }
+
+    fn submit(&self, _: &Pool, share: &Share) -> Value {
+        let nonce = share.job.extranonce.suffix_of(share.nonce);
+        json!({"method": "mining.submit", "params": [share.job.origin.id, nonce, self.token]})
+    }
+
+    /// Success has no result, and the codes from 200 to 299 accept with a remark.
+    fn judge(&self, _: &Pool, outcome: Outcome) -> Result<(), Refusal> {
+        match outcome {
+            Ok(Value::Null) | Err(Refusal { code: Some(200..300), .. }) => Ok(()),
+            outcome => wire::affirmed(outcome),
+        }
+    }
+
+    fn hashrate(&self, _: &Pool, rate: u64, _: Hash256) -> Option<Value> {
+        Some(json!({"method": "mining.hashrate", "params": [format!("{rate:x}"), self.token]}))
+    }
+
+    fn heartbeat(&self, _: &Pool) -> Option<(Duration, Action)> {
+        Some((self.idle_limit? / 2, Action::Tell(json!({"method": "mining.noop"}))))
+    }
+}

@@ -1,0 +1,79 @@
+//! eth-proxy, which Zano speaks too, and HTTP getwork: the same calls, polled and with no login.
+
+use serde_json::{Value, json};
+
+use super::kawpow::KawPow;
+use super::*;
+
+pub(super) struct EthProxy;
+
+fn get_work() -> Action {
+    Action::Ask(Ask::Work, request("eth_getWork", json!([])))
+}
+
+/// `[header, seed, target, height]`. Only some servers give the height, and not always.
+fn read_job(pool: &Pool, work: &Value) -> Action {
+    if work.as_array().is_some_and(Vec::is_empty) {
+        return Action::NoWork("it is still syncing".into());
+    }
+    let read = || {
+        let height = wire::number(&work[3]).filter(|height| *height > 0);
+        let target = wire::hex(&work[2], "target")?;
+        let work = read_work(pool, &work[0], &work[1], height)?;
+        // A node's target is the network's, but a pool may serve getwork too, at a URL with a path.
+        let block_target = (pool.url.http && pool.url.path.is_empty()).then_some(target);
+        let (id, extranonce) = (work.header.to_string(), Extranonce::default());
+        Ok(Offer { id, work, height, target, block_target, extranonce, clean: false })
+    };
+    Action::Job(read())
+}
+
+impl Protocol for EthProxy {
+    fn greet(&self, pool: &Pool) -> Action {
+        if pool.url.http {
+            return get_work();
+        }
+        let login = request("eth_submitLogin", json!([pool.login_name(false), pool.password.0]));
+        Action::Ask(Ask::Login, with_worker(pool, login))
+    }
+
+    fn answered(&mut self, pool: &Pool, ask: Ask, outcome: Outcome) -> Vec<Action> {
+        match (ask, outcome) {
+            (_, Err(refusal)) if refusal.is_unknown_method() => wrong_dialect(pool, &refusal.text),
+            (Ask::Login, outcome) => match wire::affirmed(outcome) {
+                Ok(()) => vec![Action::LoggedIn, get_work()],
+                Err(refusal) => refused(pool, &refusal),
+            },
+            (_, Err(refusal)) => vec![Action::LoggedIn, Action::NoWork(refusal.text)],
+            (_, Ok(work)) => vec![Action::LoggedIn, read_job(pool, &work)],
+        }
+    }
+
+    fn notified(&mut self, pool: &Pool, method: &str, params: &Value) -> Option<Vec<Action>> {
+        // Sent as a notification, the work may have an id in front, as in plain stratum.
+        let has_id = params[3].as_str().is_some_and(|text| text.len() > 32);
+        match method {
+            "mining.notify" if has_id => {
+                Some(vec![Action::Job(KawPow::plain().read_job(pool, params))])
+            }
+            "mining.notify" | "" if params.is_array() => Some(vec![read_job(pool, params)]),
+            _ => None,
+        }
+    }
+
+    fn submit(&self, pool: &Pool, share: &Share) -> Value {
+        let request = request("eth_submitWork", json!(solution(share)));
+        if pool.url.http { request } else { with_worker(pool, request) }
+    }
+
+    fn hashrate(&self, pool: &Pool, rate: u64, rig: Hash256) -> Option<Value> {
+        // Pools expect the rate padded, and geth refuses leading zeros.
+        let digits = if pool.url.http { 1 } else { 32 };
+        let params = json!([format!("0x{rate:0digits$x}"), format!("0x{rig}")]);
+        Some(with_worker(pool, request("eth_submitHashrate", params)))
+    }
+
+    fn heartbeat(&self, pool: &Pool) -> Option<(Duration, Action)> {
+        pool.url.http.then(|| (pool.timeouts.poll, get_work()))
+    }
+}

@@ -1,0 +1,217 @@
+//! The shapes of each dialect's messages. Ids, timeouts and bookkeeping are the session's.
+
+mod eip1571;
+mod ethproxy;
+mod kawpow;
+mod nicehash;
+mod solo;
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::Pool;
+use super::fault::Fault;
+use super::wire::{self, Outcome, Refusal};
+use crate::pow::{Extranonce, Hash256, Share, Target, Work};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Dialect {
+    KawPow,
+    NiceHash,
+    /// Zano's is this too.
+    EthProxy,
+    Plain,
+    Eip1571,
+    Getwork,
+    Solo,
+}
+
+const NAMES: [(Dialect, &str); 7] = [
+    (Dialect::KawPow, "kawpow"),
+    (Dialect::NiceHash, "ethereumstratum1"),
+    (Dialect::EthProxy, "ethproxy"),
+    (Dialect::Plain, "plain"),
+    (Dialect::Eip1571, "ethereumstratum2"),
+    (Dialect::Getwork, "getwork"),
+    (Dialect::Solo, "solo"),
+];
+
+impl Dialect {
+    pub(crate) fn is_http(self) -> bool {
+        matches!(self, Dialect::Getwork | Dialect::Solo)
+    }
+
+    pub(super) fn protocol(self) -> Box<dyn Protocol> {
+        match self {
+            Dialect::KawPow => Box::new(kawpow::KawPow::default()),
+            Dialect::Plain => Box::new(kawpow::KawPow::plain()),
+            Dialect::NiceHash => Box::new(nicehash::NiceHash::default()),
+            Dialect::EthProxy | Dialect::Getwork => Box::new(ethproxy::EthProxy),
+            Dialect::Eip1571 => Box::new(eip1571::Eip1571::default()),
+            Dialect::Solo => Box::new(solo::Solo),
+        }
+    }
+}
+
+impl FromStr for Dialect {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let known =
+            NAMES.iter().find(|(_, name)| name.eq_ignore_ascii_case(&text.replace('-', "")));
+        let choices = || format!("choose one of: {}", NAMES.map(|(_, name)| name).join(", "));
+        known.map(|(dialect, _)| *dialect).ok_or_else(choices)
+    }
+}
+
+impl fmt::Display for Dialect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(NAMES.iter().find(|(dialect, _)| dialect == self).map_or("", |(_, name)| name))
+    }
+}
+
+/// What a request is for, which tells how to read its answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Ask {
+    Hello,
+    Subscribe,
+    Login,
+    Work,
+}
+
+/// A job as a dialect reads it.
+pub(super) struct Offer {
+    pub id: String,
+    pub work: Work,
+    pub height: Option<u64>,
+    pub target: Target,
+    pub block_target: Option<Target>,
+    pub extranonce: Extranonce,
+    /// Earlier jobs are dead.
+    pub clean: bool,
+}
+
+/// What a dialect wants done about a message. Requests are JSON objects that lack only the id.
+pub(super) enum Action {
+    /// Send this, and require an answer in time.
+    Ask(Ask, Value),
+    /// Send this, and ignore whatever comes of it.
+    Tell(Value),
+    LoggedIn,
+    /// A job, or why it cannot be mined.
+    Job(Result<Offer, String>),
+    /// The server has no work just now, for this reason.
+    NoWork(String),
+    /// A message was ignored, for this reason.
+    Ignored(String),
+    End(Fault),
+}
+
+pub(super) trait Protocol: Send {
+    fn greet(&self, pool: &Pool) -> Action;
+
+    fn answered(&mut self, pool: &Pool, ask: Ask, outcome: Outcome) -> Vec<Action>;
+
+    /// `None` if the method is not this dialect's. A result that nobody asked for has method "".
+    fn notified(&mut self, pool: &Pool, method: &str, params: &Value) -> Option<Vec<Action>>;
+
+    fn submit(&self, pool: &Pool, share: &Share) -> Value;
+
+    fn judge(&self, _: &Pool, outcome: Outcome) -> Result<(), Refusal> {
+        wire::affirmed(outcome)
+    }
+
+    fn hashrate(&self, _: &Pool, rate: u64, rig: Hash256) -> Option<Value> {
+        Some(request("eth_submitHashrate", json!([format!("0x{rate:032x}"), format!("0x{rig}")])))
+    }
+
+    /// What to send again and again, and how often.
+    fn heartbeat(&self, _: &Pool) -> Option<(Duration, Action)> {
+        None
+    }
+}
+
+fn request(method: &str, params: Value) -> Value {
+    json!({"jsonrpc": "2.0", "method": method, "params": params})
+}
+
+fn with_worker(pool: &Pool, mut request: Value) -> Value {
+    if let Some(worker) = &pool.worker {
+        request["worker"] = worker.as_str().into();
+    }
+    request
+}
+
+fn authorize(pool: &Pool) -> Action {
+    Action::Ask(
+        Ask::Login,
+        request("mining.authorize", json!([pool.login_name(true), pool.password.0])),
+    )
+}
+
+/// What follows the answer to `mining.authorize`.
+fn authorized(pool: &Pool, outcome: Outcome, has_extranonce: bool) -> Vec<Action> {
+    match wire::affirmed(outcome) {
+        Ok(()) if has_extranonce && pool.subscribe_extranonce => {
+            vec![Action::LoggedIn, Action::Tell(request("mining.extranonce.subscribe", json!([])))]
+        }
+        Ok(()) => vec![Action::LoggedIn],
+        Err(refusal) => refused(pool, &refusal),
+    }
+}
+
+fn refused(pool: &Pool, refusal: &Refusal) -> Vec<Action> {
+    vec![Action::End(Fault::Refused(pool.quote(&refusal.text)))]
+}
+
+fn wrong_dialect(pool: &Pool, reason: &str) -> Vec<Action> {
+    vec![Action::End(Fault::WrongDialect(pool.quote(reason)))]
+}
+
+/// Takes a new extranonce. Mining on with the old one would earn nothing, so a bad one is fatal.
+fn set_extranonce(extranonce: &mut Extranonce, value: &Value) -> Option<Action> {
+    let parsed = wire::hex(value, "extranonce").map(|new| *extranonce = new);
+    parsed.err().map(|reason| Action::End(Fault::Limit(reason)))
+}
+
+/// Nonce, header and mix hash. Several servers cut off the `0x` without looking.
+fn solution(share: &Share) -> [String; 3] {
+    let (header, mix_hash) = (share.job.work.header, share.hashes.mix_hash);
+    [format!("0x{:016x}", share.nonce), format!("0x{header}"), format!("0x{mix_hash}")]
+}
+
+fn read_work(
+    pool: &Pool,
+    header: &Value,
+    seed: &Value,
+    height: Option<u64>,
+) -> Result<Work, String> {
+    let (header, seed) = (wire::hex(header, "header")?, wire::hex(seed, "seed")?);
+    Work::from_seed(pool.algorithm, seed, height, header).map_err(|error| error.to_string())
+}
+
+/// For the dialects that give the epoch's number in place of its seed.
+fn read_numbered_work(
+    pool: &Pool,
+    header: &Value,
+    epoch: Option<u64>,
+    height: u64,
+) -> Result<Work, String> {
+    let header = wire::hex(header, "header")?;
+    let work = Work::new(pool.algorithm, height, header);
+    match epoch {
+        Some(number) if !work.as_ref().is_ok_and(|work| u64::from(work.epoch.number) == number) => {
+            Work::from_seed_index(
+                pool.algorithm,
+                number.try_into().unwrap_or(u32::MAX),
+                Some(height),
+                header,
+            )
+        }
+        _ => work,
+    }
+    .map_err(|error| error.to_string())
+}

@@ -1,0 +1,76 @@
+//! EthereumStratum/1.0.0, NiceHash's dialect for Ethash.
+
+use serde_json::{Value, json};
+
+use super::*;
+
+const NAME: &str = "EthereumStratum/1.0.0";
+
+pub(super) struct NiceHash {
+    extranonce: Extranonce,
+    target: Target,
+}
+
+pub(super) fn difficulty_one() -> Target {
+    Target::from_compact(0x1d00_ffff)
+}
+
+impl Default for NiceHash {
+    fn default() -> NiceHash {
+        NiceHash { extranonce: Extranonce::default(), target: difficulty_one() }
+    }
+}
+
+impl NiceHash {
+    /// `[id, seed, header, clean]`: the seed comes first here, unlike everywhere else.
+    fn read_job(&self, pool: &Pool, params: &Value) -> Result<Offer, String> {
+        Ok(Offer {
+            id: wire::job_id(&params[0])?,
+            work: read_work(pool, &params[2], &params[1], None)?,
+            height: None,
+            target: self.target,
+            block_target: None,
+            extranonce: self.extranonce,
+            clean: wire::flag(&params[3]),
+        })
+    }
+}
+
+impl Protocol for NiceHash {
+    fn greet(&self, _: &Pool) -> Action {
+        Action::Ask(Ask::Subscribe, request("mining.subscribe", json!([wire::AGENT, NAME])))
+    }
+
+    fn answered(&mut self, pool: &Pool, ask: Ask, outcome: Outcome) -> Vec<Action> {
+        // Pools of other dialects accept the greeting too. Only the name, or the user, confirms it.
+        let confirms =
+            |result: &Value| result[0].to_string().contains(NAME) || pool.dialects().len() == 1;
+        match (ask, outcome) {
+            (Ask::Login, outcome) => authorized(pool, outcome, true),
+            (_, Err(refusal)) => wrong_dialect(pool, &refusal.text),
+            (_, Ok(result)) if confirms(&result) => {
+                vec![set_extranonce(&mut self.extranonce, &result[1]).unwrap_or(authorize(pool))]
+            }
+            _ => wrong_dialect(pool, &format!("its answer does not name {NAME}")),
+        }
+    }
+
+    fn notified(&mut self, pool: &Pool, method: &str, params: &Value) -> Option<Vec<Action>> {
+        let action = match method {
+            "mining.notify" => Some(Action::Job(self.read_job(pool, params))),
+            "mining.set_extranonce" => set_extranonce(&mut self.extranonce, &params[0]),
+            "mining.set_difficulty" => {
+                let target = wire::difficulty(&params[0]).and_then(Target::from_stratum_difficulty);
+                self.target = target.unwrap_or(self.target);
+                target.is_none().then(|| Action::Ignored("a difficulty must be positive".into()))
+            }
+            _ => return None,
+        };
+        Some(Vec::from_iter(action))
+    }
+
+    fn submit(&self, pool: &Pool, share: &Share) -> Value {
+        let nonce = share.job.extranonce.suffix_of(share.nonce);
+        request("mining.submit", json!([pool.login_name(true), share.job.origin.id, nonce]))
+    }
+}

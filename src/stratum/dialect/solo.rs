@@ -1,0 +1,72 @@
+//! Solo mining against a Ravencoin, Evrmore or Firo node. The node builds the block.
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::pow::Venue;
+
+pub(super) struct Solo;
+
+fn is_firo(pool: &Pool) -> bool {
+    pool.algorithm.row().venue == Venue::Firo
+}
+
+fn read_job(pool: &Pool, template: &Value) -> Result<Offer, String> {
+    let header = &template["pprpcheader"];
+    let id = header.as_str().ok_or("it has no pprpcheader; start the node with -miningaddress")?;
+    let height = wire::number(&template["height"]).ok_or("it has no height")?;
+    let target = wire::hex(&template["target"], "target")?;
+    Ok(Offer {
+        // The node looks the header up as text, so it goes back exactly as it came.
+        id: id.into(),
+        work: read_numbered_work(pool, header, wire::number(&template["pprpcepoch"]), height)?,
+        height: Some(height),
+        target,
+        block_target: Some(target),
+        extranonce: Extranonce::default(),
+        // A block is worth offering even if the node has probably forgotten its header.
+        clean: false,
+    })
+}
+
+impl Protocol for Solo {
+    fn greet(&self, pool: &Pool) -> Action {
+        // Ravencoin refuses a second parameter.
+        let params = if is_firo(pool) { json!([{}, pool.reward_address]) } else { json!([{}]) };
+        Action::Ask(Ask::Work, request("getblocktemplate", params))
+    }
+
+    fn answered(&mut self, pool: &Pool, _: Ask, outcome: Outcome) -> Vec<Action> {
+        match outcome {
+            Err(refusal) if refusal.is_unknown_method() => wrong_dialect(pool, &refusal.text),
+            Err(refusal) => vec![Action::LoggedIn, Action::NoWork(refusal.text)],
+            Ok(template) => vec![Action::LoggedIn, Action::Job(read_job(pool, &template))],
+        }
+    }
+
+    fn notified(&mut self, _: &Pool, _: &str, _: &Value) -> Option<Vec<Action>> {
+        None
+    }
+
+    /// Without its `0x`, Firo would read the nonce as decimal or octal.
+    fn submit(&self, _: &Pool, share: &Share) -> Value {
+        let (mix_hash, nonce) =
+            (share.hashes.mix_hash.to_string(), format!("0x{:016x}", share.nonce));
+        request("pprpcsb", json!([share.job.origin.id, mix_hash, nonce]))
+    }
+
+    fn judge(&self, pool: &Pool, outcome: Outcome) -> Result<(), Refusal> {
+        match outcome {
+            Ok(Value::Null) if is_firo(pool) => Ok(()),
+            outcome => wire::affirmed(outcome),
+        }
+    }
+
+    fn hashrate(&self, _: &Pool, _: u64, _: Hash256) -> Option<Value> {
+        None
+    }
+
+    fn heartbeat(&self, pool: &Pool) -> Option<(Duration, Action)> {
+        Some((pool.timeouts.poll, self.greet(pool)))
+    }
+}

@@ -1,0 +1,77 @@
+//! What must hold for any input at all. The fuzz targets and the property tests both call this.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::session::Session;
+use super::{Dialect, Event, Pool, PoolUrl, Proxy};
+use crate::pow::{Hash256, Hashes, Share, Verdict};
+
+pub(super) const DIALECTS: [(Dialect, &str, &str); 8] = [
+    (Dialect::KawPow, "kawpow", "tcp"),
+    (Dialect::NiceHash, "etchash", "tcp"),
+    (Dialect::EthProxy, "ethash", "tcp"),
+    (Dialect::EthProxy, "progpowz", "tcp"),
+    (Dialect::Plain, "ethash", "tcp"),
+    (Dialect::Eip1571, "ethash", "tcp"),
+    (Dialect::Getwork, "ethash", "http"),
+    (Dialect::Solo, "firopow", "http"),
+];
+
+/// A URL is refused, or shows as text that names the same server.
+pub fn url(text: &str) {
+    let _ = text.parse::<Proxy>();
+    if let Ok(url) = text.parse::<PoolUrl>() {
+        let again: PoolUrl = url.to_string().parse().expect("our own form");
+        assert_eq!((again.address, again.tls, again.http), (url.address, url.tls, url.http));
+    }
+}
+
+/// Whatever a server sends, in any dialect: each share gets one verdict, each line that we
+/// send is one line, and its text reaches the operator without control characters.
+pub fn session(input: &[u8]) {
+    for (dialect, algorithm, scheme) in DIALECTS {
+        let url = format!("{scheme}://user:secret@pool.example:1");
+        let pool = Pool::new(&url, algorithm.parse().expect("a name")).expect("a URL");
+        let mut now = Instant::now();
+        let mut session = Session::new(Arc::new(pool), dialect, now);
+        let mut open_shares = 0;
+        let mut react = |session: &mut Session, now| {
+            while let Some(event) = session.events.pop_front() {
+                let mut shown = String::new();
+                match event {
+                    Event::Job(job) => {
+                        let nonce = *job.nonces().end();
+                        let share = Share::new(job, nonce, Hashes::default()).expect("zero wins");
+                        open_shares += 1;
+                        session.submit(share, now);
+                        session.report_hashrate(1, Hash256::default(), now);
+                    }
+                    Event::Verdict { verdict, .. } => {
+                        open_shares -= 1;
+                        if let Verdict::Rejected(reason) = verdict {
+                            shown = reason;
+                        }
+                    }
+                    Event::Message(text) => shown = text,
+                    _ => {}
+                }
+                assert!(!shown.contains(char::is_control) && !shown.contains("secret"));
+            }
+            assert!(session.lines.drain(..).all(|line| !line.contains('\n')));
+        };
+        for line in input.split(|byte| *byte == b'\n') {
+            now += Duration::from_millis(700);
+            let outcome = session.handle_line(line, now).and_then(|()| session.handle_timeout(now));
+            if let Err(fault) = outcome {
+                assert!(!fault.to_string().contains(char::is_control));
+                break;
+            }
+            react(&mut session, now);
+            assert!(session.deadline() + Duration::from_secs(3600) > now);
+        }
+        session.close();
+        react(&mut session, now);
+        assert_eq!(open_shares, 0);
+    }
+}

@@ -1,0 +1,142 @@
+//! One pool or node: where it is, who we are to it, and how to treat it.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Dialect, PoolUrl, Proxy, Trust, UrlError};
+use crate::pow::{Algorithm, Family, Venue, printable};
+
+/// A password or token. It has no `Display`, and its `Debug` hides it.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Secret(pub String);
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("***")
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Timeouts {
+    /// For connecting, for TLS, for each write and for each answer.
+    pub reply: Duration,
+    /// For the next job.
+    pub job: Duration,
+    /// Between requests for work to a node.
+    pub poll: Duration,
+}
+
+impl Default for Timeouts {
+    fn default() -> Timeouts {
+        let secs = Duration::from_secs;
+        Timeouts { reply: secs(10), job: secs(300), poll: Duration::from_millis(500) }
+    }
+}
+
+/// A pool or node, with the login and the algorithm to use there.
+#[derive(Clone, Debug)]
+pub struct Pool {
+    pub(crate) url: PoolUrl,
+    pub(crate) algorithm: Algorithm,
+    /// Whether the dialect that works is to decide between Ethash and KawPow.
+    pub(crate) algorithm_is_open: bool,
+    pub(crate) user: String,
+    pub(crate) worker: Option<String>,
+    pub(crate) password: Secret,
+    /// Overrides detection.
+    pub(crate) dialect: Option<Dialect>,
+    pub(crate) trust: Trust,
+    pub(crate) proxy: Option<Proxy>,
+    /// Where a Firo node is to pay a block.
+    pub(crate) reward_address: Option<String>,
+    pub(crate) report_hashrate: bool,
+    pub(crate) subscribe_extranonce: bool,
+    /// Whether `client.reconnect` may name another host.
+    pub(crate) allow_redirect: bool,
+    pub(crate) timeouts: Timeouts,
+}
+
+impl Pool {
+    /// The pool at `url`, such as `stratum+tcp://pool.example:3333`, which may hold the login.
+    pub fn new(url: &str, algorithm: Algorithm) -> Result<Pool, UrlError> {
+        Ok(Pool::at(url.parse()?, algorithm))
+    }
+
+    pub(crate) fn at(url: PoolUrl, algorithm: Algorithm) -> Pool {
+        Pool {
+            algorithm,
+            algorithm_is_open: false,
+            user: url.user.clone().unwrap_or_default(),
+            worker: url.worker.clone(),
+            password: url.password.clone().unwrap_or(Secret("x".into())),
+            url,
+            dialect: None,
+            trust: Trust::Public,
+            proxy: None,
+            reward_address: None,
+            report_hashrate: false,
+            subscribe_extranonce: true,
+            allow_redirect: false,
+            timeouts: Timeouts::default(),
+        }
+    }
+
+    /// Sets the login, which reaches the pool byte for byte.
+    #[must_use]
+    pub fn login(self, user: &str, password: &str) -> Pool {
+        Pool { user: user.into(), worker: None, password: Secret(password.into()), ..self }
+    }
+
+    /// User, then worker if `with_worker`, then a stratum URL's path.
+    pub(crate) fn login_name(&self, with_worker: bool) -> String {
+        let worker = self.worker.as_ref().filter(|_| with_worker).map(|name| format!(".{name}"));
+        let path = if self.url.http { "" } else { &self.url.path };
+        format!("{}{}{path}", self.user, worker.unwrap_or_default())
+    }
+
+    /// The dialects to try, in order. Wrong greetings can count towards a ban, so they are few.
+    pub(super) fn dialects(&self) -> Vec<Dialect> {
+        let row = self.algorithm.row();
+        let usual: &[Dialect] = match (row.venue, row.family) {
+            (Venue::Ravencoin | Venue::Firo, _) if self.url.http => &[Dialect::Solo],
+            _ if self.url.http => &[Dialect::Getwork],
+            _ if self.algorithm_is_open => {
+                return vec![Dialect::NiceHash, Dialect::KawPow, Dialect::EthProxy, Dialect::Plain];
+            }
+            (Venue::Ravencoin | Venue::Firo, _) => &[Dialect::KawPow],
+            (_, Family::ProgPow(_)) => &[Dialect::EthProxy, Dialect::KawPow],
+            _ => &[Dialect::NiceHash, Dialect::EthProxy, Dialect::Plain, Dialect::Eip1571],
+        };
+        match (self.dialect, self.url.dialect) {
+            (Some(forced), _) => vec![forced],
+            (_, Some(named)) if row.family == Family::Ethash => vec![named],
+            // KawPow pools print these schemes for their own dialect, so here they are hints.
+            (_, Some(named)) if !usual.contains(&named) && named != Dialect::NiceHash => {
+                [usual, &[named]].concat()
+            }
+            _ => usual.into(),
+        }
+    }
+
+    /// The pool as it is if it speaks `dialect`.
+    pub(super) fn speaking(self: &Arc<Pool>, dialect: Dialect) -> Arc<Pool> {
+        match Algorithm::for_coin("RVN") {
+            Ok(algorithm) if self.algorithm_is_open && dialect == Dialect::KawPow => {
+                Arc::new(Pool { algorithm, ..Pool::clone(self) })
+            }
+            _ => self.clone(),
+        }
+    }
+
+    /// Text from the pool, fit for a log. Some servers repeat the request in their errors.
+    pub(super) fn quote(&self, text: &str) -> String {
+        let password = &self.password.0;
+        // The customary "x" is no secret, and hiding every x would garble the text.
+        if password.len() < 2 {
+            return printable(text);
+        }
+        let in_json = serde_json::Value::from(password.as_str()).to_string();
+        printable(&text.replace(&in_json[1..in_json.len() - 1], "***").replace(password, "***"))
+    }
+}

@@ -1,0 +1,300 @@
+//! Pool and proxy URLs, in the forms that pools print and that ethminer's `-P` takes.
+//!
+//! These are not URLs as the RFC has them: a login may hold `@`, `/` and `#` unescaped.
+//! No error repeats its input, which may hold a password.
+
+use std::fmt;
+use std::net::Ipv6Addr;
+use std::str::FromStr;
+
+use percent_encoding::percent_decode_str;
+
+use super::{Dialect, Secret};
+
+/// What is wrong with a URL, and how to write it.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct UrlError(&'static str);
+
+const BAD_SCHEME: UrlError =
+    UrlError("unknown scheme; use stratum+tcp://, stratum+ssl:// for TLS, or http:// for a node");
+const BAD_HOST: UrlError = UrlError(
+    "no valid host; write stratum+tcp://pool.example:3333, with brackets round an IPv6 address",
+);
+const BAD_PORT: UrlError =
+    UrlError("no port from 1 to 65535; write stratum+tcp://pool.example:3333");
+const AMBIGUOUS: UrlError = UrlError(
+    "it could name either of two hosts; give the login with -u, or write @ as %40 and / as %2F",
+);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Address {
+    /// A name, or an IP address without brackets.
+    pub host: String,
+    pub port: u16,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct PoolUrl {
+    scheme: String,
+    pub address: Address,
+    pub tls: bool,
+    pub http: bool,
+    /// The dialect that the scheme names, if it does.
+    pub dialect: Option<Dialect>,
+    /// Empty, or from its first `/` on.
+    pub path: String,
+    pub user: Option<String>,
+    pub worker: Option<String>,
+    pub password: Option<Secret>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Proxy {
+    pub address: Address,
+    pub login: Option<(String, Secret)>,
+}
+
+impl Address {
+    pub(super) fn new(host: &str, port: u16) -> Result<Address, UrlError> {
+        let in_a_name = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
+        let is_name = (1..=253).contains(&host.len()) && host.chars().all(in_a_name);
+        match port {
+            _ if !is_name && host.parse::<Ipv6Addr>().is_err() => Err(BAD_HOST),
+            0 => Err(BAD_PORT),
+            _ => Ok(Address { host: host.to_lowercase(), port }),
+        }
+    }
+
+    fn parse(text: &str, default_port: Option<u16>) -> Result<Address, UrlError> {
+        let (host, port) = match text.strip_prefix('[') {
+            Some(rest) => rest.split_once(']').ok_or(BAD_HOST)?,
+            None if text.matches(':').count() > 1 => return Err(BAD_HOST),
+            None => text.split_at(text.find(':').unwrap_or(text.len())),
+        };
+        let port = match port {
+            "" => default_port,
+            port => port.strip_prefix(':').and_then(|digits| digits.parse().ok()),
+        };
+        Address::new(host, port.unwrap_or(0))
+    }
+}
+
+/// The parts after the scheme: credentials, address and path.
+fn split(text: &str, default_port: Option<u16>) -> Result<(Option<&str>, Address, &str), UrlError> {
+    let with_credentials_to = |at: Option<usize>| {
+        let rest = &text[at.map_or(0, |at| at + 1)..];
+        let (address, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+        Ok((at.map(|at| &text[..at]), Address::parse(address, default_port)?, path))
+    };
+    // The last `@` may be in the path, or the first `/` in the login. Never guess at a host.
+    let last = rfind_unquoted(text, '@');
+    let before_path = rfind_unquoted(text.split('/').next().unwrap_or(text), '@');
+    match (with_credentials_to(last), with_credentials_to(before_path)) {
+        (Ok(_), Ok(_)) if last != before_path => Err(AMBIGUOUS),
+        (Ok(parts), _) | (_, Ok(parts)) => Ok(parts),
+        (error, _) => error,
+    }
+}
+
+/// The last `wanted` that is not between backticks.
+fn rfind_unquoted(text: &str, wanted: char) -> Option<usize> {
+    let mut quoted = false;
+    let unquoted = text.char_indices().filter(|&(_, c)| {
+        quoted ^= c == '`';
+        c == wanted && !quoted
+    });
+    unquoted.last().map(|(at, _)| at)
+}
+
+fn split_at_last(text: &str, separator: char) -> (&str, Option<&str>) {
+    rfind_unquoted(text, separator).map_or((text, None), |at| (&text[..at], Some(&text[at + 1..])))
+}
+
+fn decode(text: &str) -> String {
+    percent_decode_str(text).decode_utf8_lossy().into_owned()
+}
+
+/// As ethminer reads each part of a login.
+fn decode_login(text: &str) -> String {
+    decode(&text.replace('`', "").replace('+', " "))
+}
+
+fn split_scheme(text: &str) -> (Option<String>, &str) {
+    match text.trim().split_once("://") {
+        Some((scheme, rest)) => (Some(scheme.to_lowercase()), rest),
+        None => (None, text.trim()),
+    }
+}
+
+impl FromStr for PoolUrl {
+    type Err = UrlError;
+
+    fn from_str(text: &str) -> Result<Self, UrlError> {
+        let (scheme, rest) = split_scheme(text);
+        let scheme = scheme.unwrap_or_else(|| "stratum+tcp".into());
+        let (protocol, transport) = match scheme.as_str() {
+            "stratum" | "tcp" => ("stratum", "tcp"),
+            "stratums" | "stratumss" | "ssl" | "tls" => ("stratum", "tls"),
+            "http" | "getwork" => ("http", "tcp"),
+            "https" => ("http", "tls"),
+            other => other.split_once('+').ok_or(BAD_SCHEME)?,
+        };
+        let tls = match transport {
+            "tcp" => false,
+            "tls" | "tls12" | "ssl" => true,
+            _ => return Err(BAD_SCHEME),
+        };
+        let dialect = match protocol {
+            "stratum" | "http" => None,
+            "stratum1" | "ethproxy" => Some(Dialect::EthProxy),
+            "stratum2" | "ethstratum" | "nicehash" => Some(Dialect::NiceHash),
+            "stratum3" => Some(Dialect::Eip1571),
+            _ => return Err(BAD_SCHEME),
+        };
+
+        let http = protocol == "http";
+        let (credentials, address, path) = split(rest, http.then_some(if tls { 443 } else { 80 }))?;
+        if http && !path.chars().all(|c| c.is_ascii_graphic() && !"<>`\"".contains(c)) {
+            return Err(UrlError("the path holds characters that must be written as %XX"));
+        }
+        let (name, password) = split_at_last(credentials.unwrap_or_default(), ':');
+        let (user, worker) = split_at_last(name, '.');
+        Ok(PoolUrl {
+            address,
+            tls,
+            http,
+            dialect,
+            path: match path {
+                "/" => String::new(),
+                path if http => path.into(),
+                path => decode(path),
+            },
+            user: (!name.is_empty()).then(|| decode_login(user)),
+            worker: worker.map(decode_login),
+            password: password.map(|password| Secret(decode_login(password))),
+            scheme,
+        })
+    }
+}
+
+impl FromStr for Proxy {
+    type Err = UrlError;
+
+    fn from_str(text: &str) -> Result<Self, UrlError> {
+        const BAD_PROXY: UrlError = UrlError("write socks5://[USER:PASSWORD@]HOST:PORT");
+        let (scheme, rest) = split_scheme(text);
+        if scheme.is_some_and(|scheme| scheme != "socks5" && scheme != "socks5h") {
+            return Err(BAD_PROXY);
+        }
+        let (credentials, address, _) = split(rest, None).map_err(|_| BAD_PROXY)?;
+        let login = credentials.map(|text| text.split_once(':').ok_or(BAD_PROXY)).transpose()?;
+        Ok(Proxy { address, login: login.map(|(user, pass)| (decode(user), Secret(decode(pass)))) })
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.host.contains(':') {
+            true => write!(f, "[{}]:{}", self.host, self.port),
+            false => write!(f, "{}:{}", self.host, self.port),
+        }
+    }
+}
+
+/// Scheme, host and port: nothing of the login.
+impl fmt::Display for PoolUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}://{}", self.scheme, self.address)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    fn url(text: &str) -> PoolUrl {
+        text.parse().unwrap_or_else(|error| panic!("{text}: {error}"))
+    }
+
+    #[test]
+    fn schemes_name_transport_and_dialect() {
+        let cases = [
+            ("pool.example:1", false, None),
+            ("STRATUM+TCP://pool.example:1/", false, None),
+            ("stratumss://pool.example:1", true, None),
+            ("stratum1+tls12://pool.example:1", true, Some(Dialect::EthProxy)),
+            ("stratum2+ssl://pool.example:1", true, Some(Dialect::NiceHash)),
+            ("stratum3+tcp://pool.example:1", false, Some(Dialect::Eip1571)),
+        ];
+        for (text, tls, dialect) in cases {
+            assert_eq!(
+                (url(text).tls, url(text).dialect, url(text).path),
+                (tls, dialect, "".into())
+            );
+        }
+        assert_eq!(url("https://node.example/a/b").to_string(), "https://node.example:443");
+        assert_eq!(url("[::1]:3333").address, Address { host: "::1".into(), port: 3333 });
+    }
+
+    #[test]
+    fn credentials_split_as_in_ethminer() {
+        let parts = |text| {
+            let url = url(text);
+            [url.user, url.worker, url.password.map(|p| p.0)].map(Option::unwrap_or_default)
+        };
+        assert_eq!(parts("stratum://name.12.rig#2:c=RVN@h:1"), ["name.12", "rig#2", "c=RVN"]);
+        assert_eq!(parts("stratum://`a.b`.rig:`p:@w`@h:1"), ["a.b", "rig", "p:@w"]);
+        assert_eq!(parts("stratum://me@mail%2Eexample:a+b@h:1"), ["me@mail.example", "", "a b"]);
+        assert_eq!(parts("stratum://w.rig/me%40x:p@h:1"), ["w", "rig/me@x", "p"]);
+    }
+
+    #[test]
+    fn an_address_in_the_path_is_never_taken_for_the_host() {
+        let parsed = url("stratum+tcp://WALLET@127.0.0.1:3333/rig1/me@example.invalid");
+        assert_eq!(parsed.address.to_string(), "127.0.0.1:3333");
+        assert_eq!(parsed.path, "/rig1/me@example.invalid");
+        assert_eq!(
+            "tcp://W@127.0.0.1:3333/me@example.invalid:25".parse::<PoolUrl>(),
+            Err(AMBIGUOUS)
+        );
+    }
+
+    #[test]
+    fn mistakes_are_named() {
+        for (text, error) in [
+            ("ftp://h:1", BAD_SCHEME),
+            ("stratum+udp://h:1", BAD_SCHEME),
+            ("pool.example", BAD_PORT),
+            ("h:65536", BAD_PORT),
+            ("h:0", BAD_PORT),
+            ("", BAD_HOST),
+            ("::1:3333", BAD_HOST),
+            ("a b:1", BAD_HOST),
+        ] {
+            assert_eq!(text.parse::<PoolUrl>(), Err(error), "{text}");
+        }
+        assert!("http://proxy.example:1".parse::<Proxy>().is_err());
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn an_escaped_login_survives_whole(user in ".{1,20}", password in ".{0,20}") {
+            let escape = |text| utf8_percent_encode(text, NON_ALPHANUMERIC);
+            let parsed = url(&format!("stratum://{}:{}@h:7", escape(&user), escape(&password)));
+            prop_assert_eq!(parsed.to_string(), "stratum://h:7");
+            prop_assert_eq!((parsed.user, parsed.password), (Some(user), Some(Secret(password))));
+        }
+
+        #[test]
+        fn any_text_is_refused_or_shows_as_itself(text in "(stratum://|http://)?[a1.:@/`%\\[\\]é]{0,14}") {
+            crate::stratum::fuzz::url(&text);
+        }
+    }
+}
