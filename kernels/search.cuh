@@ -8,7 +8,7 @@
 #pragma once
 #include "common.cuh"
 
-constexpr u32 MAILBOX_SLOTS = 256;
+constexpr u32 MAILBOX_SLOTS = 1024;
 
 struct Found {
     u32 ready;

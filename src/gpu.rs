@@ -10,8 +10,8 @@ use crate::device::{Batch, MAX_BATCH};
 pub use crate::device::{DeviceError, Found};
 use crate::pow::{LightCache, Target, Work};
 
-/// Expected results in one launch. The card can return eight times as many.
-const RESULTS_PER_BATCH: f64 = 32.0;
+/// Expected results in one launch. The card can return four times as many.
+const RESULTS_PER_BATCH: f64 = 256.0;
 
 /// One card, with its DAG and kernels. It stays on the thread that opened it.
 pub struct Gpu {

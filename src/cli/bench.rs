@@ -10,14 +10,15 @@ use tokio::time::sleep;
 
 use super::bench_mining::{self, Mining};
 use super::process::{self, Interrupt};
-use super::rig::Rig;
-use super::{Block, Context, Exit, Failure, mine, say};
+use super::{Block, Context, Exit, Failure, mine, rig, say};
 use crate::config::{DeviceArgs, GpuArgs, Gpus, LogArgs, Seconds};
 use crate::device::cuda::Sensors;
-use crate::farm::{Control, DeviceStatus, Handle, Policy, Progress, State, Status, sum_known};
+use crate::farm::{
+    Control, DeviceStatus, Handle, Policy, Progress, State, Status, Supervisor, sum_known,
+};
 use crate::monitor::report;
-use crate::pow::{Algorithm, Hash256, Job, Target, Work};
-use crate::stratum::{Client, Event};
+use crate::pow::{Hash256, Job, Target, Work};
+use crate::stratum::{Client, Event, Pool};
 use crate::units::{Hashrate, OrDash};
 
 /// Lets clocks and power settle on each program.
@@ -47,7 +48,7 @@ pub(super) struct Bench {
     #[command(flatten)]
     gpu: GpuArgs,
     #[command(flatten)]
-    devices: DeviceArgs,
+    pub(super) devices: DeviceArgs,
     #[command(flatten)]
     pub(super) log: LogArgs,
 }
@@ -121,6 +122,17 @@ pub(super) fn rates(from: &[Progress], to: &[Progress]) -> Vec<f64> {
 }
 
 impl Bench {
+    pub(super) async fn start(
+        &self,
+        pools: &[Pool],
+        client: Client,
+        policy: Policy,
+        interrupt: &Interrupt,
+    ) -> Result<Option<(Supervisor, Handle)>, Failure> {
+        let gpus = Gpus { all: self.gpu.clone(), particular: Vec::new() };
+        rig::start(&self.devices, &gpus, (pools, client), policy, interrupt).await
+    }
+
     pub fn run(self, context: &Context) -> Result<(), Failure> {
         process::block_on(async |interrupt| {
             let (algorithm, height) = (self.block.algorithm(), self.block.height());
@@ -128,28 +140,18 @@ impl Bench {
                 .map(|i| height.saturating_add(u64::from(i) * u64::from(self.sweep_step)))
                 .collect();
             heights.iter().try_for_each(|height| algorithm.epoch_at(*height).map(drop))?;
-            let (args, gpus) =
-                (self.devices.clone(), Gpus { all: self.gpu.clone(), particular: Vec::new() });
-            let Some(rig) =
-                process::unless_interrupted(&interrupt, || Rig::find(args)).await.transpose()?
-            else {
-                return Ok(());
-            };
-            rig.log_summary();
 
             let (mut mining, mut time) = (None, self.time.0);
             if self.mining {
                 let Some((measured, periods)) =
-                    bench_mining::run(context, &self, &rig, &gpus, interrupt.clone()).await?
+                    bench_mining::run(context, &self, interrupt.clone()).await?
                 else {
                     return Ok(());
                 };
                 time /= periods.len() as u32;
                 (mining, heights) = (Some(measured), periods);
             }
-            let Some(devices) =
-                sweep(context, &rig, &gpus, interrupt, (algorithm, &heights, time)).await?
-            else {
+            let Some(devices) = sweep(context, &self, interrupt, &heights, time).await? else {
                 return Ok(());
             };
             if let Some(mining) = &mut mining {
@@ -177,10 +179,10 @@ impl Bench {
 /// `None` if the user interrupted it.
 async fn sweep(
     context: &Context,
-    rig: &Rig,
-    gpus: &Gpus,
+    bench: &Bench,
     interrupt: Interrupt,
-    (algorithm, heights, time): (Algorithm, &[u64], Duration),
+    heights: &[u64],
+    time: Duration,
 ) -> Result<Option<Vec<DeviceReport>>, Failure> {
     let ((commands, _unread), (jobs, events)) = (mpsc::channel(1), mpsc::channel(1));
     let policy = Policy {
@@ -189,20 +191,31 @@ async fn sweep(
         tick: Duration::from_millis(25),
         ..Policy::default()
     };
-    let (supervisor, farm) = rig.start(gpus, &[], Client { commands, events }, policy)?;
+    let announce = |serial: u64| {
+        let height = heights[serial as usize];
+        let work = Work::new(bench.block.algorithm(), height, Hash256([serial as u8; 32]))?;
+        let job = Job::local(serial, work, height, Target::from(Hash256::default()));
+        jobs.try_send(Event::Job(job.into())).map_err(|error| Failure::new(Exit::Other, error))
+    };
+    announce(0)?;
+    let Some((supervisor, farm)) =
+        bench.start(&[], Client::on(commands, events), policy, &interrupt).await?
+    else {
+        return Ok(None);
+    };
     let _progress = report::show_progress(&context.screen, farm.clone());
 
     let work = async {
         let (mut measured, mut sensors) = (Vec::new(), None);
-        for (serial, &height) in (1..).zip(heights) {
-            let work = Work::new(algorithm, height, Hash256([serial as u8; 32]))?;
-            let job = Job::local(serial, work, height, Target::from(Hash256::default()));
-            let _ = jobs.send(Event::Job(job.into())).await;
+        for serial in 0..heights.len() as u64 {
+            if serial > 0 {
+                announce(serial)?;
+            }
             until_all(&farm, |d| {
                 d.hashing == Some(serial) && d.state == State::Mining && !d.details.is_settling
             })
             .await?;
-            if serial == 1 && rig.has_gpu() {
+            if serial == 0 && bench.devices.has_gpu() {
                 sensors =
                     tokio::task::spawn_blocking(|| Sensors::load().ok()).await.unwrap_or(None);
             }

@@ -10,9 +10,7 @@ use serde::Serialize;
 
 use super::bench::{Bench, progress_after, rates, until_all};
 use super::process::Interrupt;
-use super::rig::Rig;
 use super::{Context, Exit, Failure, mine};
-use crate::config::Gpus;
 use crate::farm::{Delays, Handle, Policy, Shares};
 use crate::pow::{Algorithm, Family};
 use crate::stratum::{Client, Pool};
@@ -21,7 +19,7 @@ use crate::units::{Hashrate, OrDash};
 /// Blocks for starting up, before the measured stretch.
 const LEAD_IN: u64 = 9;
 /// Blocks for building the next DAG, before the epoch step.
-const APPROACH: u64 = 18;
+const APPROACH: u64 = 20;
 /// A few shares a second from a GPU, and from a CPU.
 const GPU_DIFFICULTY: &str = "5e7";
 const CPU_DIFFICULTY: &str = "100";
@@ -100,8 +98,6 @@ impl Drop for PoolProcess {
 pub(super) async fn run(
     context: &Context,
     bench: &Bench,
-    rig: &Rig,
-    gpus: &Gpus,
     interrupt: Interrupt,
 ) -> Result<Option<(Mining, Vec<u64>)>, Failure> {
     let (algorithm, start) = (bench.block.algorithm(), bench.block.height());
@@ -120,11 +116,14 @@ pub(super) async fn run(
     let (_process, pool) = PoolProcess::start(
         algorithm,
         &heights,
-        if rig.has_gpu() { GPU_DIFFICULTY } else { CPU_DIFFICULTY },
+        if bench.devices.has_gpu() { GPU_DIFFICULTY } else { CPU_DIFFICULTY },
     )?;
     let pools = [pool];
-    let (supervisor, farm) =
-        rig.start(gpus, &pools, Client::start(pools.to_vec()), Policy::default())?;
+    let Some((supervisor, farm)) =
+        bench.start(&pools, Client::start(pools.to_vec()), Policy::default(), &interrupt).await?
+    else {
+        return Ok(None);
+    };
     let work = async {
         until_height(&farm, first).await?;
         if !farm
@@ -140,16 +139,18 @@ pub(super) async fn run(
         let (from, cpu_before, began) =
             (progress_after(&farm, Instant::now()).await?, driving_time(), Instant::now());
         until_height(&farm, end).await?;
+        // Taken now, because the leap to the epoch's end is no step that a miner could foresee.
+        let period_switch = farm.snapshot().period_switch;
         let to = progress_after(&farm, Instant::now()).await?;
         let cpu = cpu_before
             .zip(driving_time())
             .map(|(a, b)| b.saturating_sub(a).div_duration_f64(began.elapsed()));
         until_height(&farm, last_leg.end - 2).await?;
-        Ok::<_, Failure>((rates(&from, &to), cpu))
+        Ok::<_, Failure>((rates(&from, &to), cpu, period_switch))
     };
     let (ending, outcome) = mine::run_until(supervisor, &farm, interrupt, work).await;
     Failure::unless_stopped(ending)?;
-    let Some((rates, cpu)) = outcome.transpose()? else { return Ok(None) };
+    let Some((rates, cpu, period_switch)) = outcome.transpose()? else { return Ok(None) };
 
     let status = farm.snapshot();
     let first_hash = status.devices.iter().filter_map(|device| device.first_hash).max();
@@ -157,7 +158,7 @@ pub(super) async fn run(
         hashrate: rates.iter().sum(),
         percent_of_bench: 0.0,
         job_switch: status.job_switch,
-        period_switch: status.period_switch,
+        period_switch,
         epoch_switch: status.epoch_switch,
         first_hash_seconds: first_hash.map(|at| (at - context.started).as_secs_f64()),
         host_cpu_percent: cpu.map(|share| 100.0 * share / rates.len() as f64),
@@ -184,8 +185,9 @@ async fn until_height(farm: &Handle, height: u64) -> Result<(), Failure> {
 fn driving_time() -> Option<Duration> {
     let of_thread = |folder: std::path::PathBuf| {
         let name = fs::read_to_string(folder.join("comm")).ok()?;
-        let nanos =
+        let nanos: u64 =
             fs::read_to_string(folder.join("schedstat")).ok()?.split(' ').next()?.parse().ok()?;
+        tracing::debug!("thread {} has used {nanos} ns", name.trim_end());
         (!OTHER_WORK.iter().any(|other| name.starts_with(other)))
             .then(|| Duration::from_nanos(nanos))
     };

@@ -29,13 +29,9 @@ pub(super) struct Demo {
 impl Demo {
     pub fn run(self, context: &Context) -> Result<(), Failure> {
         process::block_on(async |interrupt| {
-            let Some(rig) =
-                process::unless_interrupted(&interrupt, || gpus_or_cpu(self.devices)).await
-            else {
-                return Ok(());
-            };
-            let rig = rig?;
-            let difficulty = if rig.has_gpu() { GPU_DIFFICULTY } else { CPU_DIFFICULTY };
+            let devices = process::unless_interrupted(&interrupt, || gpus_or_cpu(self.devices));
+            let Some(devices) = devices.await else { return Ok(()) };
+            let difficulty = if devices.has_gpu() { GPU_DIFFICULTY } else { CPU_DIFFICULTY };
             // The first epoch has the smallest DAG, which is the quickest to build.
             let chain = Chain::new(Settings::new(
                 self.algo,
@@ -50,6 +46,7 @@ impl Demo {
                 .map_err(Failure::usage)?;
             // The environment may name one, and it could not reach our loopback.
             config.pools[0].proxy = None;
+            config.rig.devices = devices;
             let watch = async |mut handle: Handle| {
                 let is_over = handle.status.wait_for(|status| {
                     status.shares.accepted >= ENOUGH_SHARES
@@ -60,7 +57,7 @@ impl Demo {
                 });
                 let _ = tokio::time::timeout(PATIENCE, is_over).await;
             };
-            let status = mine::mine(context, &config, &rig, interrupt, watch).await?;
+            let status = mine::mine(context, &config, interrupt, watch).await?;
 
             let trouble = status
                 .devices
@@ -81,12 +78,12 @@ impl Demo {
     }
 }
 
-fn gpus_or_cpu(args: DeviceArgs) -> Result<Rig, Failure> {
-    match Rig::find(args.clone()) {
-        Err(failure) if args.devices.is_none() => {
+fn gpus_or_cpu(args: DeviceArgs) -> DeviceArgs {
+    match args.devices.is_none().then(|| Rig::find(args.clone())) {
+        Some(Err(failure)) => {
             tracing::warn!("the demo runs on the CPU, because of this: {failure}");
-            Rig::find(DeviceArgs { devices: Some(List(vec![DeviceName::Cpu])), ..args })
+            DeviceArgs { devices: Some(List(vec![DeviceName::Cpu])), ..args }
         }
-        rig => rig,
+        _ => args,
     }
 }

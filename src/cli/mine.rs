@@ -6,8 +6,7 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 
 use super::process::{self, Interrupt};
-use super::rig::Rig;
-use super::{Context, Exit, Failure, say};
+use super::{Context, Exit, Failure, rig, say};
 use crate::config::{ApiArgs, Config, GpuErrorAction};
 use crate::device::DeviceError;
 use crate::farm::{Control, Ending, Handle, OnGpuError, Policy, Status, Supervisor};
@@ -26,13 +25,7 @@ pub(super) fn run(context: &Context, config: Config, is_dry_run: bool) -> Result
         return Ok(());
     }
     process::block_on(async |interrupt| {
-        let devices = config.rig.devices.clone();
-        let Some(rig) = process::unless_interrupted(&interrupt, || Rig::find(devices)).await else {
-            return Ok(());
-        };
-        mine(context, &config, &rig?, interrupt, async |_| std::future::pending().await)
-            .await
-            .map(drop)
+        mine(context, &config, interrupt, async |_| std::future::pending().await).await.map(drop)
     })
 }
 
@@ -40,7 +33,6 @@ pub(super) fn run(context: &Context, config: Config, is_dry_run: bool) -> Result
 pub(super) async fn mine(
     context: &Context,
     config: &Config,
-    rig: &Rig,
     interrupt: Interrupt,
     watch: impl AsyncFnOnce(Handle),
 ) -> Result<Arc<Status>, Failure> {
@@ -58,12 +50,10 @@ pub(super) async fn mine(
     };
     let client =
         Client::start_with(config.pools.clone(), config.client_options(), Arc::new(Network));
-    let (supervisor, handle) = rig.start(
-        &config.gpus,
-        &config.pools,
-        client,
-        Policy { on_gpu_error, ..Policy::default() },
-    )?;
+    let policy = Policy { on_gpu_error, ..Policy::default() };
+    let farm =
+        rig::start(&config.rig.devices, &config.gpus, (&config.pools, client), policy, &interrupt);
+    let Some((supervisor, handle)) = farm.await? else { return Ok(Arc::default()) };
 
     let tui = config
         .rig
@@ -72,7 +62,6 @@ pub(super) async fn mine(
         .transpose()
         .map_err(Failure::usage)?;
     let progress = tui.is_none().then(|| report::show_progress(&context.screen, handle.clone()));
-    rig.log_summary();
     for pool in &config.pools {
         let algorithm =
             if pool.algorithm_is_open { "ethash or kawpow" } else { pool.algorithm.name() };

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Failure, process};
+use super::Failure;
+use super::process::{self, Interrupt};
 use crate::config::{CompilerArgs, DeviceArgs, DeviceName, Gpus, List};
 use crate::device::cuda::{Build, Card, Compiler, Gpu, GpuOptions};
 use crate::device::{Cpu, DeviceError, Opener, Storage};
@@ -11,7 +12,6 @@ use crate::stratum::{Client, Pool};
 use crate::units::Bytes;
 
 /// The devices to use, and the compiler for the GPUs among them.
-#[derive(Clone)]
 pub(super) struct Rig {
     /// `None` is the CPU.
     devices: Vec<Option<(Card, Arc<Compiler>)>>,
@@ -57,7 +57,7 @@ impl Rig {
         let listed = args.devices.as_ref().map_or(&[][..], |list| &list.0);
         let cpus = listed.iter().filter(|name| **name == DeviceName::Cpu).count();
         let mut devices = Vec::new();
-        if listed.is_empty() || cpus < listed.len() {
+        if args.has_gpu() {
             let cards = choose_cards(args.devices.as_ref())?;
             let compiler = compiler(&args.compiler, &cards)?;
             // One unsuitable card is set aside later. If all are, there is nothing to start.
@@ -70,11 +70,7 @@ impl Rig {
         Ok(Rig { devices, args })
     }
 
-    pub fn has_gpu(&self) -> bool {
-        self.devices.iter().any(Option::is_some)
-    }
-
-    pub fn log_summary(&self) {
+    fn log_summary(&self) {
         let versions = self.devices.iter().flatten().next().map(|(card, compiler)| {
             format!(", driver for CUDA {}, NVRTC {}", card.driver.version, compiler.nvrtc.version)
         });
@@ -95,11 +91,6 @@ impl Rig {
                 ),
             }
         }
-    }
-
-    fn storage(&self) -> Storage {
-        let usual = || Some(dirs::cache_dir()?.join("warpick"));
-        Storage(self.args.cache_dir.clone().or_else(usual).filter(|_| !self.args.no_disk_cache))
     }
 
     fn setups(&self, gpus: &Gpus) -> Result<Vec<DeviceSetup>, Failure> {
@@ -123,7 +114,7 @@ impl Rig {
                     let options = GpuOptions {
                         variant: settings.variant,
                         spare_epochs,
-                        storage: self.storage(),
+                        storage: storage(&self.args),
                     };
                     (
                         card.identity(),
@@ -135,26 +126,45 @@ impl Rig {
         };
         self.devices.iter().enumerate().map(set_up).collect()
     }
+}
 
-    pub fn start(
-        &self,
-        gpus: &Gpus,
-        pools: &[Pool],
-        client: Client,
-        policy: Policy,
-    ) -> Result<(Supervisor, Handle), Failure> {
-        let describe = |pool: &Pool| PoolStatus {
-            url: pool.url.to_string(),
-            algorithm: pool.algorithm.name(),
-            ..PoolStatus::default()
-        };
-        let caches = Caches::new(self.storage(), self.args.keep_epochs.into());
-        Ok(farm::start(
-            client,
-            pools.iter().map(describe).collect(),
-            self.setups(gpus)?,
-            caches,
-            policy,
-        )?)
-    }
+fn storage(args: &DeviceArgs) -> Storage {
+    let usual = || Some(dirs::cache_dir()?.join("warpick"));
+    Storage(args.cache_dir.clone().or_else(usual).filter(|_| !args.no_disk_cache))
+}
+
+/// Finds the devices and starts a farm on them. `None` if the user interrupts.
+pub(super) async fn start(
+    args: &DeviceArgs,
+    gpus: &Gpus,
+    (pools, mut client): (&[Pool], Client),
+    policy: Policy,
+    interrupt: &Interrupt,
+) -> Result<Option<(Supervisor, Handle)>, Failure> {
+    let mut caches = Caches::new(storage(args), args.keep_epochs.into());
+    // The driver can take seconds to wake, and the light cache need not wait for it.
+    let head_start = async {
+        client.peek_first_job().await.map(|job| caches.current(job.work.epoch));
+        std::future::pending().await
+    };
+    let owned = args.clone();
+    let rig = tokio::select! {
+        rig = process::unless_interrupted(interrupt, || Rig::find(owned)) => rig,
+        never = head_start => never,
+    };
+    let Some(rig) = rig.transpose()? else { return Ok(None) };
+    rig.log_summary();
+
+    let describe = |pool: &Pool| PoolStatus {
+        url: pool.url.to_string(),
+        algorithm: pool.algorithm.name(),
+        ..PoolStatus::default()
+    };
+    Ok(Some(farm::start(
+        client,
+        pools.iter().map(describe).collect(),
+        rig.setups(gpus)?,
+        caches,
+        policy,
+    )?))
 }

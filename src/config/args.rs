@@ -164,6 +164,12 @@ pub(crate) struct DeviceArgs {
     pub no_disk_cache: bool,
 }
 
+impl DeviceArgs {
+    pub fn has_gpu(&self) -> bool {
+        self.devices.as_ref().is_none_or(|list| list.0.iter().any(|name| *name != DeviceName::Cpu))
+    }
+}
+
 #[derive(Args, Clone, Debug)]
 pub(crate) struct CompilerArgs {
     /// The NVRTC library, or a folder that holds it

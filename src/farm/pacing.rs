@@ -58,9 +58,9 @@ impl Pacing {
     ) -> bool {
         if hashed > 0 {
             // A sliver of a batch is mostly tail, and says little about the rate.
-            let share_of_batch = f64::from(hashed) / f64::from(self.size_for(self.policy.batch));
+            let expected = self.time_for(hashed);
             let weight =
-                share_of_batch.max(busy.div_duration_f64(self.policy.batch)).min(1.0) * 0.7;
+                0.7 * (4.0 * expected.max(busy).div_duration_f64(self.policy.batch)).min(1.0);
             let fastest = f64::from(MAX_BATCH) / self.policy.batch.as_secs_f64();
             self.rate +=
                 weight * ((f64::from(hashed) / busy.as_secs_f64()).clamp(1.0, fastest) - self.rate);

@@ -16,7 +16,8 @@ pub(crate) enum OnGpuError {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Policy {
-    /// Long enough that a batch's tail costs under 0.3%. A new job does not wait for the end.
+    /// Long enough that a batch's tail costs about 0.1%. Neither a new job nor a result waits
+    /// for its end.
     pub batch: Duration,
     /// For when the device has chores between batches, or must leave room for a desktop.
     pub short_batch: Duration,
@@ -42,7 +43,7 @@ impl Default for Policy {
     fn default() -> Policy {
         let verifier_threads = thread::available_parallelism().map_or(1, usize::from).min(16);
         Policy {
-            batch: Duration::from_millis(100),
+            batch: Duration::from_millis(400),
             short_batch: Duration::from_millis(6),
             hang: Duration::from_secs(5),
             stuck: Duration::from_secs(30),

@@ -15,7 +15,9 @@ use crate::device::Identity;
 use crate::device::cuda::Sensors;
 use crate::stratum::Client;
 
-const SENSOR_INTERVAL: Duration = Duration::from_secs(2);
+/// A round of readings costs milliseconds of CPU for each card.
+const SENSOR_INTERVAL: Duration = Duration::from_secs(5);
+const FIRST_READING: Duration = Duration::from_secs(2);
 
 /// Starts the threads. Mining starts when the supervisor is run.
 pub(crate) fn start(
@@ -62,7 +64,7 @@ fn spawn(name: String, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
 /// On a thread of its own, because NVML blocks when a card is in trouble.
 fn read_sensors(cards: &[(Identity, Weak<Post>)]) {
     // Loading NVML takes the driver's locks, which start-up needs more.
-    thread::sleep(SENSOR_INTERVAL);
+    thread::sleep(FIRST_READING);
     let sensors = match Sensors::load() {
         Ok(sensors) => sensors,
         Err(error) => {

@@ -260,7 +260,12 @@ impl Worker {
         // the queue to run empty instead, and often.
         let needs_gaps = device.has_chores() || self.owes_ceiling || self.seed.intensity < 100;
         let Policy { batch, short_batch, .. } = self.seed.policy;
-        let (depth, time) = if needs_gaps { (1, short_batch) } else { (2, batch) };
+        let (depth, time) = match device.details().tuning {
+            _ if needs_gaps => (1, short_batch),
+            // The tuner decides between batches.
+            true => (2, batch / 4),
+            false => (2, batch),
+        };
         let job = &assignment.job;
 
         while self.in_flight.len() < depth {

@@ -1,5 +1,6 @@
 //! Which pool to be connected to: retries, failover, and the return to a better one.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -95,7 +96,9 @@ impl Default for Options {
 /// Stays connected to the first pool of a list that works, until it is dropped.
 pub struct Client {
     pub(crate) commands: mpsc::Sender<Command>,
-    pub(crate) events: mpsc::Receiver<Event>,
+    events: mpsc::Receiver<Event>,
+    /// Looked at, but not yet handed over.
+    peeked: VecDeque<Event>,
 }
 
 impl Client {
@@ -121,12 +124,30 @@ impl Client {
             ever_connected: false,
         };
         tokio::spawn(driver.run());
-        Client { commands, events }
+        Client::on(commands, events)
+    }
+
+    /// A client whose other end is the caller's to play.
+    pub(crate) fn on(commands: mpsc::Sender<Command>, events: mpsc::Receiver<Event>) -> Client {
+        Client { commands, events, peeked: VecDeque::new() }
+    }
+
+    /// Waits for the first job, and leaves it and all before it for `next_event`.
+    pub(crate) async fn peek_first_job(&mut self) -> Option<Arc<Job>> {
+        loop {
+            self.peeked.push_back(self.events.recv().await?);
+            if let Some(Event::Job(job)) = self.peeked.back() {
+                return Some(job.clone());
+            }
+        }
     }
 
     /// The next event, or `None` once the client has stopped. Loses nothing if it is cancelled.
     pub async fn next_event(&mut self) -> Option<Event> {
-        self.events.recv().await
+        match self.peeked.pop_front() {
+            Some(event) => Some(event),
+            None => self.events.recv().await,
+        }
     }
 
     /// Hands in a share, whose verdict will come as an event. Returns false, and no verdict

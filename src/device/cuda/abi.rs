@@ -111,7 +111,7 @@ pub(super) struct Reads {
 pub(super) struct Mailbox<'a>(pub &'a [AtomicU32]);
 
 impl Mailbox<'_> {
-    pub const SLOTS: usize = 256;
+    pub const SLOTS: usize = 1024;
     pub const WORDS: usize = Self::FIRST_SLOT + Self::SLOTS * Self::SLOT_WORDS;
     const CANCEL: usize = 0;
     const STARTED: usize = 1;
@@ -120,7 +120,10 @@ impl Mailbox<'_> {
     const SLOT_WORDS: usize = 18;
 
     pub fn reset(self, batch: &Batch) {
-        self.0.iter().for_each(|word| word.store(0, Relaxed));
+        // Slots fill in order, so the first empty one is the last that needs looking at.
+        let ready_flags = self.0[Self::FIRST_SLOT..].iter().step_by(Self::SLOT_WORDS);
+        let used = ready_flags.take_while(|ready| ready.load(Relaxed) != 0);
+        used.chain(&self.0[..Self::HASHED]).for_each(|word| word.store(0, Relaxed));
         self.0[Self::HASHED].store(batch.size, Release);
     }
 

@@ -93,7 +93,7 @@ impl Gpu {
             match self.prepare(&batch.work, Some(cache))? {
                 Readiness::Ready => break,
                 Readiness::BuildingDag(_) => {}
-                _ => std::thread::sleep(self.pace().poll),
+                _ => std::thread::sleep(Duration::from_millis(1)),
             }
         }
         self.launch(batch)?;
@@ -251,7 +251,7 @@ impl Gpu {
 impl Device for Gpu {
     fn pace(&self) -> Pace {
         Pace {
-            poll: Duration::from_millis(4),
+            poll: Duration::from_millis(10),
             quick_poll: Duration::from_micros(50),
             guessed_rate: 1e6 * f64::from(self.card.multiprocessors),
         }
@@ -288,7 +288,7 @@ impl Device for Gpu {
 
     fn launch(&mut self, batch: &Batch) -> Result<(), DeviceError> {
         let unprepared = || DeviceError::Failed("a batch came before its work was prepared".into());
-        let (Some((_, tuner, _)), Some(dag)) = (&mut self.tuning, self.dags.last()) else {
+        let (Some(tuner), Some(dag)) = (self.tuner(), self.dags.last()) else {
             return Err(unprepared());
         };
         let loaded =
@@ -305,7 +305,9 @@ impl Device for Gpu {
             && let (Some((kernel, size)), Some((work, _))) = (oldest, &self.ready)
             && let (Some(variant), Some((algorithm, tuner, memory))) =
                 (kernel.variant(), &mut self.tuning)
+            // A cancelled batch, or one between chores, is too much tail.
             && hashed == size
+            && !self.dags.iter().any(Dag::has_task)
             && tuner.record(variant, work.period, hashed, busy)
         {
             memory.remember(tuner.best());

@@ -1,7 +1,8 @@
 //! Picks a card's fastest variant while it mines, so tuning costs no start-up time.
 //!
-//! The best so far meets each other variant in a duel of alternating batches. Both then see the
-//! same program, temperature and clocks, any of which would swamp the difference between them.
+//! The best so far meets each other variant in a duel: a turn each, on the same program, since
+//! programs differ more than variants do. A turn's start does not count. On a card at its power
+//! limit, it still runs at the clocks that the other variant left.
 
 use std::time::Duration;
 
@@ -9,9 +10,10 @@ use super::{Card, Variant, Version, source};
 use crate::device::Storage;
 use crate::pow::Algorithm;
 
-const TIME_EACH: Duration = Duration::from_millis(300);
+const SETTLING: Duration = Duration::from_millis(250);
+const MEASURED: Duration = Duration::from_millis(350);
 /// A challenger must win by more than the noise.
-const MARGIN: f64 = 1.005;
+const MARGIN: f64 = 1.01;
 const NAME_BYTES: usize = 32;
 
 pub(super) struct Tuner {
@@ -19,11 +21,11 @@ pub(super) struct Tuner {
     challengers: Vec<Variant>,
     /// The period of the duel, and the tallies of the best and of the challenger.
     duel: (u64, [Tally; 2]),
-    challenger_is_next: bool,
 }
 
 #[derive(Clone, Copy, Default)]
 struct Tally {
+    settling: Duration,
     hashes: u64,
     busy: Duration,
 }
@@ -32,12 +34,7 @@ impl Tuner {
     /// `candidates` is not empty, and starts with the likeliest.
     pub fn new(candidates: &[Variant]) -> Tuner {
         let challengers = candidates[1..].to_vec();
-        Tuner {
-            best: candidates[0],
-            challengers,
-            duel: Default::default(),
-            challenger_is_next: false,
-        }
+        Tuner { best: candidates[0], challengers, duel: Default::default() }
     }
 
     pub fn best(&self) -> Variant {
@@ -50,9 +47,8 @@ impl Tuner {
     }
 
     /// The variant whose turn it is.
-    pub fn next(&mut self) -> Variant {
-        self.challenger_is_next ^= true;
-        self.challenger().filter(|_| self.challenger_is_next).unwrap_or(self.best)
+    pub fn next(&self) -> Variant {
+        self.challenger().filter(|_| self.duel.1[1].busy < MEASURED).unwrap_or(self.best)
     }
 
     /// Takes a whole batch into account. Returns true when that ends the tuning.
@@ -64,13 +60,16 @@ impl Tuner {
         let [best, other] = &mut self.duel.1;
         let tally = match variant {
             _ if variant == challenger => &mut *other,
-            // The duel starts with the challenger's first batch, which had to wait for its compile.
-            _ if variant == self.best && other.hashes > 0 => &mut *best,
+            _ if variant == self.best && other.busy >= MEASURED => &mut *best,
             _ => return false,
         };
+        if tally.settling < SETTLING {
+            tally.settling += busy;
+            return false;
+        }
         tally.hashes += u64::from(hashes);
         tally.busy += busy;
-        if best.busy.min(other.busy) < TIME_EACH {
+        if best.busy < MEASURED {
             return false;
         }
 
@@ -129,7 +128,7 @@ mod tests {
         let mut tuner = Tuner::new(&variants);
         let mut finished = false;
         for batch in 0..200_u64 {
-            let (variant, period) = (tuner.next(), batch / 10);
+            let (variant, period) = (tuner.next(), batch / 20);
             let speed =
                 [1000, 1003, 1030, 900][variants.iter().position(|v| *v == variant).unwrap()];
             let program_speed = 100 - 4 * period as u32;

@@ -117,7 +117,7 @@ fn a_search_honours_its_target_its_mailbox_and_a_cancel() {
     let batch = Batch { work, first_nonce: 0, size: 64, target: hashes[4] };
     assert_eq!(search(&kernel, &batch, &dag, false).0.len(), 5, "equality counts");
     assert_eq!(search(&kernel, &batch, &dag, true), (vec![], 0));
-    let flood = Batch { size: 300, target: Target::MAX, ..batch };
+    let flood = Batch { size: 1100, target: Target::MAX, ..batch };
     assert_eq!(search(&kernel, &flood, &dag, false).0.len(), Mailbox::SLOTS);
 }
 
