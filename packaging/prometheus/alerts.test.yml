@@ -1,0 +1,189 @@
+# Run with `promtool test rules`. Each alert is checked before it is due, and once it is.
+rule_files: [alerts.yml]
+tests:
+  - name: only warpick's targets count as down
+    interval: 1m
+    input_series:
+      - series: up{instance="a", job="warpick"}
+        values: 1 0x5
+      - series: up{instance="b", job="warpick"}
+        values: 1x6
+      - series: up{instance="c", job="node"}
+        values: 0x6
+    alert_rule_test:
+      - {alertname: WarpickDown, eval_time: 2m}
+      - alertname: WarpickDown
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, job: warpick}
+            exp_annotations: {summary: a does not answer}
+
+  - name: a rig that stopped, and one that never began
+    interval: 1m
+    input_series:
+      - series: warpick_uptime_seconds{instance="a"}
+        values: 0+60x5
+      - series: warpick_uptime_seconds{instance="b"}
+        values: 0+60x5
+      - series: warpick_uptime_seconds{instance="c"}
+        values: 0+60x5
+      - series: warpick_hashes_per_second{instance="a", window="10s"}
+        values: 9 9 0x3
+      - series: warpick_hashes_per_second{instance="b", window="10s"}
+        values: 9x5
+    alert_rule_test:
+      - {alertname: WarpickNotHashing, eval_time: 0m}
+      - alertname: WarpickNotHashing
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations: {summary: a is running but not hashing}
+          - exp_labels: {severity: critical, instance: c}
+            exp_annotations: {summary: c is running but not hashing}
+
+  - name: a backup counts as a pool
+    interval: 1m
+    input_series:
+      - series: warpick_pool_connected{instance="a", pool="0", url="p0.example"}
+        values: 0x5
+      - series: warpick_pool_connected{instance="b", pool="0", url="p0.example"}
+        values: 0x5
+      - series: warpick_pool_connected{instance="b", pool="1", url="p1.example"}
+        values: 1x5
+    alert_rule_test:
+      - {alertname: WarpickNoPool, eval_time: 1m}
+      - alertname: WarpickNoPool
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations: {summary: a is connected to no pool}
+
+  - name: a card that recovers is not reported
+    interval: 1m
+    input_series:
+      - series: warpick_device_faulty{instance="a", device="GPU0"}
+        values: 1x5
+      - series: warpick_device_faulty{instance="a", device="GPU1"}
+        values: 1 1 0x3
+    alert_rule_test:
+      - {alertname: WarpickDeviceFaulty, eval_time: 1m}
+      - alertname: WarpickDeviceFaulty
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, device: GPU0}
+            exp_annotations: {summary: GPU0 of a is out of service}
+
+  - name: three restarts
+    interval: 1m
+    input_series:
+      - series: warpick_uptime_seconds{instance="a"}
+        values: 70 10 70 10 70 10
+    alert_rule_test:
+      - {alertname: WarpickRestarting, eval_time: 4m}
+      - alertname: WarpickRestarting
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: a keeps restarting}
+
+  - name: long on a backup
+    interval: 1m
+    input_series:
+      - series: warpick_pool_connected{instance="a", pool="1", url="p1.example"}
+        values: 1x20
+      - series: warpick_pool_connected{instance="b", pool="0", url="p0.example"}
+        values: 1x20
+    alert_rule_test:
+      - {alertname: WarpickOnBackupPool, eval_time: 14m}
+      - alertname: WarpickOnBackupPool
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, pool: "1", url: p1.example}
+            exp_annotations: {summary: a mines for the backup p1.example}
+
+  - name: many lost shares, not a small part or a single one
+    interval: 1m
+    input_series:
+      - series: warpick_shares_total{instance="a", outcome="accepted"}
+        values: 0+9x60
+      - series: warpick_shares_total{instance="a", outcome="stale"}
+        values: 0+1x60
+      - series: warpick_shares_total{instance="b", outcome="accepted"}
+        values: 0+99x60
+      - series: warpick_shares_total{instance="b", outcome="stale"}
+        values: 0+1x60
+      - series: warpick_shares_total{instance="c", outcome="accepted"}
+        values: 0x30 3x29
+      - series: warpick_shares_total{instance="c", outcome="stale"}
+        values: 0x30 1x29
+    alert_rule_test:
+      - {alertname: WarpickSharesLost, eval_time: 10m}
+      - alertname: WarpickSharesLost
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: a loses over 5% of its shares}
+
+  - name: one wrong hash
+    interval: 1m
+    input_series:
+      - series: warpick_device_shares_total{instance="a", device="GPU0", outcome="invalid"}
+        values: 0 0 1
+      - series: warpick_device_shares_total{instance="a", device="GPU1", outcome="stale"}
+        values: 0 0 1
+    alert_rule_test:
+      - {alertname: WarpickInvalidShares, eval_time: 1m}
+      - alertname: WarpickInvalidShares
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, device: GPU0, outcome: invalid}
+            exp_annotations: {summary: GPU0 of a computes wrong hashes}
+
+  - name: a lasting disagreement
+    interval: 1m
+    input_series:
+      - series: warpick_hashrate_agrees{instance="a"}
+        values: 0x30
+      - series: warpick_hashrate_agrees{instance="b"}
+        values: 0x20 1x9
+    alert_rule_test:
+      - {alertname: WarpickHashrateDisagrees, eval_time: 29m}
+      - alertname: WarpickHashrateDisagrees
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: Accepted shares do not bear out the hashrate of a}
+
+  - name: memory may run hotter than the core
+    interval: 1m
+    input_series:
+      - series: warpick_device_temperature_celsius{instance="a", device="GPU0", part="core"}
+        values: 90x5
+      - series: warpick_device_temperature_celsius{instance="a", device="GPU0", part="memory"}
+        values: 90x5
+      - series: warpick_device_temperature_celsius{instance="a", device="GPU1", part="memory"}
+        values: 106x5
+    alert_rule_test:
+      - {alertname: WarpickDeviceHot, eval_time: 4m}
+      - alertname: WarpickDeviceHot
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, device: GPU0, part: core}
+            exp_annotations: {summary: GPU0 of a has a hot core}
+          - exp_labels: {severity: warning, instance: a, device: GPU1, part: memory}
+            exp_annotations: {summary: GPU1 of a has a hot memory}
+
+  - name: a week left, and a year
+    interval: 1m
+    input_series:
+      - series: warpick_device_outgrown_in_seconds{instance="a", device="GPU0"}
+        values: 604800x15
+      - series: warpick_device_outgrown_in_seconds{instance="a", device="GPU1"}
+        values: 31557600x15
+    alert_rule_test:
+      - {alertname: WarpickDagOutgrowsDevice, eval_time: 14m}
+      - alertname: WarpickDagOutgrowsDevice
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, device: GPU0}
+            exp_annotations: {summary: The DAG outgrows GPU0 of a within two weeks}
