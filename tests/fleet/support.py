@@ -1,0 +1,85 @@
+"""Processes, waiting and HTTP on loopback."""
+
+import os
+import re
+import signal
+import socket
+import subprocess
+import time
+import urllib.request
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+PACKAGING = ROOT / "packaging"
+TOKEN = "test-token"
+
+
+def environment(home, **more):
+    """Nothing of the caller's that could lead to an NVRTC, a proxy or a cache."""
+    return {"PATH": os.environ["PATH"], "HOME": str(home), **more}
+
+
+def run(*command, **options):
+    done = subprocess.run(
+        command, capture_output=True, text=True, timeout=180, check=False, **options
+    )
+    output = done.stdout + done.stderr
+    assert done.returncode == 0, output
+    return output
+
+
+def wait_for(what, probe, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (found := probe()):
+        assert time.monotonic() < deadline, f"waited {seconds} s for {what}"
+        time.sleep(0.25)
+    return found
+
+
+def fetch(url, **options):
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(urllib.request.Request(url, **options), timeout=10) as answer:
+        return answer.read().decode()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def package(pattern):
+    found = [file for file in ROOT.glob("dist/*") if re.fullmatch(pattern, file.name)]
+    assert len(found) == 1, f"want one dist/{pattern}; run scripts/package"
+    return found[0]
+
+
+class Process:
+    def __init__(self, command, folder):
+        self.log = folder / "output.log"
+        with self.log.open("w") as log:
+            self.child = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd=folder,
+                env=environment(folder),
+            )
+
+    def expect(self, pattern):
+        """Waits for output that matches, and returns its first group."""
+
+        def search():
+            has_ended = self.child.poll() is not None
+            match = re.search(pattern, self.log.read_text())
+            assert match or not has_ended, self.log.read_text()
+            return match
+
+        return wait_for(pattern, search)[1]
+
+    def stop(self):
+        self.child.send_signal(signal.SIGINT)
+        try:
+            return self.child.wait(20)
+        finally:
+            self.child.kill()
