@@ -9,7 +9,8 @@ use tokio::sync::mpsc;
 use tokio::time::sleep;
 
 use super::bench_mining::{self, Mining};
-use super::process::{self, Interrupt};
+use super::process;
+use super::signals::Interrupt;
 use super::{Block, Context, Exit, Failure, mine, rig, say};
 use crate::config::{DeviceArgs, GpuArgs, Gpus, LogArgs, Seconds};
 use crate::device::cuda::Sensors;
@@ -285,7 +286,7 @@ fn summarise(context: &Context, device: &DeviceStatus, measured: &[Measurement])
         dag_seconds: device.details.dag_build.map(|time| time.as_secs_f64()),
         first_hash_seconds: device.first_hash.map(|at| (at - context.started).as_secs_f64()),
         verified: device.verified,
-        invalid: device.shares.invalid,
+        invalid: device.wrong,
     }
 }
 

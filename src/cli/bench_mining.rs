@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 
 use super::bench::{Bench, progress_after, rates, until_all};
-use super::process::Interrupt;
+use super::signals::Interrupt;
 use super::{Context, Exit, Failure, mine};
 use crate::farm::{Delays, Handle, Policy, Shares};
 use crate::pow::{Algorithm, Family};

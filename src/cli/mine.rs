@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use tokio::task::JoinSet;
 
-use super::process::{self, Interrupt};
+use super::process;
+use super::signals::Interrupt;
 use super::{Context, Exit, Failure, rig, say};
 use crate::config::{ApiArgs, Config, GpuErrorAction};
 use crate::device::DeviceError;
@@ -13,7 +14,7 @@ use crate::farm::{Control, Ending, Handle, OnGpuError, Policy, Status, Superviso
 use crate::monitor::tui::Tui;
 use crate::monitor::{self, Access, report};
 use crate::pow::printable;
-use crate::stratum::{Client, Network};
+use crate::stratum::{Client, GiveUp, Network};
 
 /// Each restart in a row doubles how long the program must have run before the next.
 const FIRST_RESTART_WAIT: Duration = Duration::from_secs(5);
@@ -48,8 +49,12 @@ pub(super) async fn mine(
         GpuErrorAction::Restart | GpuErrorAction::Exit => OnGpuError::EndAfter(Duration::ZERO),
         GpuErrorAction::Continue => OnGpuError::SetAside,
     };
-    let client =
-        Client::start_with(config.pools.clone(), config.client_options(), Arc::new(Network));
+    let mut options = config.client_options();
+    if restarts > 0 && options.give_up == GiveUp::IfRefused {
+        // The login worked before the restart.
+        options.give_up = GiveUp::Never;
+    }
+    let client = Client::start_with(config.pools.clone(), options, Arc::new(Network));
     let policy = Policy { on_gpu_error, ..Policy::default() };
     let farm =
         rig::start(&config.rig.devices, &config.gpus, (&config.pools, client), policy, &interrupt);

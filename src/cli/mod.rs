@@ -14,6 +14,7 @@ mod mine;
 mod pool;
 mod process;
 mod rig;
+mod signals;
 
 use std::io::Write;
 use std::time::Instant;
@@ -122,6 +123,7 @@ pub fn main() -> ! {
 }
 
 fn run(started: Instant, log: &mut Option<Log>) -> Result<(), Failure> {
+    signals::watch()?;
     let (matches, notices) = parse(
         std::env::args_os()
             .skip(1)
@@ -180,8 +182,20 @@ fn parse(mut arguments: Vec<String>) -> Result<(clap::ArgMatches, Vec<String>), 
             config::translate(arguments.split_off(usize::from(first == "mine")), takes_value)?;
         (arguments, notices) = (translation.arguments, translation.notices);
     }
-    let matches = command().try_get_matches_from(["warpick".into()].into_iter().chain(arguments));
-    Ok((matches.unwrap_or_else(|error| error.exit()), notices))
+    let error = match command()
+        .try_get_matches_from(["warpick"].into_iter().chain(arguments.iter().map(String::as_str)))
+    {
+        Ok(matches) => return Ok((matches, notices)),
+        Err(error) => error,
+    };
+    // clap repeats an argument that it cannot place, and that may be a URL with a password.
+    let text = error.to_string();
+    match arguments.iter().find(|argument| argument.contains('@') && text.contains(*argument)) {
+        Some(secret) => {
+            Err(Failure::usage(text.trim_start_matches("error: ").replace(secret, "***")))
+        }
+        None => error.exit(),
+    }
 }
 
 fn log_options(args: Option<&LogArgs>) -> log::Options {

@@ -1,20 +1,20 @@
-//! The process's own life: its runtime, its signals, its end and its restart.
+//! The process's own life: its runtime, its end and its restart.
 
 use std::io::Write;
 use std::net::SocketAddr;
 use std::process::Command;
+use std::sync::OnceLock;
 use std::{env, io};
 
-use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, Shared};
 use tokio::net::TcpListener;
 
+use super::signals::{self, Interrupt};
 use super::{Exit, Failure};
+use crate::device::cuda::Card;
 
 const RESTARTS: &str = "WARPICK_RESTARTS";
-
-/// Ready once SIGINT or SIGTERM has come.
-pub(super) type Interrupt = Shared<BoxFuture<'static, ()>>;
+const CARDS: &str = "WARPICK_CARDS";
+static FIRST_CARDS: OnceLock<String> = OnceLock::new();
 
 /// Runs a command on one thread, which is all that the network and the views need.
 pub(super) fn block_on(
@@ -24,29 +24,10 @@ pub(super) fn block_on(
         .enable_all()
         .max_blocking_threads(16)
         .build()?;
-    let outcome = runtime.block_on(async { work(interrupt()?.shared()).await });
+    let outcome = runtime.block_on(work(signals::interrupt()));
     // A name lookup or a call into the driver may be in progress, and must not hold up the end.
     runtime.shutdown_background();
     outcome
-}
-
-#[cfg(unix)]
-fn interrupt() -> io::Result<BoxFuture<'static, ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    Ok(Box::pin(async move {
-        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
-    }))
-}
-
-#[cfg(windows)]
-fn interrupt() -> io::Result<BoxFuture<'static, ()>> {
-    use tokio::signal::windows::{ctrl_c, ctrl_close};
-    let (mut interrupt, mut close) = (ctrl_c()?, ctrl_close()?);
-    Ok(Box::pin(async move {
-        tokio::select! { _ = interrupt.recv() => {}, _ = close.recv() => {} }
-    }))
 }
 
 /// Runs slow, blocking work. `None` if the user would not wait for it.
@@ -77,6 +58,18 @@ pub(super) fn restarts() -> u32 {
     env::var(RESTARTS).ok().and_then(|count| count.parse().ok()).unwrap_or(0)
 }
 
+/// Gives the cards the numbers that they had at the first start. The fault behind a restart may
+/// have taken one off the bus, and `-d 2` must not come to mean another.
+pub(super) fn keep_numbers(cards: &mut [Card]) {
+    let present = || cards.iter().map(Card::pci_address).collect::<Vec<_>>().join(",");
+    let first = FIRST_CARDS.get_or_init(|| env::var(CARDS).unwrap_or_else(|_| present()));
+    let known: Vec<_> = first.split(',').collect();
+    for card in cards {
+        let number = known.iter().position(|address| *address == card.pci_address());
+        card.index = number.unwrap_or(known.len() + card.index);
+    }
+}
+
 pub(super) fn end(exit: Option<Exit>) -> ! {
     if let Some(Exit::Restart(count)) = exit {
         let error = restart(count);
@@ -95,7 +88,10 @@ fn restart(count: u32) -> io::Error {
     let mut command = Command::new(
         env::current_exe().ok().filter(|path| path.exists()).unwrap_or(called_as.into()),
     );
-    command.args(arguments).env(RESTARTS, count.to_string());
+    command
+        .args(arguments)
+        .env(RESTARTS, count.to_string())
+        .envs(FIRST_CARDS.get().map(|cards| (CARDS, cards)));
     #[cfg(unix)]
     return std::os::unix::process::CommandExt::exec(&mut command);
     #[cfg(not(unix))]

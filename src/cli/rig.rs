@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::Failure;
-use super::process::{self, Interrupt};
+use super::process;
+use super::signals::Interrupt;
 use crate::config::{CompilerArgs, DeviceArgs, DeviceName, Gpus, List};
 use crate::device::cuda::{Build, Card, Compiler, Gpu, GpuOptions};
 use crate::device::{Cpu, DeviceError, Opener, Storage};
@@ -24,7 +25,8 @@ fn names(name: DeviceName, card: &Card) -> bool {
 
 /// The cards named, in that order, or else all.
 pub(super) fn choose_cards(list: Option<&List<DeviceName>>) -> Result<Vec<Card>, Failure> {
-    let all = Card::all()?;
+    let mut all = Card::all()?;
+    process::keep_numbers(&mut all);
     let Some(list) = list else { return Ok(all) };
     let mut chosen: Vec<Card> = Vec::new();
     for &name in list.0.iter().filter(|name| **name != DeviceName::Cpu) {
@@ -104,7 +106,13 @@ impl Rig {
             }
         }
         let set_up = |(position, device): (usize, &Option<(Card, Arc<Compiler>)>)| {
-            let settings = gpus.settings(position, |name| is_named(*name, device))?;
+            // Its place in `-d`, or its number: unlike `position`, those survive the loss of a card.
+            let place = match (&self.args.devices, device) {
+                (Some(list), Some(_)) => list.0.iter().position(|name| is_named(*name, device)),
+                (_, device) => device.as_ref().map(|(card, _)| card.index),
+            };
+            let settings =
+                gpus.settings(place.unwrap_or(position), |name| is_named(*name, device))?;
             let (identity, open): (_, Opener) = match device.clone() {
                 None => {
                     (Cpu::identity(position - first_cpu), Box::new(|| Ok(Box::new(Cpu::default()))))

@@ -49,7 +49,7 @@ pub(crate) struct PoolArgs {
     #[arg(short, long, aliases = ["wallet", "wal", "username"], value_name = "LOGIN")]
     pub user: Option<String>,
     /// The password [default: x]
-    #[arg(short, long, alias = "password", env = "WARPICK_PASS", hide_env_values = true, value_parser = secret)]
+    #[arg(short, long, allow_hyphen_values = true, alias = "password", env = "WARPICK_PASS", hide_env_values = true, value_parser = secret)]
     pub pass: Option<Secret>,
     /// This rig's name at the pool
     #[arg(short, long, aliases = ["worker-name", "rig-id", "rig-name"])]
@@ -210,7 +210,7 @@ pub(crate) struct ApiArgs {
     #[arg(long, aliases = ["api-port", "api-bind-http"], value_name = "[ADDR:]PORT", allow_negative_numbers = true)]
     pub api_bind: Option<ApiBind>,
     /// Allow control to those who know this; without one, the APIs only read
-    #[arg(long, alias = "api-password", value_name = "TOKEN", env = "WARPICK_API_TOKEN", hide_env_values = true, value_parser = secret)]
+    #[arg(long, alias = "api-password", allow_hyphen_values = true, value_name = "TOKEN", env = "WARPICK_API_TOKEN", hide_env_values = true, value_parser = secret)]
     pub api_token: Option<Secret>,
     /// Names by which the rig may be addressed, besides its own and IP addresses
     #[arg(long, value_name = "NAMES")]

@@ -96,6 +96,28 @@ fn log_level(mask: &str) -> Vec<String> {
     words(["--log-level", level])
 }
 
+fn last_url(arguments: &mut [String]) -> Option<&mut String> {
+    let is_url_flag =
+        |flag: &String| ["-o", "-s", "--url", "--pool", "--server"].contains(&flag.as_str());
+    arguments.iter().rposition(is_url_flag).and_then(|at| arguments.get_mut(at + 1))
+}
+
+/// Takes out the flags, with their values, that a benchmark has no use for.
+fn drop_mining_flags(arguments: &mut Vec<String>, notices: &mut Vec<String>) {
+    let flags = [
+        "--url",
+        "--api-bind",
+        "--api-password",
+        "--display-interval",
+        "--on-gpu-error",
+        "--poll-interval",
+    ];
+    while let Some(at) = arguments.iter().position(|flag| flags.contains(&flag.as_str())) {
+        notices.push(format!("{} is ignored in a benchmark", arguments[at]));
+        arguments.drain(at..arguments.len().min(at + 2));
+    }
+}
+
 /// The arguments of `mine`, translated.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Translation {
@@ -113,8 +135,12 @@ pub(crate) fn translate(
         (VecDeque::from(arguments), Vec::<String>::new(), Vec::new());
     let (mut command, mut names_no_algorithm) = ("mine", false);
     while let Some(argument) = rest.pop_front() {
+        let joined = argument
+            .strip_prefix("-P")
+            .filter(|url| !url.is_empty())
+            .map(|url| ("-P", url.trim_start_matches('=')));
         let (flag, attached) =
-            argument.split_once('=').map_or((&*argument, None), |(f, v)| (f, Some(v)));
+            joined.or(argument.split_once('=')).map_or((&*argument, None), |(f, v)| (f, Some(v)));
         let flag = flag.replace("--cuda-", "--cu-");
         let mut value = |takes| match (takes, attached) {
             (_, Some(value)) => Ok(value.to_owned()),
@@ -149,12 +175,9 @@ pub(crate) fn translate(
             }
             // Some miners give the port, and whether it is for TLS, apart from the host.
             (_, "--port" | "-n") => {
-                let url = ours.iter().rposition(|flag| {
-                    ["-o", "-s", "--url", "--pool", "--server"].contains(&flag.as_str())
-                });
-                let url = url.and_then(|at| ours.get_mut(at + 1));
-                *url.ok_or_else(|| ConfigError(format!("{flag} must follow the pool's host")))? +=
-                    &format!(":{}", value(One)?);
+                let url = last_url(&mut ours)
+                    .ok_or_else(|| ConfigError(format!("{flag} must follow the pool's host")))?;
+                *url += &format!(":{}", value(One)?);
             }
             (_, "--tls" | "--ssl") => {
                 let word = attached
@@ -163,7 +186,14 @@ pub(crate) fn translate(
                 let is_off = word.is_some_and(|word| {
                     ["0", "off", "false"].contains(&word.to_lowercase().as_str())
                 });
-                ours.extend((!is_off).then(|| "--tls".into()));
+                match last_url(&mut ours) {
+                    _ if is_off => {}
+                    Some(url) if !url.contains("://") => url.insert_str(0, "stratum+ssl://"),
+                    Some(url) if url.contains("+tcp://") => {
+                        *url = url.replacen("+tcp://", "+ssl://", 1)
+                    }
+                    _ => ours.push("--tls".into()),
+                }
             }
             _ => {
                 let value = if takes_value(&argument) { rest.pop_front() } else { None };
@@ -172,6 +202,9 @@ pub(crate) fn translate(
         }
     }
 
+    if command == "bench" {
+        drop_mining_flags(&mut ours, &mut notices);
+    }
     let settles_algorithm = |flag: &String| match flag.strip_prefix("--") {
         Some(long) => ["algo", "coin", "config"].iter().any(|name| long.starts_with(name)),
         None => flag.starts_with("-a") || flag.starts_with("-c"),

@@ -7,7 +7,7 @@ use clap::{Arg, Command};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::layers::{Layer, Layers, parser_for, reason};
+use super::layers::{Layer, Layers, PRIVATE, parser_for, reason};
 use super::{ConfigError, GpuArgs, GpuTable, PoolArgs, RigArgs};
 
 /// Where in the text, and what.
@@ -74,6 +74,7 @@ fn read_document(text: &str) -> Result<Layers, Mistake> {
     layers.rig = top.only(|key| !is_pools(key));
     layers.pool_defaults = spelt_out(top.only(|key| is_pools(key) && key != "url"), 0..0)?;
     if top.get("url").is_some() {
+        layers.pool_defaults = layers.pool_defaults.only(|key| !PRIVATE.contains(&key));
         layers.pools.insert(0, spelt_out(top.only(is_pools), 0..0)?);
     }
     Ok(layers)

@@ -3,11 +3,9 @@
 use clap::parser::ValueSource;
 use clap::{ArgAction, ArgMatches, Command};
 
-use super::layers::{Layer, Layers, parser_for};
+use super::layers::{Layer, Layers, PRIVATE, parser_for};
 use super::{ConfigError, GpuArgs, PoolArgs, RigArgs};
-
-/// Given once, these are still not for every pool: one pool must not learn another's password.
-const PRIVATE: [&str; 3] = ["pass", "tls-fingerprint", "dialect"];
+use crate::stratum::PoolUrl;
 
 /// Lets `-d` and each pool flag that takes a value be given many times.
 pub(crate) fn repeatable(mine: Command) -> Command {
@@ -71,45 +69,59 @@ pub(super) fn read(matches: &ArgMatches) -> Result<Layers, ConfigError> {
 }
 
 /// A flag given once is for every pool, and one given as often as `-o` pairs off with those.
-/// Otherwise it is for the `-o`, or run of them, that it follows. A pool that is left without
-/// takes after the one before it.
+/// Otherwise it is for the nearest run of `-o`s: the one before it, or the one after it on a
+/// line that puts its flags first. A pool that is left without takes after the one before it.
 fn share_out(flags: &[Given], urls: &Given) -> Result<Vec<Layer>, ConfigError> {
     let places: Vec<usize> = urls.values.iter().map(|(place, _)| *place).collect();
-    let others = || flags.iter().filter(|flag| flag.key != "url").flat_map(|flag| &flag.values);
+    let (count, others) = (places.len(), flags.iter().filter(|flag| flag.key != "url"));
+    let flags_come_first =
+        others.clone().any(|flag| flag.values.len() > 1 && flag.values[0].0 < places[0]);
     let starts_run = |pool: usize| {
-        pool == 0 || others().any(|(at, _)| (places[pool - 1]..places[pool]).contains(at))
+        let is_between = |(at, _): &(usize, String)| (places[pool - 1]..places[pool]).contains(at);
+        pool == 0 || pool == count || others.clone().any(|flag| flag.values.iter().any(is_between))
+    };
+    let run_of = |pool: usize| {
+        (0..=pool).rfind(|p| starts_run(*p)).unwrap_or(0)
+            ..(pool + 1..=count).find(|p| starts_run(*p)).unwrap_or(count)
     };
 
-    let mut own = vec![Layer::default(); places.len()];
+    let (mut shared, mut own) = (Layer::default(), vec![Layer::default(); count]);
     for Given { key, values, .. } in flags {
         let mut next_free = 0;
         for (nth, (place, value)) in values.iter().enumerate() {
-            let last = places.iter().rposition(|url| url < place);
-            let pools = match last {
-                _ if values.len() == places.len() => nth..=nth,
-                Some(last) if values.len() > 1 || PRIVATE.contains(&key.as_str()) => {
-                    let first = (0..=last).rfind(|pool| starts_run(*pool)).unwrap_or(0);
-                    first.max(next_free).min(last)..=last
+            let urls_before = places.partition_point(|url| url < place);
+            let is_for_all =
+                !PRIVATE.contains(&key.as_str()) || (urls_before == 0 && !flags_come_first);
+            let pools = match values.len() {
+                times if times == count => nth..nth + 1,
+                1 if is_for_all => {
+                    shared.set(key, value);
+                    continue;
                 }
-                _ => 0..=places.len() - 1,
+                _ if flags_come_first => run_of(urls_before.min(count - 1)),
+                _ => run_of(urls_before.saturating_sub(1)),
             };
-            next_free = pools.start() + 1;
-            own[pools].iter_mut().for_each(|layer| layer.set(key, value));
+            let first = next_free.clamp(pools.start, pools.end - 1);
+            own[first..pools.end].iter_mut().for_each(|layer| layer.set(key, value));
+            next_free = first + 1;
         }
     }
 
-    let mut pools: Vec<Layer> = Vec::new();
-    for layer in own {
-        let layer = layer.spelt_out()?;
-        let same_user =
-            |before: &Layer| layer.get("user").is_none_or(|user| Some(user) == before.get("user"));
-        let inherited = pools.last().map(|before| {
-            before.only(|key| match key {
-                "pass" | "worker" => same_user(before),
-                key => !PRIVATE.contains(&key),
-            })
-        });
-        pools.push(Layer::stack(inherited.iter().chain([&layer])));
+    let (shared, mut pools, mut password) = (shared.spelt_out()?, Vec::<Layer>::new(), None);
+    for given in own {
+        let is_node = given
+            .get("url")
+            .and_then(|url| url.parse::<PoolUrl>().ok())
+            .is_some_and(|url| url.http);
+        let layer = given.clone().spelt_out()?;
+        let keeps_login = layer.get("user").is_none();
+        let passes_on = |key: &str| !PRIVATE.contains(&key) && (key != "worker" || keeps_login);
+        let mut inherited = pools.last().map(|before| before.only(passes_on)).unwrap_or_default();
+        // A password goes on only with its login, never out of a URL, and never from node to pool.
+        password = password.filter(|(_, was_node)| keeps_login && *was_node == is_node);
+        password = given.get("pass").map(|own| (own.to_owned(), is_node)).or(password);
+        password.iter().for_each(|(text, _)| inherited.set("pass", text));
+        pools.push(Layer::stack([&inherited, &shared, &layer]));
     }
     Ok(pools)
 }

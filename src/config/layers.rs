@@ -6,6 +6,9 @@ use super::ConfigError;
 use crate::pow::Algorithm;
 use crate::stratum::PoolUrl;
 
+/// Keys that do not spread from one pool to another, which must not learn its password.
+pub(super) const PRIVATE: [&str; 3] = ["pass", "tls-fingerprint", "dialect"];
+
 /// Of two entries with one key, the later counts. A key is a flag's long name; a switch has the
 /// value "true" or "false".
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -104,6 +107,7 @@ impl Layers {
             (file.pools, self.pool_overrides)
         } else {
             // `-c FILE -o URL` is the file's miner at another pool, which gets none of its secrets.
+            defaults = defaults.only(|key| !PRIVATE.contains(&key));
             let is_identity =
                 |key: &str| ["algo", "testnet", "user", "worker", "proxy"].contains(&key);
             defaults.0.extend(

@@ -81,7 +81,7 @@ impl Config {
         let NetworkArgs { failover_return, exit_after_last_pool, .. } = self.rig.network;
         Options {
             return_interval: Some(failover_return.0).filter(|time| !time.is_zero()),
-            give_up: if exit_after_last_pool { GiveUp::AfterLastPool } else { GiveUp::Never },
+            give_up: if exit_after_last_pool { GiveUp::AfterLastPool } else { GiveUp::IfRefused },
         }
     }
 }

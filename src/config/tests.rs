@@ -1,1 +1,203 @@
+use std::io::Write;
 
+use super::*;
+use crate::cli::mine_config;
+
+fn flags(line: &str) -> Result<Config, String> {
+    mine_config(&line.split(' ').collect::<Vec<_>>())
+}
+
+fn with_file(bytes: impl AsRef<[u8]>, more: &[&str]) -> Result<Config, String> {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(bytes.as_ref()).unwrap();
+    let path = file.path().to_str().unwrap();
+    mine_config(&[&["-c", path], more].concat()).map_err(|error| error.replace(path, "FILE"))
+}
+
+/// Each pool as "algorithm host login password".
+fn pools(config: Result<Config, String>) -> Vec<String> {
+    let show = |pool: &Pool| {
+        format!(
+            "{} {} {} {}",
+            pool.algorithm,
+            pool.url.address.host,
+            pool.login_name(true),
+            pool.password.0
+        )
+    };
+    config.unwrap().pools.iter().map(show).collect()
+}
+
+const CLEAN: &str = "algo = \"kawpow\"\nreply_timeout = 20\nintensity = [50, 100]\non_gpu_error = \"exit\"\ntui = true\n\n\
+                     [[pools]]\nurl = \"stratum+tcp://a:1\"\nuser = \"W\"\npass = \"secret\"\nworker = \"r\"\n";
+
+#[test]
+fn each_flag_goes_to_the_pool_that_it_is_meant_for() {
+    let cases = [
+        ("-a kawpow -o a:1 -o b:1 -u W -p s", ["kawpow a W s", "kawpow b W s"]),
+        ("-a kawpow -o a:1 -u W -p s -o b:1", ["kawpow a W s", "kawpow b W s"]),
+        ("-o a:1 -u W -p s -o b:1 -u V --coin rvn -w r", ["kawpow a W.r s", "kawpow b V.r x"]),
+        ("-o a:1 -u W -o b:1 -u V -p s -a kawpow", ["kawpow a W x", "kawpow b V s"]),
+        ("-a etchash -u W -o a:1 -a kawpow -u V -o b:1", ["etchash a W x", "kawpow b V x"]),
+        (
+            "-a etchash --testnet -o tcp://W.r:s@a:1 -o tcp://V@b:1",
+            ["etchash-mordor a W.r s", "etchash-mordor b V x"],
+        ),
+        ("-a kawpow -o http://rpc:s@a:1 -o b:1 -u W", ["kawpow a rpc s", "kawpow b W x"]),
+        ("-a kawpow -o tcp://W:s@a:1 -o tcp://W@b:1", ["kawpow a W s", "kawpow b W x"]),
+        ("-a kawpow -u W -p s -o a:1 -u V -o b:1", ["kawpow a W s", "kawpow b V x"]),
+        ("-a kawpow -u W -p s -o a:1 -o b:1", ["kawpow a W s", "kawpow b W s"]),
+    ];
+    for (line, expected) in cases {
+        assert_eq!(pools(flags(line)), expected, "{line}");
+    }
+    let three = pools(flags("-a kawpow -o a:1 -u W -o b:1 -o c:1 -u V"));
+    assert_eq!(three, ["kawpow a W x", "kawpow b V x", "kawpow c V x"]);
+    assert_eq!(pools(flags("-a kawpow -u W -o a:1 -u V -o b:1 -o c:1")), three);
+    let mixed = flags("-a kawpow -u W -s a -n 1 --ssl 1 -s b -n 2 --ssl 0").unwrap();
+    assert_eq!([mixed.pools[0].url.tls, mixed.pools[1].url.tls], [true, false]);
+    let proxied = flags("-a kawpow -o a:1 -u W -o b:1 -u V --proxy socks5://p:1").unwrap();
+    assert!(proxied.pools.iter().all(|pool| pool.proxy.is_some()));
+}
+
+#[test]
+fn other_miners_command_lines_work() {
+    const RAVEN: &str = "RAqS1bAuWqW2f6ufsU5H4XpKfy5Pqj2oHz";
+    let ether = format!("0x{}", "1".repeat(40));
+    let cases = [
+        (
+            format!("-U -P stratum+tcp://{RAVEN}.r@a:1 --cu-grid-size 256 --noeval -R -v 2"),
+            format!("kawpow a {RAVEN}.r x"),
+        ),
+        (
+            format!("--farm-recheck 200 --cuda-devices 0 2 -P stratum1+tcp://{ether}@etc.a:1/r"),
+            format!("etchash etc.a {ether}/r x"),
+        ),
+        (
+            format!("-P stratums://{ether}.r:s@a:1 -P exit --HWMON 2 --api-port -3333"),
+            format!("ethash a {ether}.r s"),
+        ),
+        ("--algo KAWPOW --pool a:1 --user W.r --pass -P".into(), "kawpow a W.r -P".into()),
+        ("--algo kawpow --server a --port 1 --ssl 1 --user W".into(), "kawpow a W x".into()),
+    ];
+    for (line, expected) in &cases {
+        assert_eq!(pools(flags(line)), [expected.as_str()], "{line}");
+    }
+    let config = flags(&cases[1].0).unwrap();
+    assert_eq!(config.rig.devices.devices.unwrap().0, [DeviceName::Index(0), DeviceName::Index(2)]);
+    assert_eq!(config.pools[0].timeouts.poll.as_millis(), 200);
+    let config = flags(&cases[2].0).unwrap();
+    assert_eq!(
+        config.rig.api.api_bind,
+        Some(ApiBind { address: ([127, 0, 0, 1], 3333).into(), read_only: true })
+    );
+    assert_eq!(config.client_options().give_up, GiveUp::AfterLastPool);
+    assert!(flags(&cases[4].0).unwrap().pools[0].url.tls);
+    assert!(flags("-P stratum://account.r@a:1").unwrap().pools[0].algorithm_is_open);
+    assert!(flags("-G -P stratum://W@a:1").unwrap_err().contains("no OpenCL"));
+}
+
+#[test]
+fn flags_override_the_file_and_another_pool_gets_no_secret() {
+    assert_eq!(pools(with_file(CLEAN, &["-w", "s", "--coin", "ETC"])), ["etchash a W.s secret"]);
+    assert_eq!(pools(with_file(CLEAN, &["-o", "b:1"])), ["kawpow b W.r x"]);
+    let flat = CLEAN.replace("[[pools]]", "") + "[[pools]]\nurl = 'b:1'";
+    assert_eq!(pools(with_file(flat, &[])), ["kawpow a W.r secret", "kawpow b W.r x"]);
+
+    let file = format!("{CLEAN}[[gpus]]\ndevice = \"01:00.0\"\nintensity = 10\ntemp_stop = 70\n");
+    let settings = |more: &[&str], position, is_it: bool| {
+        let gpus = with_file(&file, more).unwrap().gpus;
+        let settings =
+            gpus.settings(position, |name| is_it && *name == DeviceName::Pci([0, 1, 0])).unwrap();
+        (settings.intensity, settings.heat.core)
+    };
+    assert_eq!([settings(&[], 0, false), settings(&[], 5, false)], [(50, None), (100, None)]);
+    assert_eq!(
+        [settings(&[], 0, true), settings(&["--intensity", "30"], 0, true)],
+        [(10, Some((70, 60))), (30, Some((70, 60)))]
+    );
+}
+
+#[test]
+fn a_file_means_the_same_however_it_was_saved() {
+    let utf16 = |to_bytes: fn(u16) -> [u8; 2]| {
+        format!("\u{feff}{CLEAN}").encode_utf16().flat_map(to_bytes).collect()
+    };
+    let loosely = CLEAN
+        .replace("kawpow", " KawPoW ")
+        .replace("20", "\" 20\"")
+        .replace("exit", "EXIT")
+        .replace("true", "'Yes'")
+        .replace("\"W\"", "\"W \"");
+    let forms: [Vec<u8>; 5] = [
+        format!("\u{feff}{CLEAN}").into(),
+        CLEAN.replace('\n', " \r\n").into(),
+        utf16(u16::to_le_bytes),
+        utf16(u16::to_be_bytes),
+        loosely.into(),
+    ];
+    let clean = with_file(CLEAN, &[]).unwrap().shown;
+    for form in forms {
+        assert_eq!(with_file(form, &[]).unwrap().shown, clean);
+    }
+    assert!(!clean.contains("secret"));
+    assert_eq!(with_file(&clean, &[]).unwrap().shown, clean, "what --dry-run prints is a file too");
+}
+
+#[test]
+fn a_mistake_gives_its_place_and_its_fix_but_no_password() {
+    let cases = [
+        ("worker", "wroker", "FILE:11:1: unknown key \"wroker\"; did you mean \"worker\"?"),
+        (
+            "worker = \"r\"",
+            "tui = false",
+            "FILE:11:1: unknown key \"tui\"; move it above the first [[table]]",
+        ),
+        ("[[pools]]", "[pools]", "FILE:7:1: start each with a line [[pools]], in double brackets"),
+        ("\"W\"", "0x1111", "FILE:9:8: user: put the value in quotes"),
+        ("20", "\"soon\"", "FILE:2:17: reply_timeout: write a number of seconds"),
+        ("kawpow", "x11", "FILE:1:8: algo: unknown algorithm \"x11\"; choose one of"),
+        ("a:1", "W:secret@a", "FILE:8:7: url: bad url: no port"),
+        ("\"secret\"", "secret", "FILE:10:8: "),
+        (
+            "\"secret\"",
+            "\"${WARPICK_TEST_UNSET}\"",
+            "FILE:10:8: pass: the environment has no WARPICK_TEST_UNSET",
+        ),
+    ];
+    for (right, wrong, expected) in cases {
+        let error = with_file(CLEAN.replace(right, wrong), &[]).unwrap_err();
+        assert!(error.starts_with(expected) && !error.contains("secret"), "{error}");
+    }
+    let from_environment = with_file(CLEAN.replace("secret", "${PATH}"), &[]).unwrap();
+    assert_eq!(from_environment.pools[0].password.0, std::env::var("PATH").unwrap());
+}
+
+#[test]
+fn settings_that_cannot_work_are_refused() {
+    for (line, expected) in [
+        ("-a kawpow -u W", "no pool is given"),
+        ("-o a:1 -u W", "no algorithm is given"),
+        ("-a kawpow -o a:1", "no login is given"),
+        ("-a firopow -o http://a", "--reward-address"),
+        ("-a kawpow --coin ETC -o a:1 -u W", "that coin uses etchash"),
+        ("-a kawpow -o a:1 -u W --temp-stop 60 --temp-start 70", "must be below"),
+    ] {
+        assert!(flags(line).unwrap_err().contains(expected), "{line}");
+    }
+}
+
+#[test]
+fn the_example_files_are_valid() {
+    let files: Vec<_> =
+        std::fs::read_dir("config").unwrap().map(|file| file.unwrap().path()).collect();
+    assert!(!files.is_empty());
+    for path in files {
+        let config = with_file(std::fs::read(&path).unwrap(), &[])
+            .unwrap_or_else(|error| panic!("{path:?}: {error}"));
+        assert!(
+            config.pools.iter().all(|pool| pool.url.address.host.ends_with(".example")),
+            "{path:?}"
+        );
+    }
+}

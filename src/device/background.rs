@@ -55,24 +55,31 @@ struct Books<K, T> {
     threads: usize,
 }
 
-impl<K: Clone + PartialEq + Send + 'static, T: Send + Sync + 'static> Workshop<K, T> {
+impl<K, T, E> Workshop<K, Result<T, E>>
+where
+    K: Clone + PartialEq + Send + 'static,
+    Result<T, E>: Send + Sync + 'static,
+{
     /// `recipe` must deliver a value.
     pub fn new(
         name: &'static str,
         max_threads: usize,
-        recipe: impl Fn(&K, &Pending<T>) + Send + Sync + 'static,
+        recipe: impl Fn(&K, &Pending<Result<T, E>>) + Send + Sync + 'static,
     ) -> Self {
         let books = Books { known: Vec::new(), waiting: VecDeque::new(), threads: 0 };
         Workshop { name, max_threads, recipe: Arc::new(recipe), books: Arc::new(books.into()) }
     }
 
-    /// The value for `key`, shared with everyone who still holds it.
-    pub fn request(&self, key: &K) -> Arc<Pending<T>> {
+    /// The value for `key`, shared with everyone who still holds it. A failure is tried again.
+    pub fn request(&self, key: &K) -> Arc<Pending<Result<T, E>>> {
         let mut books = self.books.lock();
         books.known.retain(|(_, pending)| pending.strong_count() > 0);
         books.waiting.retain(|(_, pending)| pending.strong_count() > 0);
-        let mut known = books.known.iter().filter(|(known, _)| known == key);
-        if let Some(pending) = known.find_map(|(_, pending)| pending.upgrade()) {
+        let known = books.known.iter().filter(|(known, _)| known == key);
+        if let Some(pending) = known
+            .filter_map(|(_, pending)| pending.upgrade())
+            .find(|pending| !matches!(pending.get(), Some(Err(_))))
+        {
             return pending;
         }
 
@@ -110,14 +117,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_value_is_made_once_and_only_while_wanted() {
+    fn a_value_is_made_once_and_only_while_wanted_and_a_failure_is_retried() {
         let (gate, opened) = crossbeam_channel::unbounded::<()>();
         let made = Arc::new(Mutex::new(Vec::new()));
         let log = made.clone();
         let workshop = Workshop::new("test", 1, move |key: &u32, pending| {
             let _ = opened.recv();
             log.lock().push(*key);
-            pending.deliver(key * 10);
+            pending.deliver(if *key == 3 { Err(()) } else { Ok(key * 10) });
         });
 
         let (first, again) = (workshop.request(&1), workshop.request(&1));
@@ -125,7 +132,8 @@ mod tests {
         let last = workshop.request(&3);
         drop(gate);
 
-        assert_eq!((*first.wait(), *again.wait(), *last.wait()), (10, 10, 30));
-        assert_eq!(*made.lock(), [1, 3]);
+        assert_eq!((*first.wait(), *again.wait(), *last.wait()), (Ok(10), Ok(10), Err(())));
+        workshop.request(&3).wait().unwrap_err();
+        assert_eq!(*made.lock(), [1, 3, 3]);
     }
 }

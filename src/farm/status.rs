@@ -75,8 +75,9 @@ pub(crate) struct DeviceStatus {
     pub hashes: u64,
     pub megahashes_per_joule: Option<f64>,
     pub shares: Shares,
-    /// Results that the CPU found right, samples included.
+    /// Results that the CPU found right and wrong, samples included.
     pub verified: u64,
+    pub wrong: u64,
     pub faults: u64,
     pub dag_rebuilds: u64,
     pub variant: Option<&'static str>,

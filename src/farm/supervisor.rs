@@ -290,7 +290,12 @@ impl Supervisor {
                     self.on_verdict(&share, &Verdict::Unanswered, None);
                 }
             }
-            Outcome::Share(_) | Outcome::Wrong => unit.judge(true),
+            Outcome::Wrong { claimed_share: false } => unit.judge(true),
+            Outcome::Share(_) | Outcome::Wrong { claimed_share: true } => {
+                unit.judge(true);
+                unit.status.shares.found += 1;
+                unit.status.shares.invalid += 1;
+            }
         }
     }
 

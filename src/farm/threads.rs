@@ -3,7 +3,7 @@
 //! None is ever joined: a worker may be stuck in the driver, and a stop must not wait for it.
 
 use std::io;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -31,9 +31,11 @@ pub(crate) fn start(
     let (supervisor, Wiring { handle, seeds, candidates, checked }) =
         Supervisor::new(client, pools, devices, caches, policy);
 
-    let posts = seeds.iter().map(|seed| Arc::downgrade(&seed.post));
-    let cards: Vec<_> =
-        identities.into_iter().zip(posts).filter(|(card, _)| card.uuid.is_some()).collect();
+    let sensors = Arc::new(OnceLock::new());
+    for (card, seed) in identities.into_iter().zip(&seeds).filter(|(card, _)| card.uuid.is_some()) {
+        let (sensors, post) = (sensors.clone(), Arc::downgrade(&seed.post));
+        spawn(format!("sensors {}", card.label), move || read_sensors(&sensors, &card, &post))?;
+    }
     for seed in seeds {
         spawn(seed.label.clone(), move || {
             let post = seed.post.clone();
@@ -51,9 +53,6 @@ pub(crate) fn start(
                 .try_for_each(|candidate| checked.blocking_send(candidate.check()));
         })?;
     }
-    if !cards.is_empty() {
-        spawn("sensors".into(), move || read_sensors(&cards))?;
-    }
     Ok((supervisor, handle))
 }
 
@@ -61,24 +60,21 @@ fn spawn(name: String, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
     thread::Builder::new().name(name).spawn(work).map(drop)
 }
 
-/// On a thread of its own, because NVML blocks when a card is in trouble.
-fn read_sensors(cards: &[(Identity, Weak<Post>)]) {
+/// A thread for each card, because NVML blocks on one that is in trouble.
+fn read_sensors(sensors: &OnceLock<Option<Sensors>>, card: &Identity, post: &Weak<Post>) {
     // Loading NVML takes the driver's locks, which start-up needs more.
     thread::sleep(FIRST_READING);
-    let sensors = match Sensors::load() {
-        Ok(sensors) => sensors,
-        Err(error) => {
-            return tracing::warn!(
-                "no temperatures or power, and no pausing for heat: NVML: {error}"
-            );
-        }
+    let warn = |error: &String| {
+        tracing::warn!("no temperatures or power, and no pausing for heat: NVML: {error}")
+    };
+    let Some(sensors) = sensors.get_or_init(|| Sensors::load().inspect_err(warn).ok()) else {
+        return;
     };
     loop {
-        for (card, post) in cards {
-            let readings = sensors.read(card);
-            let Some(post) = post.upgrade() else { return };
-            *post.readings.lock() = readings;
-        }
+        let readings = sensors.read(card);
+        let Some(post) = post.upgrade() else { return };
+        *post.readings.lock() = readings;
+        drop(post);
         thread::sleep(SENSOR_INTERVAL);
     }
 }

@@ -53,8 +53,7 @@ impl Unit {
     /// Takes one checked result into account.
     pub fn judge(&mut self, wrong: bool) {
         if wrong {
-            self.status.shares.found += 1;
-            self.status.shares.invalid += 1;
+            self.status.wrong += 1;
             tracing::warn!("{} gave a wrong result, which was not sent", self.label());
         } else {
             self.status.verified += 1;

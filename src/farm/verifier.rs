@@ -25,7 +25,9 @@ pub(super) enum Outcome {
     Share(Share),
     /// Right, and wanted only as proof of work done.
     Sample,
-    Wrong,
+    Wrong {
+        claimed_share: bool,
+    },
 }
 
 impl Candidate {
@@ -37,8 +39,9 @@ impl Candidate {
 
     pub fn check_against(self, truth: Hashes) -> Checked {
         let Candidate { device, job, found, in_batch, .. } = self;
+        let claimed_share = job.target.is_met_by(found.hashes.final_hash);
         let outcome = match Share::new(job, found.nonce, truth) {
-            _ if found.hashes != truth || !in_batch => Outcome::Wrong,
+            _ if found.hashes != truth || !in_batch => Outcome::Wrong { claimed_share },
             Some(share) => Outcome::Share(Share { finder: device, ..share }),
             None => Outcome::Sample,
         };

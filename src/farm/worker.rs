@@ -49,6 +49,7 @@ pub(super) struct Worker {
     in_flight: VecDeque<InFlight>,
     /// When the oldest batch in flight got its turn.
     turn_began: Instant,
+    eager_since: Option<Instant>,
     /// The serial and work of the job that the device was last seen to hash.
     hashing: Option<(u64, Work)>,
     building_ahead: Option<Epoch>,
@@ -62,6 +63,8 @@ struct InFlight {
     batch: Batch,
     cancelled: bool,
     had_results: bool,
+    /// Not `turn_began`, which can predate a slow kernel load.
+    first_polled: Option<Instant>,
 }
 
 impl Worker {
@@ -78,6 +81,7 @@ impl Worker {
             samples: Throttle::new(policy.checked_samples_per_second, 2.0),
             in_flight: VecDeque::new(),
             turn_began: now,
+            eager_since: None,
             hashing: None,
             building_ahead: None,
             owes_ceiling: false,
@@ -169,7 +173,7 @@ impl Worker {
         if self.in_flight.iter().any(|batch| batch.cancelled || !is_wanted(batch)) {
             device.cancel();
             self.in_flight.iter_mut().for_each(|batch| batch.cancelled = true);
-            return Ok(device.pace().quick_poll);
+            return Ok(self.eager_wait(device, now));
         }
         let Some(assignment) = wanted else {
             self.state = if orders.paused { State::Paused } else { State::Idle };
@@ -177,7 +181,14 @@ impl Worker {
             return Ok(IDLE);
         };
 
-        let cache = assignment.cache.get().cloned().transpose().map_err(DeviceError::Failed)?;
+        let cache = match assignment.cache.get().cloned().transpose() {
+            Ok(cache) => cache,
+            // It is the host that failed, so the card keeps its DAGs. The next job tries again.
+            Err(reason) => {
+                self.state = State::Recovering(DeviceError::Failed(reason));
+                return Ok(IDLE);
+            }
+        };
         if self.in_flight.is_empty()
             && let Some(wait) = self.get_ready(device, assignment, cache.as_ref(), now)?
         {
@@ -299,6 +310,7 @@ impl Worker {
                 batch,
                 cancelled: false,
                 had_results: false,
+                first_polled: None,
             });
             self.pacing.progress.get_or_insert(Progress { hashes: 0, at: now });
             self.state = State::Mining;
@@ -306,18 +318,24 @@ impl Worker {
         Ok(())
     }
 
-    fn time_to_next_look(&self, device: &dyn Device, now: Instant) -> Duration {
+    fn time_to_next_look(&mut self, device: &dyn Device, now: Instant) -> Duration {
         let pace = device.pace();
-        match self.in_flight.front() {
-            None => IDLE,
-            Some(oldest) if !self.is_hashing(&oldest.assignment) => pace.quick_poll,
-            // Nothing is queued behind it, so be there when it ends.
-            Some(only) if self.in_flight.len() == 1 => {
-                let end = self.turn_began + self.pacing.time_for(only.batch.size);
-                (end.saturating_duration_since(now) / 2).clamp(pace.quick_poll, pace.poll)
-            }
-            Some(_) => pace.poll,
+        let Some(oldest) = self.in_flight.front() else { return IDLE };
+        let time_left = (self.turn_began + self.pacing.time_for(oldest.batch.size))
+            .saturating_duration_since(now);
+        // With nothing queued behind it, be there when it ends.
+        let is_last = self.in_flight.len() == 1;
+        if !self.is_hashing(&oldest.assignment) || (is_last && time_left.is_zero()) {
+            return self.eager_wait(device, now);
         }
+        self.eager_since = None;
+        if is_last { (time_left * 3 / 4).clamp(pace.quick_poll, pace.poll) } else { pace.poll }
+    }
+
+    /// For something that is due any moment. The longer it fails to come, the longer the wait.
+    fn eager_wait(&mut self, device: &dyn Device, now: Instant) -> Duration {
+        let pace = device.pace();
+        ((now - *self.eager_since.get_or_insert(now)) / 8).clamp(pace.quick_poll, pace.poll)
     }
 
     /// Passes on new results, and books the batches that have ended.
@@ -334,9 +352,10 @@ impl Worker {
                 self.book(&oldest, hashed, busy, now)?;
                 continue;
             }
+            let (waited, limit) =
+                (now - *oldest.first_polled.get_or_insert(now), self.seed.policy.hang);
             self.in_flight.push_front(oldest);
-            let limit = self.seed.policy.hang;
-            if now - self.turn_began > limit {
+            if waited > limit {
                 return Err(DeviceError::Failed(format!(
                     "it hangs: a batch has taken over {limit:.0?}"
                 )));
@@ -392,7 +411,7 @@ impl Worker {
             job = done.assignment.job.origin.serial,
             hashes = hashed,
         );
-        self.turn_began = now;
+        (self.turn_began, self.eager_since) = (now, None);
         let intensity = u32::from(self.seed.intensity);
         self.resume_at = Some(now + busy * (100 - intensity) / intensity);
 

@@ -181,6 +181,9 @@ fn devices(page: &mut Page, devices: &[DeviceStatus]) {
         one(d.megahashes_per_joule.map(|mega| mega * 1e6))
     });
     each("shares_total", "Its shares by what became of them.", &|d| outcomes(d.shares).into());
+    each("wrong_results_total", "Its results, samples included, that the CPU found wrong.", &|d| {
+        one(Some(d.wrong as f64))
+    });
     each("faults_total", "Times that it has failed.", &|d| one(Some(d.faults as f64)));
     each("dag_rebuilds_total", "Damaged DAGs rebuilt.", &|d| one(Some(d.dag_rebuilds as f64)));
     each("outgrown_in_seconds", "Time until the DAG no longer fits.", &|d| {

@@ -1,1 +1,220 @@
+use std::collections::VecDeque;
+use std::net::SocketAddr;
+use std::sync::Arc;
 
+use ratatui::Terminal;
+use ratatui::backend::TestBackend;
+use ratatui::crossterm::event::KeyCode;
+use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{mpsc, watch};
+
+use super::{Access, metrics, serve, tui};
+use crate::device::{Identity, Readings};
+use crate::farm::{Control, DeviceStatus, Handle, PoolStatus, Rates, Shares, State, Status};
+
+fn status(devices: usize) -> Status {
+    let rates = |rate| Rates { ten_seconds: Some(rate), ..Rates::default() };
+    let device = |index: usize| DeviceStatus {
+        identity: Identity {
+            label: format!("GPU{index}"),
+            index: Some(index),
+            name: "a \"card\"\n\\".into(),
+            pci: Some("0000:41:00.0".into()),
+            ..Identity::default()
+        },
+        state: State::Mining,
+        hashrate: rates(5e9),
+        readings: Readings { core_celsius: Some(61), fan_percent: Some(55), ..Readings::default() },
+        ..DeviceStatus::default()
+    };
+    Status {
+        version: "1.2.3",
+        uptime_seconds: 150.0,
+        pools: vec![PoolStatus {
+            url: "stratum+tcp://pool.example:3333".into(),
+            connected: true,
+            ..PoolStatus::default()
+        }],
+        hashrate: rates(5e9 * devices as f64),
+        shares: Shares { found: 123, accepted: 120, rejected: 1, invalid: 2, ..Shares::default() },
+        devices: (0..devices).map(device).collect(),
+        ..Status::default()
+    }
+}
+
+async fn server(token: Option<&str>, read_only: bool) -> (SocketAddr, mpsc::Receiver<Control>) {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let (address, (controls, received)) = (listener.local_addr().unwrap(), mpsc::channel(8));
+    let access = Access { token: token.map(Into::into), read_only, hosts: vec!["rig1".into()] };
+    tokio::spawn(serve(
+        listener,
+        access,
+        Handle { status: watch::channel(Arc::new(status(2))).1, controls },
+    ));
+    (address, received)
+}
+
+/// All that the server says before it hangs up.
+async fn exchange(address: SocketAddr, request: &str, then_close: bool) -> String {
+    let (mut stream, mut answer) = (TcpStream::connect(address).await.unwrap(), String::new());
+    let _ = stream.write_all(request.as_bytes()).await;
+    if then_close {
+        let _ = stream.shutdown().await;
+    }
+    let _ = stream.read_to_string(&mut answer).await;
+    answer
+}
+
+async fn http(address: SocketAddr, target: &str, headers: &str) -> String {
+    let host =
+        if headers.contains("Host") { String::new() } else { format!("Host: {address}\r\n") };
+    let request = format!(
+        "{target} HTTP/1.1\r\nConnection: close\r\n{host}{}\r\n",
+        headers.replace('|', "\r\n")
+    );
+    exchange(address, &request, false).await.chars().skip(9).take(3).collect()
+}
+
+async fn rpc(address: SocketAddr, calls: &[(&str, Value)]) -> Vec<Value> {
+    let lines: String = calls
+        .iter()
+        .map(|(method, params)| {
+            format!("{}\n", json!({"id": 1, "method": method, "params": params}))
+        })
+        .collect();
+    let outcome = |line: &str| {
+        let answer: Value = serde_json::from_str(line).unwrap();
+        answer.get("result").unwrap_or(&answer["error"]["code"]).clone()
+    };
+    exchange(address, &lines, true).await.lines().map(outcome).collect()
+}
+
+#[tokio::test]
+async fn http_control_needs_the_token_and_our_own_site() {
+    let (address, mut controls) = server(Some("t0ken"), false).await;
+    let cases = [
+        ("GET /health", "", "200"),
+        ("GET /api/status", "Host: RIG1:4067|Origin: http://RIG1:4067|", "200"),
+        ("GET /api/status", "Host: evil.example|", "403"),
+        ("GET /metrics", "Origin: http://evil.example|", "403"),
+        ("POST /api/pause", "", "401"),
+        ("POST /api/pause", "Authorization: Bearer t0keN|", "401"),
+        ("POST /api/pause", "Authorization: Bearer t0ken|Origin: null|", "403"),
+        ("POST /api/pause", "Authorization: Bearer t0ken|Content-Length: 99999|", "413"),
+        ("GET /api/pause", "Authorization: Bearer t0ken|", "405"),
+        ("POST /api/devices/2/pause", "Authorization: Bearer t0ken|", "404"),
+        ("POST /api/devices/1/resume", "Authorization: Bearer t0ken|", "200"),
+        ("POST /api/pools/0/prefer", "Authorization: Bearer t0ken|", "200"),
+    ];
+    for (target, headers, expected) in cases {
+        assert_eq!(http(address, target, headers).await, expected, "{target} {headers}");
+    }
+    let received: Vec<_> = std::iter::from_fn(|| controls.try_recv().ok()).collect();
+    assert_eq!(received, [Control::SetPaused(Some(1), false), Control::PreferPool(0)]);
+    assert_ne!(http(address, "GET /", &format!("X: {}|", "x".repeat(50_000))).await, "200");
+}
+
+#[tokio::test]
+async fn without_a_token_or_on_a_negative_port_nothing_can_be_controlled() {
+    let pause = ("miner_pausegpu", json!({"index": 0, "pause": true}));
+    for (token, read_only) in [(None, false), (Some("t"), true)] {
+        let (address, mut controls) = server(token, read_only).await;
+        assert_eq!(http(address, "POST /api/pause", "Authorization: Bearer t|").await, "403");
+        assert_eq!(
+            rpc(address, &[("api_authorize", json!({"psw": "t"})), pause.clone()]).await[1],
+            -32601
+        );
+        assert!(controls.try_recv().is_err());
+    }
+}
+
+#[tokio::test]
+async fn connections_are_capped() {
+    let (address, _controls) = server(None, false).await;
+    let mut idle = Vec::new();
+    for _ in 0..64 {
+        idle.push(TcpStream::connect(address).await.unwrap());
+    }
+    assert_eq!(http(address, "GET /health", "").await, "");
+}
+
+#[tokio::test]
+async fn rig_managers_get_ethminers_answers() {
+    let (address, mut controls) = server(Some("t"), false).await;
+    let call = |method| (method, Value::Null);
+    let guess = [call("miner_ping"), ("api_authorize", json!({"psw": "?"}))];
+    assert_eq!(rpc(address, &guess).await, [-403, -401]);
+
+    let pause = ("miner_pausegpu", json!({"index": 1, "pause": true}));
+    let calls = [
+        ("api_authorize", json!({"psw": "t"})),
+        call("miner_ping"),
+        call("miner_getstat1"),
+        call("miner_getstatdetail"),
+        pause,
+        call("miner_reboot"),
+    ];
+    let answers = rpc(address, &calls).await;
+    assert_eq!(answers[1], "pong");
+    let stat1 = [
+        "warpick-1.2.3",
+        "2",
+        "10000000;120;1",
+        "5000000;5000000",
+        "0;0;0",
+        "off;off",
+        "61;55;61;55",
+        "pool.example:3333",
+        "2;0;0;0",
+    ];
+    assert_eq!(answers[2], json!(stat1));
+    assert_eq!(answers[3]["mining"]["hashrate"], "0x2540be400", "not cut to 32 bits");
+    assert_eq!(answers[3]["devices"][1]["hardware"]["pci"], "41:00.0");
+    assert_eq!((&answers[4], &answers[5]), (&json!(true), &json!(-32601)));
+    assert_eq!(controls.try_recv(), Ok(Control::SetPaused(Some(1), true)));
+}
+
+#[test]
+fn labels_are_escaped_and_unknown_values_left_out() {
+    let page = metrics::render(&status(1));
+    assert!(page.contains("warpick_device_info{device=\"GPU0\",name=\"a \\\"card\\\"\\n\\\\\",pci=\"0000:41:00.0\"} 1\n"));
+    assert!(page.contains("warpick_shares_total{outcome=\"accepted\"} 120\n"));
+    assert!(page.contains("window=\"10s\"") && !page.contains("window=\"1m\""));
+}
+
+#[test]
+fn the_terminal_dashboard_fits_80_by_24_and_survives_any_size() {
+    let (status, mut view) = (status(12), tui::View::default());
+    let log = VecDeque::from(["2026-01-02 03:04:05  INFO the newest line".to_string()]);
+    (0..20).for_each(|_| assert_eq!(view.press(KeyCode::Down.into(), &status), None));
+    assert_eq!(
+        view.press(KeyCode::Char(' ').into(), &status),
+        Some(Control::SetPaused(Some(11), true))
+    );
+    assert_eq!(
+        view.press(KeyCode::Char('r').into(), &status),
+        Some(Control::SetPaused(None, false))
+    );
+
+    let mut draw = |width, height| {
+        let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
+        terminal.draw(|frame| view.draw(frame, &status, &log)).unwrap();
+        terminal.backend().to_string()
+    };
+    let screen = draw(80, 24);
+    for expected in [
+        "pool.example:3333",
+        "acc/bad",
+        ">GPU11",
+        "hashrate",
+        "03:04:05  INFO the newest line",
+        "q quit",
+    ] {
+        assert!(screen.contains(expected), "{expected} is missing from\n{screen}");
+    }
+    for (width, height) in [(1, 1), (10, 3), (300, 100)] {
+        assert_eq!(draw(width, height).lines().count(), usize::from(height));
+    }
+}

@@ -76,7 +76,9 @@ pub(crate) enum Command {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum GiveUp {
     Never,
-    /// When each pool has failed in turn, as with ethminer's `-P exit`.
+    /// When every pool has refused the login, and none has ever accepted it.
+    IfRefused,
+    /// That, or when each pool has failed in turn, as with ethminer's `-P exit`.
     AfterLastPool,
 }
 
@@ -89,7 +91,7 @@ pub(crate) struct Options {
 
 impl Default for Options {
     fn default() -> Options {
-        Options { return_interval: Some(Duration::from_secs(30)), give_up: GiveUp::Never }
+        Options { return_interval: Some(Duration::from_secs(30)), give_up: GiveUp::IfRefused }
     }
 }
 
@@ -242,7 +244,7 @@ impl Driver {
         }
     }
 
-    /// Goes down the list. Returns true, to start again from the top, after a steady connection.
+    /// Goes down the list. Returns false if it reaches the end.
     async fn try_each_pool(&mut self) -> Result<bool, Stopped> {
         for index in self.order.clone() {
             if self.pools[index].retry_at > now() {
@@ -269,7 +271,10 @@ impl Driver {
                 Some(Fault::Refused(_))
             )
         };
-        if !self.ever_connected && (0..self.pools.len()).all(refuses) {
+        if self.options.give_up != GiveUp::Never
+            && !self.ever_connected
+            && (0..self.pools.len()).all(refuses)
+        {
             self.emit(Event::Refused(format!("{}: {fault}", self.pools[index].pool.url.address)))
                 .await?;
             return Err(Stopped);
@@ -299,12 +304,13 @@ impl Driver {
     }
 
     /// Works for this pool, and for any better one that takes over, until a connection fails.
-    /// Returns whether that one had been steady, or asked us to come straight back.
+    /// Returns whether to start from the top of the list, or else to go on down it.
     async fn mine(
         &mut self,
         mut index: usize,
         mut connection: Connection,
     ) -> Result<bool, Stopped> {
+        let first = index;
         loop {
             let (known, since) = (&mut self.pools[index], now());
             (known.dialect, known.last_fault) = (Some(connection.dialect), None);
@@ -324,8 +330,9 @@ impl Driver {
             }
             connection.session.close();
             self.pass_on_events(&mut connection.session).await?;
-            let steady = now() - since >= STEADY;
-            if steady {
+            let has_gone_quiet = matches!(parting, Parting::Fault(Fault::Silent(..)));
+            let steady = now() - since >= STEADY && !has_gone_quiet;
+            if now() - since >= STEADY {
                 self.pools[index].backoff.reset();
             }
             match parting {
@@ -340,7 +347,7 @@ impl Driver {
                         let retry_at = self.pools[index].retry_at.min(now() + FIRST_RETRY);
                         self.while_idle(sleep_until(retry_at.into())).await?;
                     }
-                    return Ok(steady || redirected);
+                    return Ok(steady || redirected || index != first);
                 }
             }
         }

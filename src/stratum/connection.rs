@@ -1,14 +1,17 @@
 //! A session joined to a link, and the search for the dialect that a pool speaks.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
-use tokio::time::{sleep_until, timeout};
+use tokio::time::{sleep, sleep_until, timeout};
 
 use super::fault::Fault;
 use super::link::Link;
 use super::session::Session;
 use super::{Dial, Dialect, Pool};
+
+const MAX_REDIRECTS: usize = 4;
 
 pub(super) struct Connection {
     pub session: Session,
@@ -23,26 +26,54 @@ pub(super) fn now() -> Instant {
 }
 
 impl Connection {
-    /// Connects and logs in, trying each of the pool's dialects on a fresh connection, `known`
-    /// first. Returns once a job has been offered.
+    /// Connects and logs in, following the pool's redirects. Returns once a job has been offered.
     pub async fn establish(
         dialer: Arc<dyn Dial>,
-        pool: Arc<Pool>,
+        mut pool: Arc<Pool>,
+        known: Option<Dialect>,
+    ) -> Result<Connection, Fault> {
+        for _ in 0..MAX_REDIRECTS {
+            match Connection::detect(&dialer, &pool, known).await {
+                Err(Fault::Redirected(address, wait)) => {
+                    tracing::info!("{} sends us on to {address}", pool.url.address);
+                    Arc::make_mut(&mut pool).url.address = address;
+                    sleep(wait).await;
+                }
+                outcome => return outcome,
+            }
+        }
+        Err(Fault::Limit(format!("{MAX_REDIRECTS} redirects in a row")))
+    }
+
+    /// Tries each of the pool's dialects on a fresh connection, `known` first.
+    async fn detect(
+        dialer: &Arc<dyn Dial>,
+        pool: &Arc<Pool>,
         known: Option<Dialect>,
     ) -> Result<Connection, Fault> {
         let mut dialects = pool.dialects();
         dialects.sort_by_key(|dialect| Some(*dialect) != known);
+        let is_guessing = dialects.len() > 1;
+        let mut attempts: VecDeque<_> =
+            dialects.into_iter().map(|dialect| (dialect, pool.speaking(dialect))).collect();
         let mut telling: Option<Fault> = None;
-        for dialect in dialects {
-            let link = match Link::open(&dialer, &pool).await {
+        while let Some((dialect, pool)) = attempts.pop_front() {
+            let link = match Link::open(dialer, &pool).await {
                 Ok(link) => link,
                 Err(fault) => return Err(telling.unwrap_or(fault)),
             };
-            let pool = pool.speaking(dialect);
             let session = Session::new(pool.clone(), dialect, now());
             let mut connection = Connection { session, dialect, pool: pool.clone(), link };
             let fault = match connection.run_until(Session::is_established).await {
-                Ok(()) if pool.algorithm_is_open && !connection.session.has_job() => {
+                Ok(()) if connection.session.has_job() => return Ok(connection),
+                // Nearly any pool accepts the plain greeting. One whose jobs then make no sense
+                // may be an EthereumStratum pool that does not give its dialect's name.
+                Ok(()) if dialect == Dialect::Plain && is_guessing => {
+                    let insisting = Pool { dialect: Some(Dialect::NiceHash), ..Pool::clone(&pool) };
+                    attempts.push_front((Dialect::NiceHash, insisting.into()));
+                    Fault::WrongDialect("its jobs cannot be read".into())
+                }
+                Ok(()) if pool.algorithm_is_open => {
                     Fault::WrongDialect("its jobs fit neither ethash nor kawpow".into())
                 }
                 Ok(()) => return Ok(connection),

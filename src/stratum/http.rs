@@ -18,12 +18,15 @@ use super::{Dial, Pool, Stream, wire};
 /// A block template holds all of its transactions, in hex.
 const MAX_BODY_BYTES: usize = 32 << 20;
 const MAX_WAITING: usize = 1024;
+const BUSY_WAIT: std::time::Duration = std::time::Duration::from_millis(200);
 
 pub(super) struct HttpLink {
-    requests: mpsc::Sender<String>,
+    /// Each has a connection of its own, so that a block never waits behind a slow template.
+    polls: mpsc::Sender<String>,
+    submits: mpsc::Sender<String>,
     responses: mpsc::Receiver<Result<Bytes, Fault>>,
-    /// Aborts the task when dropped.
-    _task: JoinSet<()>,
+    /// Aborts them when dropped.
+    _tasks: JoinSet<()>,
 }
 
 /// The way to send, and the task that does the I/O.
@@ -42,20 +45,31 @@ fn lost(error: impl ToString) -> Fault {
 
 impl HttpLink {
     pub fn new(stream: Stream, dialer: Arc<dyn Dial>, pool: Arc<Pool>) -> HttpLink {
-        let (requests, mut waiting) = mpsc::channel(MAX_WAITING);
         let (answered, responses) = mpsc::channel(1);
-        let mut poster = Poster { dialer, pool, unused_stream: Some(stream), connection: None };
-        let mut task = JoinSet::new();
-        task.spawn(async move {
-            while let Some(body) = waiting.recv().await {
-                let _ = answered.send(poster.post(body).await).await;
-            }
+        let mut tasks = JoinSet::new();
+        let [polls, submits] = [Some(stream), None].map(|unused_stream| {
+            let ((requests, mut waiting), answered) =
+                (mpsc::channel::<String>(MAX_WAITING), answered.clone());
+            let mut poster = Poster {
+                dialer: dialer.clone(),
+                pool: pool.clone(),
+                unused_stream,
+                connection: None,
+            };
+            tasks.spawn(async move {
+                while let Some(body) = waiting.recv().await {
+                    let _ = answered.send(poster.post_until_heard(&body).await).await;
+                }
+            });
+            requests
         });
-        HttpLink { requests, responses, _task: task }
+        HttpLink { polls, submits, responses, _tasks: tasks }
     }
 
     pub fn send(&self, body: String) -> Result<(), Fault> {
-        self.requests.try_send(body).map_err(|_| lost("it cannot keep up with our requests"))
+        let is_poll = body.contains("\"getblocktemplate\"") || body.contains("\"eth_getWork\"");
+        let queue = if is_poll { &self.polls } else { &self.submits };
+        queue.try_send(body).map_err(|_| lost("it cannot keep up with our requests"))
     }
 
     pub async fn receive(&mut self) -> Result<Bytes, Fault> {
@@ -64,7 +78,27 @@ impl HttpLink {
 }
 
 impl Poster {
-    async fn post(&mut self, body: String) -> Result<Bytes, Fault> {
+    /// A node whose queue is full turns a request away unread. The session's timeout ends this.
+    async fn post_until_heard(&mut self, request: &str) -> Result<Bytes, Fault> {
+        loop {
+            match self.post(request.into()).await? {
+                (StatusCode::SERVICE_UNAVAILABLE, _) => tokio::time::sleep(BUSY_WAIT).await,
+                (status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN), _) => {
+                    return Err(Fault::Refused(format!("HTTP {status}")));
+                }
+                // Nodes send their RPC errors with status 400, 404 or 500.
+                (_, body) if body.trim_ascii_start().starts_with(b"{") => return Ok(body),
+                (status, _) if status.is_server_error() => {
+                    return Err(lost(format!("HTTP {status}")));
+                }
+                (status, _) => {
+                    return Err(Fault::WrongDialect(format!("HTTP {status} with no JSON")));
+                }
+            }
+        }
+    }
+
+    async fn post(&mut self, body: String) -> Result<(StatusCode, Bytes), Fault> {
         let request = self.request(body).map_err(lost)?;
         let mut kept = self.connection.take();
         if let Some((sender, _)) = &mut kept
@@ -91,14 +125,7 @@ impl Poster {
             true => Fault::Limit(format!("a body of over {MAX_BODY_BYTES} bytes")),
             false => lost(error),
         })?;
-        match (status, body.to_bytes()) {
-            (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, _) => {
-                Err(Fault::Refused(format!("HTTP {status}")))
-            }
-            // Nodes send their RPC errors with status 400, 404 or 500.
-            (_, body) if body.trim_ascii_start().starts_with(b"{") => Ok(body),
-            _ => Err(Fault::WrongDialect(format!("HTTP {status} with no JSON"))),
-        }
+        Ok((status, body.to_bytes()))
     }
 
     fn request(&self, body: String) -> hyper::http::Result<Request<Full<Bytes>>> {

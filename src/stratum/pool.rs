@@ -102,7 +102,7 @@ impl Pool {
             (Venue::Ravencoin | Venue::Firo, _) if self.url.http => &[Dialect::Solo],
             _ if self.url.http => &[Dialect::Getwork],
             _ if self.algorithm_is_open => {
-                return vec![Dialect::NiceHash, Dialect::KawPow, Dialect::EthProxy, Dialect::Plain];
+                &[Dialect::NiceHash, Dialect::KawPow, Dialect::EthProxy, Dialect::Plain]
             }
             (Venue::Ravencoin | Venue::Firo, _) => &[Dialect::KawPow],
             (_, Family::ProgPow(_)) => &[Dialect::EthProxy, Dialect::KawPow],
@@ -110,6 +110,7 @@ impl Pool {
         };
         match (self.dialect, self.url.dialect) {
             (Some(forced), _) => vec![forced],
+            (_, Some(named)) if self.algorithm_is_open => vec![named, Dialect::KawPow],
             (_, Some(named)) if row.family == Family::Ethash => vec![named],
             // KawPow pools print these schemes for their own dialect, so here they are hints.
             (_, Some(named)) if !usual.contains(&named) && named != Dialect::NiceHash => {

@@ -26,7 +26,9 @@ const MAX_OPEN_SHARES: usize = 16_384;
 const FIRST_JOB_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REDIRECT_WAIT: u64 = 60;
 /// Ids that some servers put on pushes and errors, whatever was asked.
-const AVOIDED_IDS: [u64; 3] = [0, 6, 999];
+const AVOIDED_IDS: [u64; 3] = [0, 6, ERROR_ID];
+/// Ethermine puts this on every error. It answers in order.
+const ERROR_ID: u64 = 999;
 
 static NEXT_SERIAL: AtomicU64 = AtomicU64::new(1);
 
@@ -140,7 +142,8 @@ impl Session {
     }
 
     fn take_open(&mut self, id: Option<u64>, outcome: &Outcome) -> Option<Open> {
-        let at = self.open.iter().position(|open| Some(open.id) == id)?;
+        let is_nameless_error = id == Some(ERROR_ID) && outcome.is_err();
+        let at = self.open.iter().position(|open| Some(open.id) == id || is_nameless_error)?;
         // eth-proxy servers push jobs under any id, that of an open share too.
         let is_push =
             matches!(self.open[at].purpose, Purpose::Submit(_) | Purpose::Ask(Ask::Login))
@@ -242,7 +245,10 @@ impl Session {
                     self.events.extend(self.jobs.back().cloned().map(Event::Job));
                 }
                 Action::Job(offer) => {
-                    (self.offered_work, self.last_job) = (true, now);
+                    // A pool whose every job is skipped is in the end left, like one with none.
+                    if !std::mem::replace(&mut self.offered_work, true) || offer.is_ok() {
+                        self.last_job = now;
+                    }
                     match offer {
                         Ok(offer) => self.accept(offer, now),
                         Err(reason) => self.remark(&format!("skipped a job: {reason}"), now),

@@ -124,7 +124,8 @@ impl ServerCertVerifier for Verifier {
             None => (self.usual.verify_server_cert(certificate, intermediates, name, ocsp, now))
                 .map_err(|error| {
                     Error::General(format!(
-                        "its certificate is not trusted ({}); name its authority with --tls-ca, \
+                        "its certificate is not trusted ({}); name its authority with --tls-ca \
+                         (SSL_CERT_FILE is not read), \
                          or confirm it with the pool and add --tls-fingerprint {seen}",
                         crate::pow::printable(&error.to_string())
                     ))

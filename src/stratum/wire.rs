@@ -66,7 +66,12 @@ impl Refusal {
     }
 
     pub fn is_unknown_method(&self) -> bool {
-        self.code == Some(-32601) || self.mentions(&["method", "not supported", "unsupported"])
+        matches!(self.code, Some(-32601 | 25))
+            || self.mentions(&["method", "not supported", "unsupported", "not subscribed"])
+    }
+
+    pub fn is_passing(&self) -> bool {
+        self.mentions(&["sync", "again", "later", "busy", "not ready", "maintenance", "overload"])
     }
 }
 

@@ -11,7 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 from support import TOKEN, fetch
 
 MARKUP = '<img src=x onerror="document.title=1"><b>hi</b><script>document.title=2</script>'
-RATE = re.compile(r"^[1-9][\d.]* k?H/s$")
+RATE = re.compile(r"^[1-9][\d.]*\sk?H/s$")
 FLAGS = [
     "--disable-gpu",
     "--disable-quic",

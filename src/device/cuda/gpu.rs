@@ -44,6 +44,8 @@ pub(crate) struct Gpu {
     /// What `prepare` last found ready.
     ready: Option<(Work, Arc<LightCache>)>,
     build_ahead: Option<Arc<LightCache>>,
+    /// Kernels for later that failed. They get another try if mining comes to need them.
+    postponed: Vec<Kernel>,
     usable_bytes: u64,
     memory_checked: Instant,
     dag_rebuilds: u64,
@@ -72,6 +74,7 @@ impl Gpu {
             tuning: None,
             ready: None,
             build_ahead: None,
+            postponed: Vec::new(),
             memory_checked: Instant::now(),
             dag_rebuilds: 0,
         })
@@ -152,7 +155,24 @@ impl Gpu {
             );
         }
         wanted.extend(tuner.challenger().map(|challenger| Kernel::search(work, challenger)));
+        let later =
+            wanted.split_off(2).into_iter().filter(|kernel| !self.postponed.contains(kernel));
+        wanted.extend(later);
         wanted
+    }
+
+    /// Loads a kernel that mining can do without for now, and so survives the failure of.
+    fn load_ahead(&mut self, kernel: Kernel) {
+        let Err(error) = self.kernels.load(&self.context, kernel) else { return };
+        tracing::warn!(
+            "{} mines on without a kernel that it wanted for later: {error}",
+            self.card.label()
+        );
+        self.postponed.truncate(3);
+        self.postponed.insert(0, kernel);
+        if let Some((_, tuner, _)) = &mut self.tuning {
+            kernel.variant().into_iter().for_each(|variant| tuner.withdraw(variant));
+        }
     }
 
     /// Frees DAGs, least recently used first, until `epoch` fits.
@@ -333,7 +353,11 @@ impl Device for Gpu {
         let wanted = self.wanted(work);
         self.kernels.want(&wanted);
         if let Some(&kernel) = wanted.iter().find(|kernel| self.kernels.needs_attention(**kernel)) {
-            self.kernels.load(&self.context, kernel)?;
+            if wanted[..2].contains(&kernel) {
+                self.kernels.load(&self.context, kernel)?;
+            } else {
+                self.load_ahead(kernel);
+            }
         } else if let Some(cache) = self.build_ahead.take() {
             self.allocate_ahead(&cache)?;
         } else if self.memory_check_is_due() {

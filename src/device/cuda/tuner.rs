@@ -46,6 +46,11 @@ impl Tuner {
         self.challengers.first().copied()
     }
 
+    pub fn withdraw(&mut self, challenger: Variant) {
+        self.challengers.retain(|other| *other != challenger);
+        self.duel.1 = Default::default();
+    }
+
     /// The variant whose turn it is.
     pub fn next(&self) -> Variant {
         self.challenger().filter(|_| self.duel.1[1].busy < MEASURED).unwrap_or(self.best)

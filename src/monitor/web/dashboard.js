@@ -12,7 +12,7 @@ const unit = (value, suffix, digits = 0) => known(value, (v) => v.toFixed(digits
 function scaled(value, suffix = "") {
   return known(value, (v) => {
     const power = Math.min(6, Math.floor(Math.log10(Math.max(v, 1)) / 3));
-    return `${(v / 1000 ** power).toFixed(power ? 1 : 0)} ${["", ..."kMGTPE"][power]}${suffix}`;
+    return `${(v / 1000 ** power).toFixed(power ? 1 : 0)}\u00a0${["", ..."kMGTPE"][power]}${suffix}`;
   });
 }
 const rate = (value) => scaled(value, "H/s");
@@ -48,14 +48,15 @@ function plot(name, values, show) {
   svg.setAttribute("viewBox", `0 0 ${Math.max(values.length - 1, 10)} 100`);
   svg.setAttribute("preserveAspectRatio", "none");
   svg.replaceChildren(shape("polygon", `0,100 ${points} ${values.length - 1},100`), shape("polyline", points));
-  $(`${name}-scale`).textContent = values.length ? `0 to ${show(top)}, last ${duration(values.length)}` : "no sensor";
+  $(`${name}-scale`).textContent = `0 to ${show(top)}, last ${duration(values.length)}`;
+  svg.parentNode.hidden = values.length === 0;
 }
 
 function deviceCard(device) {
   const state = device.state.replaceAll("_", " ") + (device.reason ? `: ${device.reason}` : "");
   const title = element("p", [
     element("b", [device.label]),
-    element("span", [device.name]),
+    element("span", [device.name === device.label ? "" : device.name]),
     element("span", [state], FAULTS.includes(device.state) ? "faulty" : device.state),
   ]);
   const figures = pairs({
@@ -82,7 +83,7 @@ function show(status) {
     implied: rate(implied?.hashrate),
     interval: known(implied, (i) => `95%: ${rate(i.low)} to ${rate(i.high)}`),
     accepted: shares.accepted,
-    lost: ["rejected", "stale", "invalid", "unanswered"].map((kind) => `${shares[kind]} ${kind}`).join(", "),
+    lost: ["rejected", "stale", "invalid", "unanswered"].map((kind) => `${shares[kind]}\u00a0${kind}`).join(", "),
     watts: unit(status.watts, " W"),
     efficiency: unit(status.megahashes_per_joule, " MH/J", 3),
   };

@@ -48,7 +48,7 @@ impl Protocol for KawPow {
         match (ask, outcome) {
             (Ask::Login, outcome) => authorized(pool, outcome, !self.plain),
             (_, Err(refusal)) => wrong_dialect(pool, &refusal.text),
-            (_, Ok(result)) if self.plain || result[1].is_null() => vec![authorize(pool)],
+            (_, Ok(_)) if self.plain => vec![authorize(pool)],
             (_, Ok(result)) => {
                 vec![set_extranonce(&mut self.extranonce, &result[1]).unwrap_or(authorize(pool))]
             }

@@ -164,7 +164,8 @@ fn authorized(pool: &Pool, outcome: Outcome, has_extranonce: bool) -> Vec<Action
 }
 
 fn refused(pool: &Pool, refusal: &Refusal) -> Vec<Action> {
-    vec![Action::End(Fault::Refused(pool.quote(&refusal.text)))]
+    let fault = if refusal.is_passing() { Fault::Lost } else { Fault::Refused };
+    vec![Action::End(fault(pool.quote(&refusal.text)))]
 }
 
 fn wrong_dialect(pool: &Pool, reason: &str) -> Vec<Action> {
@@ -173,7 +174,9 @@ fn wrong_dialect(pool: &Pool, reason: &str) -> Vec<Action> {
 
 /// Takes a new extranonce. Mining on with the old one would earn nothing, so a bad one is fatal.
 fn set_extranonce(extranonce: &mut Extranonce, value: &Value) -> Option<Action> {
-    let parsed = wire::hex(value, "extranonce").map(|new| *extranonce = new);
+    let empty = Value::from("");
+    let parsed = wire::hex(if value.is_null() { &empty } else { value }, "extranonce")
+        .map(|new| *extranonce = new);
     parsed.err().map(|reason| Action::End(Fault::Limit(reason)))
 }
 

@@ -1,5 +1,7 @@
 //! What the unit tests of several folders share.
 
+pub mod net;
+
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};

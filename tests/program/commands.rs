@@ -1,0 +1,156 @@
+//! The commands besides mining, and bad input to any.
+
+use serde_json::Value;
+
+use crate::harness::*;
+
+#[test]
+fn hash_prints_a_vector_as_it_is_written() {
+    let vectors: Value =
+        serde_json::from_slice(&std::fs::read("tests/data/vectors/kawpow.json").unwrap()).unwrap();
+    let [height, header, nonce] =
+        ["height", "header_hash", "nonce"].map(|key| vectors[1][key].to_string().replace('"', ""));
+    let got = finished(
+        &mut warpick(&format!(
+            "hash -a KawPoW --height {height} --header {header} --nonce {nonce} --json"
+        )),
+        0,
+    )
+    .json();
+    assert_eq!(
+        (&got["mix_hash"], &got["final_hash"]),
+        (&vectors[1]["mix_hash"], &vectors[1]["final_hash"])
+    );
+}
+
+#[test]
+fn the_demo_ends_by_itself_with_accepted_shares() {
+    finished(&mut warpick("demo -d cpu -a ethash"), 0).says("the demo worked", 1);
+}
+
+#[test]
+fn bench_gives_the_documented_json_and_a_trace_that_adds_up() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("trace.json");
+    let report = finished(
+        warpick("bench -a ethash --height 0 -d cpu --time 1 --json --trace").arg(&path),
+        0,
+    )
+    .json();
+    let device = &report["devices"][0];
+    assert_eq!(
+        (&report["algorithm"], &report["height"], &device["invalid"]),
+        (&"ethash".into(), &0.into(), &0.into())
+    );
+    assert!(device["hashrate"].as_f64() > Some(0.0) && device["verified"].as_u64() > Some(0));
+    assert!(
+        ["ceiling_hashrate", "watts", "dag_seconds"]
+            .iter()
+            .all(|key| device.get(key) == Some(&Value::Null))
+    );
+
+    let events: Vec<Value> = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+    for name in ["light cache", "job", "batch", "verify"] {
+        assert!(events.iter().any(|event| event["name"] == name), "{name}");
+    }
+    let batches: Vec<_> = events.iter().filter(|event| event["name"] == "batch").collect();
+    let time = |event: &Value, key: &str| event[key].as_u64().unwrap();
+    assert!(
+        batches
+            .windows(2)
+            .all(|pair| time(pair[0], "ts") + time(pair[0], "dur") <= time(pair[1], "ts"))
+    );
+}
+
+#[test]
+fn kernel_reports_and_writes_what_it_compiles() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command =
+        warpick("kernel -a kawpow --arch 8.6 --json --line-info --emit source,ptx,cubin --out");
+    let rows = finished(command.arg(folder.path()), 0).json();
+    assert_eq!(
+        (&rows[1]["arch"], &rows[1]["kernel"], &rows[1]["spill_bytes"]),
+        (&"sm_86".into(), &"progpow_search".into(), &0.into())
+    );
+    assert!(
+        rows[1]["registers"].as_u64() > Some(64)
+            && rows[1]["shared_bytes"].as_u64() <= Some(99 * 1024)
+    );
+
+    let read = |name: &str| {
+        std::fs::read(folder.path().join(format!("progpow_search-table2x640{name}"))).unwrap()
+    };
+    assert!(read(".sm_86.cubin").starts_with(b"\x7fELF"));
+    assert!(String::from_utf8(read(".compute_86.ptx")).unwrap().contains("kernels/progpow.cu"));
+    assert_eq!(read("/kernels/progpow.cu"), std::fs::read("kernels/progpow.cu").unwrap());
+}
+
+#[test]
+#[ignore = "takes minutes; .ci/run runs it"]
+fn every_algorithm_compiles_for_every_architecture_without_a_spill() {
+    let algorithms = finished(&mut warpick("algorithms --json"), 0).json();
+    for name in algorithms.as_array().unwrap().iter().map(|row| row["name"].as_str().unwrap()) {
+        let variants = if matches!(name, "ethash" | "kawpow") { "--variant all" } else { "" };
+        let output =
+            warpick(&format!("kernel -a {name} --arch all --json {variants}")).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        let rows: Vec<Value> = serde_json::from_slice(&output.stdout).unwrap();
+        let spilling: Vec<_> = rows.iter().filter(|row| row["spill_bytes"] != 0).collect();
+        assert!(rows.len() >= 14 && spilling.is_empty(), "{name}: {spilling:?}");
+    }
+}
+
+#[test]
+fn algorithms_tells_how_long_a_card_lasts() {
+    let rows =
+        finished(&mut warpick("algorithms -a kawpow --height 4690001 --memory 6 --json"), 0).json();
+    assert_eq!(
+        (&rows[0]["epoch"], &rows[0]["dag_bytes"]),
+        (&625.into(), &(49_348_601_u64 * 128).into())
+    );
+    assert_eq!(
+        rows[0]["cards"][0],
+        serde_json::json!({"card": "6 GiB", "fits": false, "last_height": 4_529_999})
+    );
+}
+
+#[test]
+fn the_manual_and_the_completions_know_the_flags() {
+    assert!(finished(&mut warpick("man"), 0).output().contains("tls\\-fingerprint"));
+    assert!(finished(&mut warpick("completions bash"), 0).output().contains("--tls-fingerprint"));
+}
+
+#[test]
+fn bad_input_gets_a_cause_a_remedy_and_its_status() {
+    let cases = [
+        ("-a x16r -o 127.0.0.1:1 -u W", 2, "choose one of: ethash"),
+        ("-a kawpow -o stratum+tcp://W:hunter2@127.0.0.1", 2, "no port from 1 to 65535; write"),
+        ("stratum+tcp://W:hunter2@127.0.0.1:1", 2, "Usage"),
+        ("-c /nonexistent.toml", 2, "cannot read /nonexistent.toml"),
+        ("-G -P stratum://W@127.0.0.1:1", 2, "no OpenCL"),
+        ("-a kawpow -o 127.0.0.1:1 -u W -d cpu --tui", 2, "needs a terminal"),
+        ("-d cpu -P stratum://W@127.0.0.1:1 -P exit", 6, "every pool has failed"),
+        ("bench -a kawpow --height 99999999999 -d cpu", 2, "give a lower one"),
+        ("kernel -a kawpow --arch 35", 2, "choose from sm_"),
+        ("kernel -a kawpow --nvrtc /nonexistent", 3, "pip install"),
+    ];
+    for (arguments, status, expected) in cases {
+        let log = finished(&mut warpick(arguments), status).log();
+        assert!(log.contains(expected) && !log.contains("hunter2"), "{arguments}: {log}");
+    }
+    // With or without a driver, this leaves no GPU.
+    let log =
+        finished(warpick("-a kawpow -o 127.0.0.1:1 -u W").env("CUDA_VISIBLE_DEVICES", ""), 3).log();
+    assert!(log.contains("no usable GPU") && log.matches("ERROR").count() == 1, "{log}");
+}
+
+#[test]
+fn a_dry_run_hides_every_secret() {
+    let mut command = warpick(
+        "-a kawpow -o tcp://W:hunter2@a.example:1 -o b.example:1 --proxy socks5://me:hunter2@p.example:1 --dry-run",
+    );
+    let shown =
+        finished(command.env("WARPICK_PASS", "hunter2").env("WARPICK_API_TOKEN", "hunter2"), 0)
+            .output();
+    assert!(!shown.contains("hunter2") && shown.matches("***").count() == 5, "{shown}");
+}

@@ -1,0 +1,214 @@
+//! Starts processes and reads what they say.
+
+use std::ffi::OsStr;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle, sleep};
+use std::time::{Duration, Instant};
+use std::{env, fs};
+
+use serde_json::Value;
+
+/// Generous, since these tests share the cores. None of them measures speed.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// `WARPICK_BIN` names another build of the program, or this one on another machine.
+pub fn program() -> PathBuf {
+    env::var_os("WARPICK_BIN").map_or(env!("CARGO_BIN_EXE_warpick").into(), PathBuf::from)
+}
+
+/// The program, with arguments separated by spaces.
+pub fn warpick(arguments: &str) -> Command {
+    let mut command = Command::new(program());
+    command
+        .args(arguments.split_whitespace())
+        .env("WARPICK_CACHE_DIR", program().with_file_name("test-cache"));
+    command
+}
+
+pub fn until<T>(what: impl Fn() -> String, mut attempt: impl FnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(value) = attempt() {
+            return value;
+        }
+        assert!(began.elapsed() < PATIENCE, "gave up waiting for {}", what());
+        sleep(Duration::from_millis(20));
+    }
+}
+
+pub fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+pub fn wait_for_port(port: u16) {
+    until(|| format!("port {port}"), || TcpStream::connect(("127.0.0.1", port)).ok());
+}
+
+/// The body of the answer to an HTTP request.
+pub fn http(address: &str, target: &str, body: &str) -> Option<String> {
+    let (mut stream, mut answer) = (TcpStream::connect(address).ok()?, String::new());
+    write!(stream, "{target} HTTP/1.0\r\nContent-Length: {}\r\n\r\n{body}", body.len()).ok()?;
+    stream.read_to_string(&mut answer).ok()?;
+    Some(answer.split_once("\r\n\r\n")?.1.into())
+}
+
+/// Builds a C file of this folder as a shared library.
+pub fn build_library(source: &str, output: impl AsRef<OsStr>, more: &[&OsStr]) {
+    let mut gcc = Command::new("gcc");
+    gcc.args(["-shared", "-fPIC", &format!("tests/program/{source}"), "-o"]).arg(output).args(more);
+    assert!(gcc.status().unwrap().success());
+}
+
+/// Killed when dropped.
+pub struct Process {
+    child: Child,
+    /// Standard output and standard error.
+    said: [Arc<Mutex<String>>; 2],
+    readers: Vec<JoinHandle<()>>,
+}
+
+impl Process {
+    pub fn start(command: &mut Command) -> Process {
+        Process::watch(command.stdout(Stdio::piped()).stderr(Stdio::piped()))
+    }
+
+    /// Reads whichever of its outputs are piped.
+    pub fn watch(command: &mut Command) -> Process {
+        let mut child = command
+            .stdin(Stdio::null())
+            .spawn()
+            .unwrap_or_else(|error| panic!("{command:?}: {error}"));
+        let said: [Arc<Mutex<String>>; 2] = Default::default();
+        let pipes: [Option<Box<dyn Read + Send>>; 2] = [
+            child.stdout.take().map(|pipe| Box::new(pipe) as _),
+            child.stderr.take().map(|pipe| Box::new(pipe) as _),
+        ];
+        let read = |(pipe, text): (Option<_>, Arc<Mutex<String>>)| {
+            let lines = BufReader::new(pipe?).lines().map_while(Result::ok);
+            Some(thread::spawn(move || {
+                lines.for_each(|line| *text.lock().unwrap() += &(line + "\n"))
+            }))
+        };
+        Process {
+            readers: pipes.into_iter().zip(said.clone()).filter_map(read).collect(),
+            child,
+            said,
+        }
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn output(&self) -> String {
+        self.said[0].lock().unwrap().clone()
+    }
+
+    pub fn log(&self) -> String {
+        self.said[1].lock().unwrap().clone()
+    }
+
+    /// The last line of its output.
+    pub fn json(&self) -> Value {
+        serde_json::from_str(self.output().lines().last().unwrap_or_default())
+            .unwrap_or_else(|_| panic!("{}", self.log()))
+    }
+
+    /// Waits for `text` to have been said so many times. Returns the rest of that line.
+    pub fn says(&self, text: &str, times: usize) -> String {
+        let find = || {
+            Some(
+                (self.output() + &self.log())
+                    .split(text)
+                    .nth(times)?
+                    .lines()
+                    .next()
+                    .unwrap_or_default()
+                    .into(),
+            )
+        };
+        until(|| format!("{text:?} in:\n{}{}", self.output(), self.log()), find)
+    }
+
+    /// Needs `--api-bind`.
+    pub fn status(&self) -> Value {
+        let address = self.says("API at http://", 1);
+        serde_json::from_str(&http(&address, "GET /api/status", "").unwrap()).unwrap()
+    }
+
+    pub fn status_when(&self, condition: impl Fn(&Value) -> bool) -> Value {
+        until(
+            || format!("a change in {}\n{}", self.status(), self.log()),
+            || Some(self.status()).filter(&condition),
+        )
+    }
+
+    pub fn exit_status(&mut self) -> Option<i32> {
+        let log = self.said[1].clone();
+        let status = until(
+            || format!("its end:\n{}", log.lock().unwrap()),
+            || self.child.try_wait().unwrap(),
+        );
+        self.readers.drain(..).for_each(|reader| reader.join().unwrap());
+        assert!(!self.log().contains("panicked"), "{}", self.log());
+        status.code()
+    }
+
+    pub fn stop_with(&mut self, signal: &str) {
+        assert!(
+            Command::new("sh")
+                .args(["-c", &format!("kill -{signal} {}", self.pid())])
+                .status()
+                .unwrap()
+                .success()
+        );
+        assert_eq!(self.exit_status(), Some(0), "{}", self.log());
+    }
+
+    /// A number from `/proc/PID/status`.
+    pub fn kernel_count(&self, file: &str, key: &str) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/{file}", self.pid())).unwrap();
+        status.split_once(key).unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+    }
+}
+
+/// Runs a command to its end, which must have this status.
+pub fn finished(command: &mut Command, status: i32) -> Process {
+    let mut process = Process::start(command);
+    assert_eq!(
+        process.exit_status(),
+        Some(status),
+        "{command:?}\n{}{}",
+        process.output(),
+        process.log()
+    );
+    process
+}
+
+/// The built-in pool, and its address.
+pub fn pool(arguments: &str) -> (Process, String) {
+    let process = Process::start(&mut warpick(&format!("pool --listen 0 {arguments}")));
+    let address = format!("127.0.0.1:{}", process.says("127.0.0.1:", 1));
+    (process, address)
+}
+
+/// A pool whose shares a CPU finds quickly, and whose jobs do not go stale.
+pub fn easy_pool(arguments: &str) -> (Process, String) {
+    pool(&format!(
+        "--height 1 --difficulty 10 --job-interval 0.5 --jobs-per-block 100000 {arguments}"
+    ))
+}
+
+pub fn cpu_miner(arguments: &str) -> Process {
+    Process::start(&mut warpick(&format!("-d cpu {arguments}")))
+}

@@ -1,0 +1,154 @@
+//! The program against the built-in pool.
+
+use std::fs;
+use std::os::unix::net::UnixStream;
+use std::process::Stdio;
+
+use serde_json::Value;
+
+use crate::harness::*;
+
+/// Mines a few shares, and has miner and pool agree on them.
+fn mines(pool_arguments: &str, scheme: &str, miner_arguments: &str, dialect: &str) {
+    let (mut pool, address) = easy_pool(pool_arguments);
+    let mut miner = cpu_miner(&format!("-o {scheme}://{address} -u W -w r -R {miner_arguments}"));
+    miner.says("share accepted", 12);
+    miner.stop_with("TERM");
+    pool.stop_with("INT");
+    assert_eq!(miner.says("in dialect ", 1), dialect);
+    assert!(
+        miner.says("stopped after", 1).contains("0 rejected, 0 stale, 0 invalid"),
+        "{}",
+        miner.log()
+    );
+    assert!(pool.json()["accepted"].as_u64() >= Some(12) && pool.json()["rejected"] == 0);
+}
+
+#[test]
+fn each_stratum_dialect_is_detected_and_mined_through() {
+    for (algorithm, dialect) in [
+        ("kawpow", "kawpow"),
+        ("ethash", "ethereumstratum1"),
+        ("etchash", "ethproxy"),
+        ("ethash", "plain"),
+        ("etchash", "ethereumstratum2"),
+        ("progpowz", "ethproxy"),
+    ] {
+        mines(
+            &format!("-a {algorithm} --dialect {dialect} --extranonce-digits 5"),
+            "stratum+tcp",
+            &format!("-a {algorithm}"),
+            dialect,
+        );
+    }
+    mines("-a kawpow", "stratum", "-a auto", "kawpow");
+}
+
+#[test]
+fn nodes_are_mined_through() {
+    mines("-a etchash", "http", "--coin ETC", "getwork");
+    mines("-a kawpow --password rpc", "http", "--coin RVN -p rpc", "solo");
+    mines("-a firopow", "http", "--coin FIRO -r ADDRESS", "solo");
+}
+
+#[test]
+fn a_refused_login_is_one_message_and_status_5() {
+    let (_pool, address) = easy_pool("-a kawpow --password right");
+    for scheme in ["stratum+tcp", "http"] {
+        let log = finished(
+            &mut warpick(&format!("-d cpu -a kawpow -o {scheme}://{address} -u W -p hunter2")),
+            5,
+        )
+        .log();
+        assert!(
+            log.matches("the login was refused").count() == 1 && !log.contains("hunter2"),
+            "{log}"
+        );
+    }
+}
+
+#[test]
+fn two_devices_follow_periods_and_epochs_back_and_forth() {
+    let (mut pool, address) = pool(
+        "-a kawpow --heights 7499,7500,7499,2,3,5,6,300 --difficulty 8 --job-interval 1 --jobs-per-block 1",
+    );
+    let miner = cpu_miner(&format!("-d cpu -a kawpow -o {address} -u W --api-bind 0"));
+    let has_shares = |device: &Value| device["shares"]["accepted"].as_u64() > Some(20);
+    let status = miner.status_when(|status| {
+        status["epoch_changes"].as_u64() >= Some(4)
+            && status["devices"].as_array().unwrap().iter().all(has_shares)
+    });
+    pool.stop_with("TERM");
+    assert_eq!(
+        (&status["shares"]["invalid"], &pool.json()["rejected"], &pool.json()["connections"]),
+        (&0.into(), &0.into(), &1.into())
+    );
+}
+
+#[test]
+fn failover_changes_algorithm_and_returns() {
+    let (port, (_backup, backup)) = (free_port(), easy_pool("-a ethash"));
+    let miner = cpu_miner(&format!(
+        "-o 127.0.0.1:{port} -a kawpow -u W -o {backup} -a ethash -u V --failover-return 0.2 --api-bind 0"
+    ));
+    let accepted = |status: &Value| status["shares"]["accepted"].as_u64().unwrap();
+    miner.status_when(|status| accepted(status) > 0 && status["job"]["algorithm"] == "ethash");
+
+    let _first = Process::start(&mut warpick(&format!(
+        "pool -a kawpow --height 1 --difficulty 10 --listen {port}"
+    )));
+    let back = miner.status_when(|status| status["job"]["algorithm"] == "kawpow");
+    let later = miner.status_when(|status| accepted(status) > accepted(&back) + 5);
+    assert_eq!((&later["pool_switches"], &later["shares"]["rejected"]), (&1.into(), &0.into()));
+}
+
+#[test]
+fn a_signal_stops_it_in_the_middle_of_a_build() {
+    let (_pool, address) = pool("-a ethash --height 100000000");
+    let mut miner = cpu_miner(&format!("-a ethash -o {address} -u W --no-disk-cache"));
+    miner.says("epoch 3333", 1);
+    miner.stop_with("INT");
+    assert!(
+        miner.log().contains("stopped after") && !miner.log().contains("built the light cache")
+    );
+}
+
+#[test]
+fn blocked_or_closed_output_does_not_stop_mining_and_logs_keep_text_and_secrets() {
+    for is_closed in [false, true] {
+        let (ours, theirs) = UnixStream::pair().unwrap();
+        theirs.set_nonblocking(true).unwrap();
+        while std::io::Write::write(&mut &theirs, &[0; 1024]).is_ok() {}
+        theirs.set_nonblocking(false).unwrap();
+        let _open_but_unread = (!is_closed).then_some(ours);
+        let stuck = || Stdio::from(std::os::fd::OwnedFd::from(theirs.try_clone().unwrap()));
+
+        let (folder, (_pool, address)) =
+            (tempfile::tempdir().unwrap(), easy_pool("-a ethash --message \u{1b}[2Jhunter2"));
+        let path = folder.path().join("log");
+        let mut command = warpick(&format!(
+            "-d cpu -a ethash -o {address} -u W -p hunter2 --log-level trace --log-json --log-file"
+        ));
+        let mut miner = Process::watch(command.arg(&path).stdout(stuck()).stderr(stuck()));
+        let log = || fs::read_to_string(&path).unwrap_or_default();
+        until(log, || (log().matches("share accepted").count() > 20).then_some(()));
+        miner.stop_with("TERM");
+
+        let messages: Vec<_> = log()
+            .lines()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap()["message"].to_string())
+            .collect();
+        assert!(
+            messages.contains(&"\"the pool says:  [2J***\"".into()) && !log().contains("hunter2")
+        );
+        assert!(log().contains("stopped after"));
+    }
+}
+
+#[test]
+fn a_bare_api_port_is_on_loopback_and_shows_no_password() {
+    let miner =
+        cpu_miner(&format!("-a kawpow -o tcp://W:hunter2@127.0.0.1:{} --api-bind 0", free_port()));
+    assert!(miner.says("API at http://", 1).starts_with("127.0.0.1:"));
+    assert!(!miner.status().to_string().contains("hunter2"));
+}

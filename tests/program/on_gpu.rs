@@ -1,0 +1,188 @@
+//! The program on a real card. `scripts/test-gpu` runs these, one at a time.
+
+use std::process::Command;
+use std::thread::sleep;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::harness::*;
+
+fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap()
+}
+
+/// Mines for 60 s, through jobs, periods and one epoch change.
+fn mines_for_a_minute(algorithm: &str, height: u64, next_epoch: u64) {
+    let bench = finished(
+        &mut warpick(&format!("bench -a {algorithm} --height {height} --time 1 -d 0 --json")),
+        0,
+    )
+    .json();
+    let rate = number(&bench["devices"][0]["hashrate"]);
+    let heights: Vec<_> = (height..height + 8)
+        .chain(next_epoch..next_epoch + 8)
+        .map(|height| height.to_string())
+        .collect();
+    let terms = format!("--difficulty {} --job-interval 1 --jobs-per-block 5", rate / 50.0);
+    let (mut pool, address) =
+        pool(&format!("-a {algorithm} --heights {} {terms}", heights.join(",")));
+
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("trace.json");
+    let mut miner = Process::start(
+        warpick(&format!(
+            "-a {algorithm} -o stratum+tcp://{address} -u W -w rig1 -d 0 --api-bind 0 --trace"
+        ))
+        .arg(&path),
+    );
+    sleep(Duration::from_secs(60));
+    let status = miner.status();
+    miner.stop_with("INT");
+    pool.stop_with("INT");
+
+    let (shares, implied) = (&status["shares"], number(&pool.json()["hashrate"]));
+    println!("{algorithm}: {shares}; shares imply {implied:.4e} H/s, bench gives {rate:.4e}");
+    assert!(
+        number(&shares["accepted"]) >= 1000.0
+            && number(&shares["stale"]) < 0.01 * number(&shares["found"])
+    );
+    assert_eq!(
+        (&shares["invalid"], &shares["rejected"], &status["epoch_changes"]),
+        (&0.into(), &0.into(), &1.into())
+    );
+    assert!((implied / rate - 1.0).abs() < 0.1);
+
+    // The trace's batches must account for the rate that the miner reported.
+    let events: Vec<Value> = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+    let end = 1e6 * number(&status["uptime_seconds"]);
+    let recent =
+        events.iter().filter(|event| event["name"] == "batch" && number(&event["ts"]) > end - 10e6);
+    let (hashes, micros) = recent.fold((0.0, 0.0), |sum, batch| {
+        (sum.0 + number(&batch["args"]["hashes"]), sum.1 + number(&batch["dur"]))
+    });
+    let (traced, reported) = (1e6 * hashes / micros, number(&status["hashrate"]["10s"]));
+    println!("{algorithm}: the trace gives {traced:.4e} H/s, the miner {reported:.4e}");
+    assert!((traced / reported - 1.0).abs() < 0.01);
+    if let Some(keep) = std::env::var_os("WARPICK_KEEP_TRACES") {
+        std::fs::copy(path, std::path::Path::new(&keep).join(format!("{algorithm}.json"))).unwrap();
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_minute_of_kawpow() {
+    mines_for_a_minute("kawpow", 4_690_001, 4_695_000);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_minute_of_etchash() {
+    mines_for_a_minute("etchash", 25_950_000, 25_980_000);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_trap_is_recovered_from() {
+    let doctor = finished(&mut warpick("doctor -d 0 --height 0"), 0);
+    let real = doctor.says("ok    NVRTC", 1).split_once(" at ").unwrap().1.to_owned();
+    let folder = tempfile::tempdir().unwrap();
+    let (library, search_path) = (
+        folder.path().join("trapping.so"),
+        format!("-Wl,--disable-new-dtags,-rpath,{}", real.rsplit_once('/').unwrap().0),
+    );
+    build_library(
+        "trapping_nvrtc.c",
+        &library,
+        &["-Wl,--no-as-needed".as_ref(), real.as_ref(), search_path.as_ref()],
+    );
+
+    let (_pool, address) = pool("-a ethash --height 1 --difficulty 1e7");
+    let mut command = warpick(&format!("-a ethash -o {address} -u W -d 0 --variant flight4x4"));
+    command.env("WARPICK_NVRTC", library).env("TRAP_MARKER", folder.path().join("trapped"));
+    let mut miner = Process::start(&mut command);
+    miner.says("GPU0 failed: CUDA_ERROR_", 1);
+    miner.says("share accepted", 10);
+    miner.stop_with("TERM");
+    miner.log().lines().filter(|line| line.contains("ERROR")).for_each(|line| println!("{line}"));
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn doctor_names_another_process_and_a_signal_stops_a_dag_build() {
+    let (_pool, address) = pool("-a kawpow --height 4690001");
+    let mut miner =
+        Process::start(&mut warpick(&format!("-a kawpow -o {address} -u W -d 0 --api-bind 0")));
+    miner.status_when(|status| status["devices"][0]["state"] == "building_dag");
+    let began = std::time::Instant::now();
+    miner.stop_with("INT");
+    println!("stopped {:.2?} after the signal", began.elapsed());
+    assert!(miner.log().contains("stopped after") && !miner.log().contains("GiB DAG"));
+
+    let miner = Process::start(&mut warpick(&format!("-a kawpow -o {address} -u W -d 0")));
+    miner.says("GiB DAG", 1);
+    let findings = finished(&mut warpick("doctor -d 0"), 0).output();
+    println!("{findings}");
+    assert!(
+        findings.contains(&format!("warpick (process {}) holds it", miner.pid()))
+            && findings.contains("hash is the CPU's")
+    );
+}
+
+/// Resident KiB, the card's MiB, and open files.
+fn footprint(miner: &Process) -> [u64; 3] {
+    let query = Command::new("nvidia-smi")
+        .args(["--query-compute-apps=pid,used_memory", "--format=csv,noheader,nounits"])
+        .output();
+    let listing = String::from_utf8(query.unwrap().stdout).unwrap();
+    let on_card = listing
+        .lines()
+        .find_map(|line| line.strip_prefix(&format!("{}, ", miner.pid()))?.parse().ok());
+    let files = std::fs::read_dir(format!("/proc/{}/fd", miner.pid())).unwrap().count();
+    [
+        miner.kernel_count("status", "VmRSS:"),
+        on_card.expect("nvidia-smi lists the miner"),
+        files as u64,
+    ]
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn five_minutes_of_turmoil_leak_nothing() {
+    // More epochs and periods than are kept, so DAGs, caches and kernels all come and go.
+    let heights = (0..5)
+        .flat_map(|epoch| [0, 2, 3, 6].map(|block| (7500 * epoch + 7494 + block).to_string()));
+    let terms = "--difficulty 3e6 --job-interval 0.1 --jobs-per-block 15 --drop-after 11";
+    let (mut pool, address) =
+        pool(&format!("-a kawpow --heights {} {terms}", heights.collect::<Vec<_>>().join(",")));
+    let mut miner =
+        Process::start(&mut warpick(&format!("-a kawpow -o {address} -u W -d 0 --api-bind 0")));
+    let minutes = [(); 5].map(|()| {
+        let samples = [(); 20].map(|()| {
+            sleep(Duration::from_secs(3));
+            footprint(&miner)
+        });
+        [0, 1, 2].map(|kind| samples.iter().map(|sample| sample[kind]).max().unwrap())
+    });
+    let status = miner.status();
+    miner.stop_with("TERM");
+    pool.stop_with("TERM");
+
+    println!(
+        "{}; {} epoch changes; pool {}; peaks by minute {minutes:?}",
+        status["shares"],
+        status["epoch_changes"],
+        pool.json()
+    );
+    assert!(
+        number(&status["shares"]["accepted"]) >= 1000.0
+            && number(&pool.json()["connections"]) >= 20.0
+    );
+    assert_eq!(
+        (&status["devices"][0]["wrong"], &status["devices"][0]["faults"], &pool.json()["rejected"]),
+        (&0.into(), &0.into(), &0.into())
+    );
+    for kind in 0..3 {
+        assert!(minutes[4][kind] as f64 <= 1.1 * minutes[1][kind] as f64 + 2.0, "kind {kind}");
+    }
+}

@@ -1,0 +1,128 @@
+//! The CUDA back end and the real NVRTC, over a driver that only pretends.
+
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use tempfile::TempDir;
+
+use crate::harness::*;
+
+struct Stub(TempDir);
+
+impl Stub {
+    fn build() -> Stub {
+        let folder = tempfile::tempdir().unwrap();
+        build_library("stub_driver.c", folder.path().join("libcuda.so"), &[]);
+        Stub(folder)
+    }
+
+    fn warpick(&self, cards: &str, arguments: &str) -> Command {
+        let mut command = warpick(arguments);
+        command.env("LD_LIBRARY_PATH", self.0.path()).env("STUB_CARDS", cards);
+        command
+    }
+}
+
+#[test]
+fn cards_are_numbered_in_pci_order() {
+    let listed =
+        finished(&mut Stub::build().warpick("86:8192,75:6144", "devices --json"), 0).json();
+    assert_eq!(
+        (&listed[0]["arch"], &listed[0]["pci"], &listed[1]["index"]),
+        (&"sm_75".into(), &"0000:40:00.0".into(), &1.into())
+    );
+}
+
+#[test]
+fn a_mixed_rig_shares_compiles_falls_back_to_ptx_and_idles_its_small_card() {
+    let (stub, (_pool, address)) = (Stub::build(), easy_pool("-a ethash"));
+    let arguments =
+        format!("-a ethash -o {address} -u W --variant flight4x4 --log-level debug --api-bind 0");
+    let miner =
+        Process::start(&mut stub.warpick("86:512,86:8192,86:8192,990:8192,52:8192", &arguments));
+    miner.says("stub 990 loads PTX", 2);
+    miner.says("stub 86 loads a CUBIN", 4);
+    assert_eq!(miner.log().matches("compiling ethash_search flight4x4 for sm_86").count(), 1);
+    assert!(
+        miner
+            .says("GPU4 idles until a job fits", 1)
+            .contains("needs 1090516800 bytes and 536870912 are free")
+    );
+    assert!(
+        miner
+            .says("GPU0 is set aside", 1)
+            .contains("Stub 52 (sm_52, driver for CUDA 13.0): warpick needs a Pascal")
+    );
+    miner.says("failed: it hangs", 1);
+}
+
+#[test]
+fn what_no_card_can_do_is_one_message_and_a_status() {
+    let stub = Stub::build();
+    let cases = [
+        ("52:8192", "-a kawpow -o 127.0.0.1:1 -u W", 3, "needs a Pascal card"),
+        ("86:8192", "-a kawpow -o 127.0.0.1:1 -u W --nvrtc /nonexistent", 3, "pip install"),
+        ("86:8192", "-a kawpow -o 127.0.0.1:1 -u W -d 1", 2, "there is no GPU 1"),
+        ("86:512", "bench -a ethash --height 0", 7, "mine a coin with a smaller DAG"),
+        ("86:512", "doctor", 1, "faults found"),
+    ];
+    for (cards, arguments, status, expected) in cases {
+        let log = finished(&mut stub.warpick(cards, arguments), status).log();
+        assert!(log.contains(expected) && log.matches("ERROR").count() == 1, "{arguments}: {log}");
+    }
+}
+
+#[test]
+fn an_error_that_outlives_the_context_restarts_or_exits_as_configured() {
+    let (stub, (_pool, address)) = (Stub::build(), easy_pool("-a ethash"));
+    let poisoned = |more| stub.warpick("86:8192", &format!("-a ethash -o {address} -u W {more}"));
+    finished(poisoned("--on-gpu-error exit").env("STUB_POISON", "1"), 4).says("outlived", 1);
+
+    let mut miner = Process::start(poisoned("").env("STUB_POISON", "1"));
+    miner.says("warpick restarts itself", 1);
+    miner.says("connected to", 2);
+    miner.stop_with("TERM");
+}
+
+/// Counts wake-ups, which unlike CPU time do not depend on the machine's speed or load.
+#[test]
+fn a_worker_sleeps_while_its_card_works_and_while_the_pool_is_away() {
+    let (stub, (pool, address)) = (Stub::build(), pool("-a ethash --height 1 --job-interval 1000"));
+    let miner = Process::start(
+        &mut stub.warpick("86:8192", &format!("-a ethash -o {address} -u W --api-bind 0")),
+    );
+    let sleeps_a_second = || {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", miner.pid())).unwrap().flatten();
+        let mut workers = threads.filter(|thread| {
+            std::fs::read_to_string(thread.path().join("comm")).is_ok_and(|name| name == "GPU0\n")
+        });
+        let file = format!("task/{}/status", workers.next().unwrap().file_name().display());
+        let (before, began) =
+            (miner.kernel_count(&file, "\nvoluntary_ctxt_switches:"), Instant::now());
+        std::thread::sleep(Duration::from_millis(2500));
+        (miner.kernel_count(&file, "\nvoluntary_ctxt_switches:") - before) as f64
+            / began.elapsed().as_secs_f64()
+    };
+    miner.status_when(|status| status["devices"][0]["state"] == "mining");
+    let while_mining = sleeps_a_second();
+    assert!((1.0..500.0).contains(&while_mining), "{while_mining}");
+
+    drop(pool);
+    miner.status_when(|status| status["devices"][0]["state"] == "idle");
+    let while_idle = sleeps_a_second();
+    assert!((0.1..3.0).contains(&while_idle), "{while_idle}");
+}
+
+#[test]
+fn a_signal_during_a_compile_is_a_clean_stop() {
+    let (stub, (_pool, address)) = (Stub::build(), easy_pool("-a kawpow"));
+    for (signal, millis) in [("TERM", 0), ("INT", 30), ("TERM", 100), ("INT", 300)] {
+        let mut miner = Process::start(
+            &mut stub.warpick("86:8192", &format!("-a kawpow -o {address} -u W --log-level debug")),
+        );
+        miner.says("compiling", 1);
+        std::thread::sleep(Duration::from_millis(millis));
+        miner.stop_with(signal);
+        miner.says("stopped after", 1);
+    }
+}

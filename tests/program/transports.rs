@@ -1,0 +1,119 @@
+//! TLS, SOCKS5 and IPv6.
+
+use std::process::Command;
+use std::sync::Arc;
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
+use tokio::net::{TcpListener, TcpStream};
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::ServerConfig;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+
+use crate::harness::*;
+
+/// Puts TLS in front of `pool`, for as long as the runtime lives.
+fn tls_front(
+    runtime: &tokio::runtime::Runtime,
+    pool: &str,
+    certificate: &CertificateDer<'static>,
+    key: &KeyPair,
+) -> String {
+    let key = PrivateKeyDer::Pkcs8(key.serialize_der().into());
+    #[allow(deprecated)] // As in the client, the provider is ring.
+    let config = ServerConfig::builder()
+        .with_no_client_auth()
+        .with_single_cert(vec![certificate.clone()], key)
+        .unwrap();
+    let (acceptor, pool) = (TlsAcceptor::from(Arc::new(config)), pool.to_owned());
+    let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    runtime.spawn(async move {
+        while let Ok((stream, _)) = listener.accept().await {
+            let (acceptor, pool) = (acceptor.clone(), pool.clone());
+            tokio::spawn(async move {
+                tokio::io::copy_bidirectional(
+                    &mut acceptor.accept(stream).await?,
+                    &mut TcpStream::connect(pool).await?,
+                )
+                .await
+            });
+        }
+    });
+    address
+}
+
+#[test]
+fn tls_is_verified_unless_the_user_says_whom_to_trust() {
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+    let (_pool, pool) = easy_pool("-a ethash");
+    let miner = |address: &str, more: &str| {
+        cpu_miner(&format!("-a ethash -o stratum+ssl://{address} -u W {more}"))
+    };
+
+    // Marked as an authority, as `openssl req -x509` does.
+    let mut params = CertificateParams::new(["authority.example".to_string()]).unwrap();
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    let authority = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
+    let self_signed = tls_front(&runtime, &pool, authority.der(), authority.key());
+    let mut distrustful = warpick(&format!("-d cpu -a ethash -o stratum+ssl://{self_signed} -u W"));
+    let pin =
+        Process::start(distrustful.env("SSL_NOVERIFY", "1")).says("and add --tls-fingerprint ", 1);
+    assert_eq!(pin, hex::encode(ring::digest::digest(&ring::digest::SHA256, authority.der())));
+    miner(&self_signed, &format!("--tls-fingerprint {pin}")).says("share accepted", 1);
+    miner(&self_signed, &format!("--tls-fingerprint {}", "0".repeat(64))).says("not the pinned", 1);
+
+    let (key, file) = (KeyPair::generate().unwrap(), tempfile::NamedTempFile::new().unwrap());
+    std::fs::write(&file, authority.pem()).unwrap();
+    for (name, expected) in [("127.0.0.1", "share accepted"), ("other.example", "is not trusted")] {
+        let issued = CertificateParams::new([name.to_string()])
+            .unwrap()
+            .signed_by(&key, &authority)
+            .unwrap();
+        miner(
+            &tls_front(&runtime, &pool, issued.der(), &key),
+            &format!("--tls-ca {}", file.path().display()),
+        )
+        .says(expected, 1);
+    }
+
+    let on_a_plain_port = miner(&pool, "");
+    on_a_plain_port.says("if this port is not for TLS", 1);
+    assert!(!on_a_plain_port.log().contains("connected to"));
+}
+
+#[test]
+#[ignore = "needs microsocks; .ci/run installs it"]
+fn a_socks5_proxy_with_a_login_carries_stratum_and_http() {
+    let (port, (_pool, address)) = (free_port(), easy_pool("-a ethash"));
+    let proxy = Process::start(Command::new("microsocks").args([
+        "-i",
+        "127.0.0.1",
+        "-u",
+        "me",
+        "-P",
+        "p@ss",
+        "-p",
+        &port.to_string(),
+    ]));
+    wait_for_port(port);
+    let address = address.replace("127.0.0.1", "localhost");
+    let miner = |scheme, password| {
+        cpu_miner(&format!(
+            "-a ethash -o {scheme}://{address} -u W --proxy socks5://me:{password}@127.0.0.1:{port}"
+        ))
+    };
+    miner("stratum+tcp", "p%40ss").says("share accepted", 3);
+    miner("http", "p%40ss").says("share accepted", 3);
+    miner("stratum+tcp", "wrong").says("the proxy at", 1);
+    proxy.says("connected to localhost:", 1);
+}
+
+#[test]
+#[ignore = "needs IPv6 on loopback; .ci/run runs it"]
+fn ipv6_addresses_work() {
+    let pool =
+        Process::start(&mut warpick("pool -a ethash --height 1 --difficulty 10 --listen [::1]:0"));
+    cpu_miner(&format!("-a ethash -o stratum+tcp://[::1]:{} -u W", pool.says("[::1]:", 1)))
+        .says("share accepted", 1);
+}
