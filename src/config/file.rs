@@ -33,6 +33,8 @@ pub fn fuzz(bytes: &[u8]) {
 pub(super) fn parse(bytes: &[u8]) -> Result<Layers, String> {
     // A byte-order mark, if there is one, says otherwise.
     let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+    // Text pasted from a web page has these for spaces.
+    let text = text.replace('\u{a0}', " ");
     read_document(&text).map_err(|(span, what)| {
         let before = &text[..text.floor_char_boundary(span.start)];
         let (line, column) = (

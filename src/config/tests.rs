@@ -131,7 +131,7 @@ fn a_file_means_the_same_however_it_was_saved() {
         .replace("\"W\"", "\"W \"");
     let forms: [Vec<u8>; 5] = [
         format!("\u{feff}{CLEAN}").into(),
-        CLEAN.replace('\n', " \r\n").into(),
+        CLEAN.replace('\n', " \r\n").replace(" =", "\u{a0}=").into(),
         utf16(u16::to_le_bytes),
         utf16(u16::to_be_bytes),
         loosely.into(),

@@ -134,7 +134,7 @@ impl Pool {
     pub(super) fn quote(&self, text: &str) -> String {
         let password = &self.password.0;
         // The customary "x" is no secret, and hiding every x would garble the text.
-        if password.len() < 2 {
+        if matches!(password.as_str(), "" | "x") {
             return printable(text);
         }
         let in_json = serde_json::Value::from(password.as_str()).to_string();

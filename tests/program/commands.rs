@@ -81,7 +81,7 @@ fn kernel_reports_and_writes_what_it_compiles() {
         std::fs::read(folder.path().join(format!("progpow_search-table2x640{name}"))).unwrap()
     };
     assert!(read(".sm_86.cubin").starts_with(b"\x7fELF"));
-    assert!(String::from_utf8(read(".compute_86.ptx")).unwrap().contains("kernels/progpow.cu"));
+    assert!(String::from_utf8(read(".compute_86.ptx")).unwrap().contains("kernels/keccak.cuh"));
     assert_eq!(read("/kernels/progpow.cu"), std::fs::read("kernels/progpow.cu").unwrap());
 }
 

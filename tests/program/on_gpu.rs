@@ -182,7 +182,6 @@ fn five_minutes_of_turmoil_leak_nothing() {
         (&status["devices"][0]["wrong"], &status["devices"][0]["faults"], &pool.json()["rejected"]),
         (&0.into(), &0.into(), &0.into())
     );
-    for kind in 0..3 {
-        assert!(minutes[4][kind] as f64 <= 1.1 * minutes[1][kind] as f64 + 2.0, "kind {kind}");
-    }
+    let is_level = |(late, early): (&u64, u64)| *late as f64 <= 1.1 * early as f64 + 2.0;
+    assert!(minutes[4].iter().zip(minutes[1]).all(is_level));
 }

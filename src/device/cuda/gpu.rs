@@ -2,24 +2,21 @@
 
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::dag::{Dag, Step, StepSize};
-use super::driver::{Buffer, Context};
+use super::driver::Context;
 use super::kernels::Kernels;
 use super::queue::Queue;
+use super::shelf::Shelf;
 use super::tuner::{Memory, Tuner};
-use super::{Card, Compiler, Kernel, Occupancy, Usage, Variant, abi};
+use super::{Card, Compiler, Kernel, Occupancy, Usage, Variant, ceiling};
 use crate::device::{
     Batch, BatchState, Details, Device, DeviceError, Found, Pace, Readiness, Storage,
 };
-use crate::pow::{Algorithm, Epoch, Family, LightCache, Target, Work};
+use crate::pow::{Algorithm, Family, LightCache, Target, Work};
 use crate::timeline;
 use crate::units::Bytes;
-
-/// Spare DAGs are kept only while other programs would still find this much memory.
-const COURTESY_BYTES: u64 = 1 << 30;
-const MEMORY_CHECK_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct GpuOptions {
@@ -33,8 +30,7 @@ pub(crate) struct GpuOptions {
 pub(crate) struct Gpu {
     // Dropped first, which cancels its batches: freeing anything else waits for them.
     queue: Queue,
-    /// The one in use is last, and the others are in order of their last use.
-    pub(super) dags: Vec<Dag>,
+    pub(super) shelf: Shelf,
     kernels: Kernels,
     pub(super) context: Rc<Context>,
     card: Card,
@@ -46,8 +42,6 @@ pub(crate) struct Gpu {
     build_ahead: Option<Arc<LightCache>>,
     /// Kernels for later that failed. They get another try if mining comes to need them.
     postponed: Vec<Kernel>,
-    usable_bytes: u64,
-    memory_checked: Instant,
     dag_rebuilds: u64,
 }
 
@@ -64,9 +58,8 @@ impl Gpu {
         let context = Context::open(card.driver, card.ordinal)?;
         Ok(Gpu {
             queue: Queue::new(&context)?,
-            dags: Vec::new(),
+            shelf: Shelf::new(&context, options.spare_epochs)?,
             kernels,
-            usable_bytes: context.free_bytes()?,
             context,
             card: card.clone(),
             compiler: compiler.clone(),
@@ -75,7 +68,6 @@ impl Gpu {
             ready: None,
             build_ahead: None,
             postponed: Vec::new(),
-            memory_checked: Instant::now(),
             dag_rebuilds: 0,
         })
     }
@@ -175,74 +167,9 @@ impl Gpu {
         }
     }
 
-    /// Frees DAGs, least recently used first, until `epoch` fits.
-    fn make_room_for(&mut self, epoch: Epoch) -> Result<(), DeviceError> {
-        let needed = epoch.device_bytes();
-        let held = self.dags.iter().map(|dag| dag.epoch.device_bytes()).sum::<u64>();
-        self.usable_bytes = self.context.free_bytes()? + held;
-        if needed > self.usable_bytes {
-            // The DAGs stay: a job that fits one may come back.
-            return Err(DeviceError::TooSmall { needed, free: self.usable_bytes });
-        }
-        while !self.dags.is_empty() && !self.has_room_beside_its_dags(needed)? {
-            self.dags.remove(0);
-        }
-        Ok(())
-    }
-
-    fn has_room_beside_its_dags(&self, bytes: u64) -> Result<bool, DeviceError> {
-        Ok(self.dags.len() <= self.options.spare_epochs
-            && self.context.free_bytes()? >= bytes + COURTESY_BYTES)
-    }
-
-    /// Puts the DAG of `epoch` last, allocating it if need be. False if that needs the cache.
-    fn select_dag(
-        &mut self,
-        epoch: Epoch,
-        cache: Option<&Arc<LightCache>>,
-    ) -> Result<bool, DeviceError> {
-        if let Some(at) = self.dags.iter().position(|dag| dag.epoch == epoch) {
-            self.dags[at..].rotate_left(1);
-            return Ok(true);
-        }
-        self.make_room_for(epoch)?;
-        let Some(cache) = cache else { return Ok(false) };
-        let dag = Dag::allocate(&self.context, cache).map_err(|error| match error {
-            DeviceError::TooSmall { .. } => {
-                DeviceError::TooSmall { needed: epoch.device_bytes(), free: self.usable_bytes }
-            }
-            other => other,
-        })?;
-        self.dags.push(dag);
-        Ok(true)
-    }
-
-    /// Allocates a DAG for later, if that takes nothing from the one in use.
-    fn allocate_ahead(&mut self, cache: &Arc<LightCache>) -> Result<(), DeviceError> {
-        if self.dags.iter().any(|dag| dag.epoch == cache.epoch()) {
-            return Ok(());
-        }
-        while !self.has_room_beside_its_dags(cache.epoch().device_bytes())? {
-            if self.dags.len() <= 1 {
-                return Ok(());
-            }
-            self.dags.remove(0);
-        }
-        match Dag::allocate(&self.context, cache) {
-            Ok(dag) => self.dags.insert(self.dags.len().saturating_sub(1), dag),
-            Err(DeviceError::TooSmall { .. }) => {}
-            Err(error) => return Err(error),
-        }
-        Ok(())
-    }
-
-    fn memory_check_is_due(&self) -> bool {
-        self.dags.len() > 1 && self.memory_checked.elapsed() > MEMORY_CHECK_INTERVAL
-    }
-
     fn step_dag(&mut self, at: usize, size: StepSize) -> Result<(), DeviceError> {
         let Some(kernel) = self.kernels.load(&self.context, Kernel::Dag)? else { return Ok(()) };
-        let (dag, label) = (&mut self.dags[at], self.card.label());
+        let (dag, label) = (&mut self.shelf.dags[at], self.card.label());
         let epoch = dag.epoch.number;
         let _span = match dag.is_built {
             true => timeline::span!("check DAG", epoch),
@@ -286,16 +213,16 @@ impl Device for Gpu {
         self.tune_for(work.algorithm)?;
         let wanted = self.wanted(work);
         self.kernels.want(&wanted);
-        let (true, Some(cache)) = (self.select_dag(work.epoch, cache)?, cache) else {
+        let (true, Some(cache)) = (self.shelf.select(work.epoch, cache)?, cache) else {
             return Ok(Readiness::NeedsCache);
         };
 
-        let at = self.dags.len() - 1;
-        if !self.dags[at].is_built {
+        let at = self.shelf.dags.len() - 1;
+        if !self.shelf.dags[at].is_built {
             if self.kernels.load(&self.context, Kernel::Dag)?.is_none() {
                 return Ok(Readiness::Compiling);
             }
-            let progress = self.dags[at].progress();
+            let progress = self.shelf.dags[at].progress();
             self.step_dag(at, StepSize::long(self.card.multiprocessors))?;
             return Ok(Readiness::BuildingDag(progress));
         }
@@ -308,7 +235,7 @@ impl Device for Gpu {
 
     fn launch(&mut self, batch: &Batch) -> Result<(), DeviceError> {
         let unprepared = || DeviceError::Failed("a batch came before its work was prepared".into());
-        let (Some(tuner), Some(dag)) = (self.tuner(), self.dags.last()) else {
+        let (Some(tuner), Some(dag)) = (self.tuner(), self.shelf.dags.last()) else {
             return Err(unprepared());
         };
         let loaded =
@@ -327,7 +254,7 @@ impl Device for Gpu {
                 (kernel.variant(), &mut self.tuning)
             // A cancelled batch, or one between chores, is too much tail.
             && hashed == size
-            && !self.dags.iter().any(Dag::has_task)
+            && !self.shelf.dags.iter().any(Dag::has_task)
             && tuner.record(variant, work.period, hashed, busy)
         {
             memory.remember(tuner.best());
@@ -343,8 +270,8 @@ impl Device for Gpu {
     fn has_chores(&self) -> bool {
         let Some((work, _)) = &self.ready else { return false };
         self.build_ahead.is_some()
-            || self.memory_check_is_due()
-            || self.dags.iter().any(Dag::has_task)
+            || self.shelf.is_due_to_give_way()
+            || self.shelf.dags.iter().any(Dag::has_task)
             || self.wanted(work).into_iter().any(|kernel| self.kernels.needs_attention(kernel))
     }
 
@@ -359,13 +286,10 @@ impl Device for Gpu {
                 self.load_ahead(kernel);
             }
         } else if let Some(cache) = self.build_ahead.take() {
-            self.allocate_ahead(&cache)?;
-        } else if self.memory_check_is_due() {
-            self.memory_checked = Instant::now();
-            if self.context.free_bytes()? < COURTESY_BYTES / 2 {
-                self.dags.remove(0);
-            }
-        } else if let Some(at) = self.dags.iter().rposition(Dag::has_task) {
+            self.shelf.allocate_ahead(&cache)?;
+        } else if self.shelf.is_due_to_give_way() {
+            self.shelf.give_way()?;
+        } else if let Some(at) = self.shelf.dags.iter().rposition(Dag::has_task) {
             self.step_dag(at, StepSize::short(self.card.multiprocessors))?;
         }
         Ok(())
@@ -376,36 +300,24 @@ impl Device for Gpu {
     }
 
     fn check_dag(&mut self) {
-        if let (Some(dag), Some((_, cache))) = (self.dags.last_mut(), &self.ready) {
+        if let (Some(dag), Some((_, cache))) = (self.shelf.dags.last_mut(), &self.ready) {
             dag.start_pass(cache);
         }
     }
 
     fn measure_ceiling(&mut self) -> Result<Option<f64>, DeviceError> {
-        const LAUNCHES: u32 = 3;
-        let (Some(dag), Some((work, _))) = (self.dags.last(), &self.ready) else { return Ok(None) };
-        let (rows, lanes_per_row, rows_per_hash) = match work.algorithm.row().family {
-            Family::Ethash => (dag.epoch.dag_items, 8, 64),
-            Family::ProgPow(params) => (dag.epoch.progpow_rows(), 16, params.rounds),
+        let (Some(dag), Some((work, _))) = (self.shelf.dags.last(), &self.ready) else {
+            return Ok(None);
         };
         let function = self.kernels.load_now(&self.context, Kernel::Ceiling)?;
-        let sink = Buffer::new(&self.context, 4)?;
-        let (dag, per_thread) = (dag.nodes.address, 2048);
-        let reads =
-            abi::Reads { dag, sink: sink.address, rows, lanes_per_row, per_thread, padding: 0 };
-        let blocks = 32 * function.resident_blocks * self.card.multiprocessors;
-
-        let mut fastest = Duration::MAX;
-        for _ in 0..LAUNCHES {
-            let started = Instant::now();
-            // SAFETY: `reads` is ceiling.cu's parameter, and its rows lie within the DAG.
-            unsafe { function.launch(blocks, reads) }?;
-            self.context.wait()?;
-            fastest = fastest.min(started.elapsed());
-        }
-        let rows_read =
-            f64::from(blocks * function.block_threads / lanes_per_row) * f64::from(per_thread);
-        Ok(Some(rows_read / f64::from(rows_per_hash) / fastest.as_secs_f64()))
+        ceiling::measure(
+            &self.context,
+            &function,
+            dag,
+            work.algorithm.row().family,
+            self.card.multiprocessors,
+        )
+        .map(Some)
     }
 
     fn details(&self) -> Details {
@@ -417,9 +329,9 @@ impl Device for Gpu {
             is_settling: tuning || self.has_chores() || !self.ready.as_ref().is_some_and(is_loaded),
             variant: self.tuner().map(|tuner| tuner.best().name),
             tuning,
-            dag_build: self.dags.last().filter(|dag| dag.is_built).map(|dag| dag.build_time),
+            dag_build: self.shelf.dags.last().filter(|dag| dag.is_built).map(|dag| dag.build_time),
             dag_rebuilds: self.dag_rebuilds,
-            usable_bytes: Some(self.usable_bytes),
+            usable_bytes: Some(self.shelf.usable_bytes),
         }
     }
 }

@@ -5,6 +5,7 @@
 mod abi;
 mod arch;
 mod card;
+mod ceiling;
 mod compiler;
 mod dag;
 mod driver;
@@ -14,6 +15,7 @@ mod nvrtc;
 mod nvrtc_search;
 mod queue;
 mod sensors;
+mod shelf;
 mod source;
 mod tuner;
 mod variant;

@@ -122,7 +122,12 @@ impl Nvrtc {
     ) -> Result<(Vec<u8>, String), String> {
         let arch = format!("--gpu-architecture={output}");
         let main = CStrings::new([main.1.as_str(), &format!("kernels/{}", main.0)]);
-        let texts = CStrings::new(headers.iter().map(|header| header.1.as_str()));
+        // So that profilers find a header's lines in `kernels/`, as they do the main file's.
+        let texts: Vec<_> = headers
+            .iter()
+            .map(|(name, text)| format!("#line 1 \"kernels/{name}\"\n{text}"))
+            .collect();
+        let texts = CStrings::new(texts.iter().map(String::as_str));
         let names = CStrings::new(headers.iter().map(|header| header.0));
         let options = CStrings::new(options.iter().copied().chain([arch.as_str()]));
 

@@ -14,11 +14,15 @@ const SETTLING: Duration = Duration::from_millis(250);
 const MEASURED: Duration = Duration::from_millis(350);
 /// A challenger must win by more than the noise.
 const MARGIN: f64 = 1.01;
+/// A card at its power limit wanders by more than that margin, so one win may be luck.
+const WINS_NEEDED: u32 = 3;
 const NAME_BYTES: usize = 32;
 
 pub(super) struct Tuner {
     best: Variant,
     challengers: Vec<Variant>,
+    /// Of the first challenger. A single loss puts it out.
+    wins: u32,
     /// The period of the duel, and the tallies of the best and of the challenger.
     duel: (u64, [Tally; 2]),
 }
@@ -34,7 +38,7 @@ impl Tuner {
     /// `candidates` is not empty, and starts with the likeliest.
     pub fn new(candidates: &[Variant]) -> Tuner {
         let challengers = candidates[1..].to_vec();
-        Tuner { best: candidates[0], challengers, duel: Default::default() }
+        Tuner { best: candidates[0], challengers, wins: 0, duel: Default::default() }
     }
 
     pub fn best(&self) -> Variant {
@@ -48,7 +52,7 @@ impl Tuner {
 
     pub fn withdraw(&mut self, challenger: Variant) {
         self.challengers.retain(|other| *other != challenger);
-        self.duel.1 = Default::default();
+        (self.wins, self.duel.1) = Default::default();
     }
 
     /// The variant whose turn it is.
@@ -85,11 +89,14 @@ impl Tuner {
             other / best,
             self.best.name
         );
-        if other > best * MARGIN {
+        self.duel.1 = Default::default();
+        self.wins = if other > best * MARGIN { self.wins + 1 } else { 0 };
+        if self.wins == WINS_NEEDED {
             self.best = challenger;
         }
-        self.challengers.remove(0);
-        self.duel.1 = Default::default();
+        if matches!(self.wins, 0 | WINS_NEEDED) {
+            self.withdraw(challenger);
+        }
         self.challengers.is_empty()
     }
 }
@@ -136,6 +143,8 @@ mod tests {
             let (variant, period) = (tuner.next(), batch / 20);
             let speed =
                 [1000, 1003, 1030, 900][variants.iter().position(|v| *v == variant).unwrap()];
+            // The second is lucky in its first duel.
+            let speed = speed + if variant == variants[1] && batch < 10 { 100 } else { 0 };
             let program_speed = 100 - 4 * period as u32;
             finished |=
                 tuner.record(variant, period, speed * program_speed, Duration::from_millis(100));

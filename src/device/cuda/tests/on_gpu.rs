@@ -89,7 +89,8 @@ fn the_last_nodes_are_right_on_both_sides_of_4_gib() {
     for epoch in [384, 385] {
         let (work, cache) = real_work("ethash", epoch * 30_000);
         assert_eq!(wrong_hashes(&mut gpu, work, &cache), 0);
-        let last: [[u32; 16]; 4] = gpu.dags[0].nodes.read(work.epoch.dag_bytes() - 256).unwrap();
+        let last: [[u32; 16]; 4] =
+            gpu.shelf.dags[0].nodes.read(work.epoch.dag_bytes() - 256).unwrap();
         assert_eq!(last, cache.nodes::<4>(work.epoch.dag_nodes() - 4));
     }
 }
@@ -109,7 +110,7 @@ fn planted_damage_is_found_and_mended() {
         [scattered, vec![(1 << 29, 128 * items as usize / 100)]].iter().enumerate()
     {
         for &(offset, bytes) in damage {
-            gpu.dags[0].nodes.write(offset, &vec![0xa5; bytes]).unwrap();
+            gpu.shelf.dags[0].nodes.write(offset, &vec![0xa5; bytes]).unwrap();
         }
         if round == 1 {
             assert!(wrong_hashes(&mut gpu, work, &cache) > 50);
@@ -133,7 +134,7 @@ fn a_dag_built_ahead_is_ready_at_once_and_old_ones_give_way() {
         finish_chores(&mut gpu, work, cache);
         assert_eq!(gpu.prepare(next, Some(next_cache)), Ok(Readiness::Ready));
         assert_eq!(wrong_hashes(&mut gpu, *next, next_cache), 0);
-        assert_eq!(gpu.dags.len(), 2);
+        assert_eq!(gpu.shelf.dags.len(), 2);
     }
 }
 
