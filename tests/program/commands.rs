@@ -90,7 +90,8 @@ fn kernel_reports_and_writes_what_it_compiles() {
 fn every_algorithm_compiles_for_every_architecture_without_a_spill() {
     let algorithms = finished(&mut warpick("algorithms --json"), 0).json();
     for name in algorithms.as_array().unwrap().iter().map(|row| row["name"].as_str().unwrap()) {
-        let variants = if matches!(name, "ethash" | "kawpow") { "--variant all" } else { "" };
+        let variants =
+            if matches!(name, "ethash" | "kawpow" | "meraki") { "--variant all" } else { "" };
         let output =
             warpick(&format!("kernel -a {name} --arch all --json {variants}")).output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));

@@ -26,14 +26,9 @@ pub(super) fn measure(
         Family::ProgPow(params) => (dag.epoch.progpow_rows(), 16, params.rounds),
     };
     let (dag, sink) = (dag.nodes.address, Buffer::new(context, 4)?);
-    let reads = Reads {
-        dag,
-        sink: sink.address,
-        rows,
-        lanes_per_row,
-        per_thread: READS_PER_THREAD,
-        padding: 0,
-    };
+    // Only the tests have DAGs small enough to shorten this.
+    let per_thread = READS_PER_THREAD.min(rows / 128);
+    let reads = Reads { dag, sink: sink.address, rows, lanes_per_row, per_thread, padding: 0 };
     let blocks = WAVES * kernel.resident_blocks * multiprocessors;
 
     let mut fastest = Duration::MAX;
@@ -45,7 +40,5 @@ pub(super) fn measure(
         fastest = fastest.min(started.elapsed());
     }
     let groups = blocks * kernel.block_threads / lanes_per_row;
-    Ok(f64::from(groups) * f64::from(READS_PER_THREAD)
-        / f64::from(rows_per_hash)
-        / fastest.as_secs_f64())
+    Ok(f64::from(groups) * f64::from(per_thread) / f64::from(rows_per_hash) / fastest.as_secs_f64())
 }

@@ -33,14 +33,35 @@ const PROGPOW: [Variant; 5] = [
     variant("table1x256", (256, 2), 1, 40),
 ];
 
+// A program that leaves registers unwritten has work that the compiler hoists out of the loop.
+// Keeping its results takes more registers than each of 640 threads can have.
+const SPARSE_PROGPOW: [Variant; 5] = [
+    variant("table8x512", (512, 1), 8, 176),
+    variant("table4x512", (512, 1), 4, 112),
+    variant("table2x512", (512, 1), 2, 80),
+    PROGPOW[3],
+    PROGPOW[4],
+];
+
 impl Variant {
     pub fn all() -> impl Iterator<Item = Variant> {
-        ETHASH.into_iter().chain(PROGPOW)
+        ETHASH
+            .into_iter()
+            .chain(PROGPOW)
+            .chain(SPARSE_PROGPOW.into_iter().filter(|variant| !PROGPOW.contains(variant)))
     }
 
     /// Those for a card whose blocks may have `shared_bytes`.
     pub fn fitting(family: Family, shared_bytes: u32) -> Vec<Variant> {
-        let list: &[Variant] = if family == Family::Ethash { &ETHASH } else { &PROGPOW };
+        let list: &[Variant] = match family {
+            Family::Ethash => &ETHASH,
+            Family::ProgPow(params)
+                if params.cache_ops + params.math_ops + 3 < params.registers =>
+            {
+                &SPARSE_PROGPOW
+            }
+            Family::ProgPow(_) => &PROGPOW,
+        };
         list.iter().copied().filter(|variant| variant.needs_kib * 1024 <= shared_bytes).collect()
     }
 

@@ -78,6 +78,7 @@ fn every_variant_matches_the_cpu_on_a_small_dag() {
             finish_chores(&mut gpu, &work, &cache);
             assert_eq!(wrong_hashes(&mut gpu, work, &cache), 0, "{name} {}", variant.name);
             assert_eq!(gpu.details().dag_rebuilds, 0);
+            assert!(name != "progpowz" || gpu.measure_ceiling().unwrap() > Some(0.0));
         }
     }
 }
