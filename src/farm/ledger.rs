@@ -13,6 +13,8 @@ const Z_95: f64 = 1.96;
 const Z_ALARM: f64 = 4.5;
 /// Stale shares and start-up always cost a little.
 const ALARM_MARGIN: f64 = 0.03;
+/// Shares arrive at once, but hashes are counted only when their batch has ended.
+const COUNTING_LAG_SECONDS: f64 = 1.0;
 
 #[derive(Default)]
 pub(super) struct Ledger {
@@ -88,7 +90,9 @@ impl Ledger {
         let ([low, high], [lowest, highest]) = (interval(Z_95), interval(Z_ALARM));
         let reported = hashes as f64 / seconds;
         let if_all_pending_count = highest + pending as f64 * difficulty / seconds;
-        let agrees = (lowest * (1.0 - ALARM_MARGIN)..=if_all_pending_count * (1.0 + ALARM_MARGIN))
+        let if_counting_lags = lowest * (1.0 - COUNTING_LAG_SECONDS / seconds);
+        let agrees = (if_counting_lags * (1.0 - ALARM_MARGIN)
+            ..=if_all_pending_count * (1.0 + ALARM_MARGIN))
             .contains(&reported);
         Some(Implied { hashrate: self.work / seconds, low, high, reported, agrees })
     }
@@ -127,5 +131,16 @@ mod tests {
         );
         assert!(after(400.0, 450_000).agrees && after(0.0, 5000).agrees);
         assert!(!after(400.0, 600_000).agrees && !after(0.0, 50_000).agrees);
+    }
+
+    #[test]
+    fn many_shares_from_a_batch_that_is_not_yet_counted_are_no_disagreement() {
+        let after = |seconds: u64, hashes| {
+            let shares = 700.0 * seconds as f64;
+            let ledger = Ledger { work: shares, work_squared: shares, ..Ledger::default() };
+            ledger.implied(hashes, 0, Duration::from_secs(seconds), 1.0).unwrap().agrees
+        };
+        assert!(after(1, 420) && after(2, 1120));
+        assert!(!after(100, 42_000));
     }
 }
