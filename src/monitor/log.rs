@@ -39,7 +39,9 @@ pub(crate) struct Options {
 /// The terminal, which the log shares with a progress bar or gives up to the dashboard.
 #[derive(Clone)]
 pub(crate) struct Screen {
+    /// The log holds its lock while writing, so any call to it can block as long as the output does.
     pub(super) bar: ProgressBar,
+    pub(super) shows_bar: bool,
     /// While this is `Some`, log lines go here instead.
     pub(super) captured: Arc<Mutex<Option<VecDeque<String>>>>,
     pub(super) color: bool,
@@ -58,13 +60,12 @@ impl Log {
         let color = options.color
             && is_terminal
             && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-        let target = if is_terminal && !options.json {
-            ProgressDrawTarget::stderr()
-        } else {
-            ProgressDrawTarget::hidden()
-        };
+        let shows_bar = is_terminal && !options.json;
+        let target =
+            if shows_bar { ProgressDrawTarget::stderr() } else { ProgressDrawTarget::hidden() };
         let screen = Screen {
             bar: ProgressBar::with_draw_target(None, target),
+            shows_bar,
             captured: Arc::default(),
             color,
         };

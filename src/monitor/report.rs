@@ -83,12 +83,12 @@ pub(crate) fn log_summary(status: &Status) {
 pub(crate) fn show_progress(screen: &Screen, handle: Handle) -> Sender<()> {
     let (guard, dropped) = channel();
     let bar = screen.bar.clone();
-    bar.set_style(
-        ProgressStyle::with_template("{msg:>12} [{bar:40}] {percent}%")
-            .expect("a valid template")
-            .progress_chars("=> "),
-    );
     let follow = move || {
+        bar.set_style(
+            ProgressStyle::with_template("{msg:>12} [{bar:40}] {percent}%")
+                .expect("a valid template")
+                .progress_chars("=> "),
+        );
         while dropped.recv_timeout(Duration::from_millis(100)) == Err(RecvTimeoutError::Timeout) {
             let status = handle.snapshot();
             let stages = status.devices.iter().filter_map(|device| match device.state {
@@ -112,7 +112,7 @@ pub(crate) fn show_progress(screen: &Screen, handle: Handle) -> Sender<()> {
         bar.finish_and_clear();
     };
     // On a thread, since a terminal can block.
-    if !screen.bar.is_hidden() {
+    if screen.shows_bar {
         let _ = thread::Builder::new().name("progress".into()).spawn(follow);
     }
     guard
