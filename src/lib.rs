@@ -27,9 +27,12 @@
 
 mod backoff;
 mod pow;
+mod text;
 mod throttle;
 mod units;
 
+#[cfg(feature = "stratum")]
+mod clock;
 #[cfg(feature = "stratum")]
 pub mod stratum;
 

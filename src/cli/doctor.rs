@@ -9,7 +9,8 @@ use super::{Exit, Failure, rig, say};
 use crate::config::{CompilerArgs, DeviceName, List};
 use crate::device::cuda::{Card, Compiler, Gpu, GpuOptions, Sensors};
 use crate::device::{Device, DeviceError};
-use crate::pow::{Algorithm, Hash256, LightCache, Work, printable};
+use crate::pow::{Algorithm, Hash256, LightCache, Work};
+use crate::text::printable;
 use crate::units::{Bytes, OrDash};
 
 #[derive(Args)]

@@ -13,8 +13,8 @@ use crate::device::DeviceError;
 use crate::farm::{Control, Ending, Handle, OnGpuError, Policy, Status, Supervisor};
 use crate::monitor::tui::Tui;
 use crate::monitor::{self, Access, report};
-use crate::pow::printable;
 use crate::stratum::{Client, GiveUp, Network};
+use crate::text::printable;
 
 /// Each restart in a row doubles how long the program must have run before the next.
 const FIRST_RESTART_WAIT: Duration = Duration::from_secs(5);

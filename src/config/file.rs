@@ -9,6 +9,7 @@ use toml::de::{DeTable, DeValue};
 
 use super::layers::{Layer, Layers, PRIVATE, parser_for, reason};
 use super::{ConfigError, GpuArgs, GpuTable, PoolArgs, RigArgs};
+use crate::text::printable;
 
 /// Where in the text, and what.
 type Mistake = (Range<usize>, String);
@@ -41,7 +42,7 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Layers, String> {
             before.split('\n').count(),
             before.chars().rev().take_while(|c| *c != '\n').count() + 1,
         );
-        format!("{line}:{column}: {}", crate::pow::printable(&what))
+        format!("{line}:{column}: {}", printable(&what))
     })
 }
 

@@ -1,14 +1,15 @@
 //! Hands out each nonce of each header once, to whichever device asks.
 
-use std::collections::VecDeque;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
+use lru::LruCache;
 use parking_lot::Mutex;
 
 use crate::pow::{Extranonce, Hash256, Job};
 
 /// Pools do go back to earlier jobs, but not this far.
-const REMEMBERED_HEADERS: usize = 1024;
+const REMEMBERED_HEADERS: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
 /// With this much room, starting at random in the lower half loses nothing.
 const ROOMY: u64 = 1 << 44;
 
@@ -38,18 +39,17 @@ impl Nonces {
     }
 }
 
-#[derive(Default)]
-pub(super) struct NonceBook(VecDeque<((Hash256, Extranonce), Arc<Nonces>)>);
+pub(super) struct NonceBook(LruCache<(Hash256, Extranonce), Arc<Nonces>>);
 
 impl NonceBook {
+    pub fn new() -> NonceBook {
+        NonceBook(LruCache::new(REMEMBERED_HEADERS))
+    }
+
     /// Work that has been seen before goes on where it stopped.
     pub fn nonces_for(&mut self, job: &Job) -> Arc<Nonces> {
         let key = (job.work.header, job.extranonce);
-        let known = self.0.iter().position(|entry| entry.0 == key).and_then(|at| self.0.remove(at));
-        let nonces = known.map_or_else(|| Arc::new(Nonces::new(job.extranonce)), |entry| entry.1);
-        self.0.truncate(REMEMBERED_HEADERS - 1);
-        self.0.push_front((key, nonces.clone()));
-        nonces
+        self.0.get_or_insert(key, || Arc::new(Nonces::new(job.extranonce))).clone()
     }
 }
 

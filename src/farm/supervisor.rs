@@ -16,9 +16,11 @@ use super::worker::Seed;
 use super::{
     Caches, DeviceSetup, JobStatus, OnGpuError, Policy, PoolStatus, State, Status, sum_known,
 };
+use crate::clock::now;
 use crate::device::DeviceError;
-use crate::pow::{Epoch, Job, Share, Verdict, printable};
+use crate::pow::{Epoch, Job, Share, Verdict};
 use crate::stratum::{Client, Command, Event};
+use crate::text::printable;
 use crate::throttle::Throttle;
 use crate::timeline;
 use crate::units::{Difficulty, Hashrate};
@@ -94,10 +96,6 @@ pub(crate) struct Supervisor {
     alarms: Throttle,
 }
 
-fn now() -> Instant {
-    tokio::time::Instant::now().into_std()
-}
-
 impl Supervisor {
     pub(super) fn new(
         client: Client,
@@ -128,7 +126,7 @@ impl Supervisor {
             publisher,
             units,
             caches,
-            nonces: NonceBook::default(),
+            nonces: NonceBook::new(),
             ledger: Ledger::default(),
             switches: Default::default(),
             status: Status { version: env!("CARGO_PKG_VERSION"), pools, ..Status::default() },

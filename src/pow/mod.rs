@@ -9,7 +9,6 @@ mod light;
 mod progpow;
 pub(crate) mod program;
 mod target;
-mod text;
 mod work;
 
 #[cfg(test)]
@@ -25,7 +24,6 @@ pub(crate) use job::{Extranonce, JobOrigin};
 pub use job::{Job, Share, Verdict};
 pub use light::LightCache;
 pub use target::Target;
-pub(crate) use text::printable;
 pub use work::{InvalidShare, Work, WorkError};
 
 const FNV_PRIME: u32 = 0x0100_0193;

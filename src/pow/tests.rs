@@ -113,9 +113,3 @@ fn an_extranonce_counts_digits_not_bytes() {
     assert!("0123456789abcde".parse::<Extranonce>().is_err());
     assert!("+1".parse::<Extranonce>().is_err());
 }
-
-#[test]
-fn outside_text_cannot_steer_a_terminal() {
-    assert_eq!(printable("a\x1b[2J\r\nb\u{9b}\u{202e}é"), "a [2J  b  é");
-    assert_eq!(printable(&"x".repeat(10_000)).len(), 303);
-}

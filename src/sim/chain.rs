@@ -1,19 +1,20 @@
 //! A made-up chain: its jobs, and the judging of shares for them.
 
 use std::collections::{HashSet, VecDeque};
+use std::num::NonZeroUsize;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use lru::LruCache;
 use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::sync::watch;
 
 use super::Speech;
-use crate::pow::{
-    Algorithm, Epoch, Hash256, InvalidShare, Job, LightCache, Target, Work, WorkError,
-};
+use super::claim::{Claim, Rejection};
+use crate::pow::{Algorithm, Epoch, Hash256, Job, LightCache, Target, Work, WorkError};
 
-const KEPT_CACHES: usize = 4;
+const KEPT_CACHES: NonZeroUsize = NonZeroUsize::new(4).unwrap();
 const KEPT_JOBS: usize = 64;
 
 #[derive(Clone, Debug)]
@@ -64,35 +65,6 @@ pub(crate) struct Tally {
     pub hashrate: Option<f64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Rejection {
-    Malformed,
-    Stale,
-    Duplicate,
-    OutsideExtranonce,
-    Invalid(InvalidShare),
-}
-
-impl Rejection {
-    pub fn code_and_text(self) -> (i32, String) {
-        match self {
-            Rejection::Malformed => (20, "malformed share".into()),
-            Rejection::Stale => (21, "job not found".into()),
-            Rejection::Duplicate => (22, "duplicate share".into()),
-            Rejection::OutsideExtranonce => (24, "nonce out of range".into()),
-            Rejection::Invalid(why) => (23, why.to_string()),
-        }
-    }
-}
-
-/// A share as it was handed in.
-pub(super) struct Claim {
-    pub job_id: Option<String>,
-    pub header: Option<Hash256>,
-    pub nonce: u64,
-    pub mix_hash: Option<Hash256>,
-}
-
 type LazyCache = Arc<OnceLock<Option<LightCache>>>;
 
 pub(crate) struct Chain {
@@ -102,11 +74,10 @@ pub(crate) struct Chain {
     books: Mutex<Books>,
 }
 
-#[derive(Default)]
 struct Books {
     /// The jobs of the present block, each with the nonces handed in for it.
     live: VecDeque<(Arc<Job>, HashSet<u64>)>,
-    caches: VecDeque<(Epoch, LazyCache)>,
+    caches: LruCache<Epoch, LazyCache>,
     tally: Tally,
     last_share: Option<(Epoch, Instant)>,
     steady_shares: u64,
@@ -132,7 +103,7 @@ impl Chain {
             .try_for_each(|height| settings.algorithm.epoch_at(*height).map(drop))?;
         let first = make_job(&settings, 0)?;
         let tip = watch::Sender::new((first.clone(), true));
-        let chain = Chain { settings, tip, books: Mutex::default() };
+        let chain = Chain { settings, tip, books: Mutex::new(Books::new()) };
         chain.publish(first, true);
         Ok(Arc::new(chain))
     }
@@ -194,15 +165,19 @@ impl Chain {
 }
 
 impl Books {
+    fn new() -> Books {
+        Books {
+            live: VecDeque::new(),
+            caches: LruCache::new(KEPT_CACHES),
+            tally: Tally::default(),
+            last_share: None,
+            steady_shares: 0,
+            steady_time: Duration::ZERO,
+        }
+    }
+
     fn cache(&mut self, epoch: Epoch) -> LazyCache {
-        let known = self
-            .caches
-            .iter()
-            .position(|entry| entry.0 == epoch)
-            .and_then(|at| self.caches.remove(at));
-        self.caches.push_front(known.unwrap_or((epoch, LazyCache::default())));
-        self.caches.truncate(KEPT_CACHES);
-        self.caches[0].1.clone()
+        self.caches.get_or_insert(epoch, LazyCache::default).clone()
     }
 
     fn admit(&mut self, claim: &Claim) -> Result<(Arc<Job>, LazyCache), Rejection> {
@@ -244,34 +219,5 @@ impl Books {
                 }
             }
         }
-    }
-}
-
-/// Hex as strict servers want it: `prefix`, then exactly `digits` digits in lower case.
-pub(super) fn strict_hex<'a>(
-    value: &'a serde_json::Value,
-    prefix: &str,
-    digits: usize,
-) -> Result<&'a str, Rejection> {
-    let is_strict = |hex: &&str| {
-        hex.len() == digits && hex.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f'))
-    };
-    value
-        .as_str()
-        .and_then(|text| text.strip_prefix(prefix))
-        .filter(is_strict)
-        .ok_or(Rejection::Malformed)
-}
-
-impl Claim {
-    /// From a nonce, which always has its `0x`, and a header and mix hash that have `prefix`.
-    pub fn read(
-        [nonce, header, mix_hash]: [&serde_json::Value; 3],
-        prefix: &str,
-    ) -> Result<Claim, Rejection> {
-        let hash = |value| strict_hex(value, prefix, 64).map(|hex| hex.parse().ok());
-        let nonce = u64::from_str_radix(strict_hex(nonce, "0x", 16)?, 16)
-            .map_err(|_| Rejection::Malformed)?;
-        Ok(Claim { job_id: None, header: hash(header)?, nonce, mix_hash: hash(mix_hash)? })
     }
 }

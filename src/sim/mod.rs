@@ -2,6 +2,7 @@
 //! in every dialect, and as a node over HTTP. It shares no protocol code with the client.
 
 mod chain;
+mod claim;
 mod node;
 mod server;
 mod stratum;

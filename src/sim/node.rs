@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::Chain;
-use super::chain::{Claim, Rejection};
+use super::claim::{Claim, Rejection};
 use super::stratum::get_work;
 use crate::pow::Venue;
 

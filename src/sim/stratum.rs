@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Settings;
-use super::chain::{Claim, Rejection, strict_hex};
+use super::claim::{Claim, Rejection, strict_hex};
 use crate::pow::{Family, Job, Venue, seed_hash};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]

@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Instant;
 
 use tokio::time::{sleep, sleep_until, timeout};
 
@@ -10,6 +9,7 @@ use super::fault::Fault;
 use super::link::Link;
 use super::session::Session;
 use super::{Dial, Dialect, Pool};
+use crate::clock::now;
 
 const MAX_REDIRECTS: usize = 4;
 
@@ -18,11 +18,6 @@ pub(super) struct Connection {
     pub dialect: Dialect,
     pub pool: Arc<Pool>,
     link: Link,
-}
-
-/// Tokio's time, which tests can pause.
-pub(super) fn now() -> Instant {
-    tokio::time::Instant::now().into_std()
 }
 
 impl Connection {

@@ -1,12 +1,14 @@
 //! A client for pools and nodes. It detects the dialect, reconnects for ever, and fails over.
 //!
 //! From the inside out: a `dialect` knows the shape of its messages; a `session` is one
-//! connection's state, with no I/O and no clock; a `connection` joins that to a `link`; and the
-//! `client` decides which pool to be connected to.
+//! connection's state, with no I/O and no clock; a `connection` joins that to a `link`;
+//! `failover` decides which pool to be connected to; and the `client` is the handle on all that.
 
 mod client;
 mod connection;
 mod dialect;
+mod event;
+mod failover;
 mod fault;
 mod http;
 mod link;
@@ -22,9 +24,11 @@ pub mod fuzz;
 #[cfg(test)]
 mod tests;
 
-pub use client::{Client, Event};
-pub(crate) use client::{Command, GiveUp, Options};
+pub use client::Client;
 pub(crate) use dialect::Dialect;
+pub(crate) use event::Command;
+pub use event::Event;
+pub(crate) use failover::{GiveUp, Options};
 pub(crate) use link::{Dial, Network, Stream};
 pub use pool::Pool;
 pub(crate) use pool::{Secret, Timeouts};

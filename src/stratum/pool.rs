@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Dialect, PoolUrl, Proxy, Trust, UrlError};
-use crate::pow::{Algorithm, Family, Venue, printable};
+use crate::pow::{Algorithm, Family, Venue};
+use crate::text::printable;
 
 /// A password or token. It has no `Display`, and its `Debug` hides it.
 #[derive(Clone, PartialEq, Eq)]

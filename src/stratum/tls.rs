@@ -17,6 +17,7 @@ use tokio_rustls::rustls::{
 };
 
 use super::Stream;
+use crate::text::printable;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Trust {
@@ -127,7 +128,7 @@ impl ServerCertVerifier for Verifier {
                         "its certificate is not trusted ({}); name its authority with --tls-ca \
                          (SSL_CERT_FILE is not read), \
                          or confirm it with the pool and add --tls-fingerprint {seen}",
-                        crate::pow::printable(&error.to_string())
+                        printable(&error.to_string())
                     ))
                 }),
         }

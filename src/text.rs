@@ -16,3 +16,14 @@ pub(crate) fn printable(text: &str) -> String {
     }
     shown
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn outside_text_cannot_steer_a_terminal() {
+        assert_eq!(printable("a\x1b[2J\r\nb\u{9b}\u{202e}é"), "a [2J  b  é");
+        assert_eq!(printable(&"x".repeat(10_000)).len(), 303);
+    }
+}

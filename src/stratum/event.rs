@@ -1,0 +1,54 @@
+//! What passes between a client and its user.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::pow::{Job, Share, Verdict};
+
+/// What a [`Client`](super::Client) reports. Pools are named by their place in its list.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// Logged in.
+    #[non_exhaustive]
+    Connected {
+        /// Which pool.
+        pool: usize,
+        /// The dialect that it turned out to speak.
+        dialect: String,
+    },
+    /// Mine this from now on.
+    Job(Arc<Job>),
+    /// There is no job until the next connection.
+    Disconnected,
+    /// The fate of a share. Each one handed in gets exactly one.
+    #[non_exhaustive]
+    Verdict {
+        /// The share.
+        share: Share,
+        /// What became of it.
+        verdict: Verdict,
+        /// How long the pool took, if it answered.
+        latency: Option<Duration>,
+    },
+    /// A message for the operator, safe to print.
+    Message(String),
+    /// Every pool refused the login before any had accepted one. The client has stopped.
+    Refused(String),
+    /// The list of pools ran out, and the client was told to stop there.
+    Exhausted,
+}
+
+impl Event {
+    pub(super) fn unheard(share: Share, verdict: Verdict) -> Event {
+        Event::Verdict { share, verdict, latency: None }
+    }
+}
+
+pub(crate) enum Command {
+    Submit(Share),
+    /// Hashes per second, for the pools that are to be told.
+    Hashrate(u64),
+    /// Makes this pool the first choice.
+    Prefer(usize),
+}
