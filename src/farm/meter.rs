@@ -3,8 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::post::Progress;
-use super::{Delays, Rates};
+use super::{Delays, Progress, Rates};
 
 const WINDOWS: [u64; 3] = [10, 60, 900];
 const RESOLUTION: Duration = Duration::from_millis(500);
@@ -41,13 +40,6 @@ impl Meter {
             last.rate_since(self.0[first])
         });
         Rates { ten_seconds, one_minute, fifteen_minutes }
-    }
-}
-
-impl Progress {
-    pub fn rate_since(self, earlier: Progress) -> Option<f64> {
-        let time = Some(self.at - earlier.at).filter(|time| !time.is_zero())?;
-        Some((self.hashes - earlier.hashes) as f64 / time.as_secs_f64())
     }
 }
 

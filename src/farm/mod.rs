@@ -1,18 +1,22 @@
 //! Joins a pool client to the devices.
 //!
 //! The `supervisor` runs on the async runtime. It hands jobs to one `worker` thread per device
-//! through that device's `post`. Workers send what they find to the `verifier` threads, whose
-//! results return to the supervisor, and from there go to the pool. Everything that can be
-//! watched is published as one `Status`.
+//! through that device's `post`. A worker's `pipeline` of batches sends what it finds to the
+//! `verifier` threads, whose results return to the supervisor, and from there go to the pool.
+//! The `publisher` puts everything that can be watched into one `Status`.
 
 mod caches;
+mod handle;
 mod health;
 mod ledger;
 mod meter;
 mod nonces;
+mod outlook;
 mod pacing;
+mod pipeline;
 mod policy;
 mod post;
+mod publisher;
 mod status;
 mod supervisor;
 mod threads;
@@ -24,8 +28,9 @@ mod worker;
 mod tests;
 
 pub(crate) use caches::Caches;
+pub(crate) use handle::{Control, Handle};
 pub(crate) use health::HeatLimits;
 pub(crate) use policy::{DeviceSetup, OnGpuError, Policy};
 pub(crate) use status::*;
-pub(crate) use supervisor::{Control, Ending, Handle, Supervisor};
+pub(crate) use supervisor::{Ending, Supervisor};
 pub(crate) use threads::start;

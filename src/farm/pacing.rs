@@ -2,8 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::Policy;
-use super::post::Progress;
+use super::{Policy, Progress};
 use crate::device::MAX_BATCH;
 use crate::pow::Target;
 

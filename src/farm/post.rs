@@ -4,13 +4,27 @@ use std::mem::take;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use crossbeam_channel::Sender;
 use parking_lot::{Condvar, Mutex};
 
-use super::State;
 use super::caches::PendingCache;
 use super::nonces::Nonces;
+use super::verifier::Candidate;
+use super::{Policy, Progress, State};
 use crate::device::{Details, Readings};
 use crate::pow::Job;
+
+/// A worker's place in the farm.
+#[derive(Clone)]
+pub(super) struct Station {
+    pub index: usize,
+    pub label: String,
+    /// The percentage of the time to mine.
+    pub intensity: u8,
+    pub policy: Policy,
+    pub post: Arc<Post>,
+    pub candidates: Sender<Candidate>,
+}
 
 /// A job with what it takes to mine it.
 pub(super) struct Assignment {
@@ -37,13 +51,6 @@ pub(super) struct Errands {
     pub measure_ceiling: bool,
     /// The device's hashes are wrong: treat it as having failed.
     pub condemn: bool,
-}
-
-/// A count of hashes, and the moment at which it was exact.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Progress {
-    pub hashes: u64,
-    pub at: Instant,
 }
 
 /// What had to change for a device to take up a new job.

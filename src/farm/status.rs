@@ -2,11 +2,11 @@
 
 use std::fmt;
 use std::iter::Sum;
+use std::time::Instant;
 
 use serde::Serialize;
 
 use super::HeatLimits;
-pub(crate) use super::post::Progress;
 use crate::device::{Details, DeviceError, Identity, Readings};
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -96,7 +96,7 @@ pub(crate) struct DeviceStatus {
     #[serde(skip)]
     pub progress: Option<Progress>,
     #[serde(skip)]
-    pub first_hash: Option<std::time::Instant>,
+    pub first_hash: Option<Instant>,
     /// `Some` once it has been asked for and measured, or found unmeasurable.
     #[serde(skip)]
     pub ceiling: Option<Option<f64>>,
@@ -166,6 +166,20 @@ impl fmt::Display for State {
 impl Serialize for State {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(self.name())
+    }
+}
+
+/// A count of hashes, and the moment at which it was exact.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Progress {
+    pub hashes: u64,
+    pub at: Instant,
+}
+
+impl Progress {
+    pub fn rate_since(self, earlier: Progress) -> Option<f64> {
+        let time = Some(self.at - earlier.at).filter(|time| !time.is_zero())?;
+        Some((self.hashes - earlier.hashes) as f64 / time.as_secs_f64())
     }
 }
 

@@ -28,18 +28,18 @@ pub(crate) fn start(
     policy: Policy,
 ) -> io::Result<(Supervisor, Handle)> {
     let identities: Vec<_> = devices.iter().map(|device| device.identity.clone()).collect();
-    let (supervisor, Wiring { handle, seeds, candidates, checked }) =
+    let (supervisor, Wiring { handle, workers, candidates, checked }) =
         Supervisor::new(client, pools, devices, caches, policy);
 
     let sensors = Arc::new(OnceLock::new());
-    for (card, seed) in identities.into_iter().zip(&seeds).filter(|(card, _)| card.uuid.is_some()) {
-        let (sensors, post) = (sensors.clone(), Arc::downgrade(&seed.post));
-        spawn(format!("sensors {}", card.label), move || read_sensors(&sensors, &card, &post))?;
-    }
-    for seed in seeds {
-        spawn(seed.label.clone(), move || {
-            let post = seed.post.clone();
-            let mut worker = Worker::new(seed, Instant::now());
+    for (card, (station, opener)) in identities.into_iter().zip(workers) {
+        if card.uuid.is_some() {
+            let (sensors, post) = (sensors.clone(), Arc::downgrade(&station.post));
+            spawn(format!("sensors {}", card.label), move || read_sensors(&sensors, &card, &post))?;
+        }
+        spawn(station.label.clone(), move || {
+            let post = station.post.clone();
+            let mut worker = Worker::new(station, opener, Instant::now());
             while let Some(time) = worker.step(Instant::now()) {
                 post.wait(time);
             }

@@ -212,12 +212,12 @@ impl Farm {
         let (supervisor, wiring) =
             Supervisor::new(client, vec![PoolStatus::default(); 2], devices, caches, policy);
 
-        let posts = wiring.seeds.iter().map(|seed| seed.post.clone()).collect();
+        let posts = wiring.workers.iter().map(|(station, _)| station.post.clone()).collect();
         let now = || Instant::now().into_std();
         let mut workers: Vec<_> = wiring
-            .seeds
+            .workers
             .into_iter()
-            .map(|seed| Worker::new(seed, now()))
+            .map(|(station, opener)| Worker::new(station, opener, now()))
             .zip(cards.clone())
             .collect();
         spawn_local(async move {

@@ -1,0 +1,29 @@
+//! All that the views and the commands get of a running farm.
+
+use std::sync::Arc;
+
+use tokio::sync::{mpsc, watch};
+
+use super::Status;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Control {
+    /// One device, by its place in the status, or all.
+    SetPaused(Option<usize>, bool),
+    PreferPool(usize),
+    MeasureCeiling,
+    Stop,
+}
+
+/// The way to watch and steer a farm.
+#[derive(Clone)]
+pub(crate) struct Handle {
+    pub status: watch::Receiver<Arc<Status>>,
+    pub controls: mpsc::Sender<Control>,
+}
+
+impl Handle {
+    pub fn snapshot(&self) -> Arc<Status> {
+        self.status.borrow().clone()
+    }
+}
