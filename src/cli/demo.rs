@@ -5,8 +5,8 @@ use std::time::Duration;
 use clap::Args;
 
 use super::rig::Rig;
-use super::{Context, Exit, Failure, mine, mine_config, process};
-use crate::config::{DeviceArgs, DeviceName, List};
+use super::{Context, Exit, Failure, mine, process};
+use crate::config::{Config, DeviceArgs, DeviceName, List};
 use crate::farm::{Handle, State};
 use crate::pow::{Algorithm, Target};
 use crate::sim::{self, Chain, Settings};
@@ -42,8 +42,8 @@ impl Demo {
             let url = listener.local_addr()?.to_string();
             tokio::spawn(sim::serve(chain.clone(), listener));
 
-            let mut config = mine_config(&["-a", self.algo.name(), "-o", &url, "-u", "demo"])
-                .map_err(Failure::usage)?;
+            let mut config =
+                Config::from_arguments(&["-a", self.algo.name(), "-o", &url, "-u", "demo"])?;
             // The environment may name one, and it could not reach our loopback.
             config.pools[0].proxy = None;
             config.rig.devices = devices;

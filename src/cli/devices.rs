@@ -47,7 +47,7 @@ impl Devices {
                 say(format_args!(
                     "{:<5} {}  {:<6} {:>10}  {}",
                     card.label(),
-                    card.pci_address(),
+                    card.pci,
                     card.arch,
                     Bytes(card.memory_bytes),
                     card.name
@@ -55,7 +55,9 @@ impl Devices {
             });
         }
         let Some(interval) = self.watch.filter(|_| !cards.is_empty()) else {
-            self.json.then(|| say(serde_json::json!(read())));
+            if self.json {
+                say(serde_json::json!(read()));
+            }
             return Ok(());
         };
         process::block_on(async |interrupt| {

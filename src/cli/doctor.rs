@@ -77,9 +77,10 @@ impl Doctor {
 
         for card in &cards {
             let label = &card.label();
-            findings
-                .ok(label, format_args!("{}, {}, at {}", card.name, card.arch, card.pci_address()));
-            sensors.iter().for_each(|sensors| examine_surroundings(&findings, sensors, card));
+            findings.ok(label, format_args!("{}, {}, at {}", card.name, card.arch, card.pci));
+            if let Some(sensors) = &sensors {
+                examine_surroundings(&findings, sensors, card);
+            }
             let Some(compiler) = &compiler else { continue };
             let Some(output) = findings.check(label, compiler.output_for(card)) else { continue };
             findings.ok(label, format_args!("driver and NVRTC suit it, with code for {output}"));

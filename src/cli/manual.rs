@@ -2,7 +2,8 @@
 
 use clap_mangen::Man;
 
-use super::{Failure, command, say};
+use super::commands::command;
+use super::{Failure, say};
 
 pub(super) fn completions(shell: clap_complete::Shell) -> Result<(), Failure> {
     let mut script = Vec::new();

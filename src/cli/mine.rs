@@ -10,7 +10,7 @@ use super::signals::Interrupt;
 use super::{Context, Exit, Failure, rig, say};
 use crate::config::{ApiArgs, Config, GpuErrorAction};
 use crate::device::DeviceError;
-use crate::farm::{Control, Ending, Handle, OnGpuError, Policy, Status, Supervisor};
+use crate::farm::{Ending, Handle, OnGpuError, Policy, Status};
 use crate::monitor::tui::Tui;
 use crate::monitor::{self, Access, report};
 use crate::stratum::{Client, GiveUp, Network};
@@ -85,7 +85,7 @@ pub(super) async fn mine(
         views.spawn(report::log_tables(handle.clone(), interval));
     }
 
-    let ending = run_until(supervisor, &handle, interrupt, watch(handle.clone())).await.0;
+    let ending = rig::run_until(supervisor, &handle, interrupt, watch(handle.clone())).await.0;
     drop((tui, progress));
     let status = handle.snapshot();
     if ending == Ending::Stopped || status.shares.found > 0 {
@@ -104,22 +104,6 @@ pub(super) async fn mine(
         }
         ending => Failure::unless_stopped(ending).map(|()| status),
     }
-}
-
-/// Runs the farm until it ends, the user interrupts, or `work` is done, whose output is returned.
-pub(super) async fn run_until<T>(
-    supervisor: Supervisor,
-    handle: &Handle,
-    interrupt: Interrupt,
-    work: impl Future<Output = T>,
-) -> (Ending, Option<T>) {
-    let mut running = std::pin::pin!(supervisor.run());
-    let output = tokio::select! {
-        ending = &mut running => return (ending, None),
-        () = interrupt => None,
-        output = work => Some(output),
-    };
-    (tokio::join!(running, handle.controls.send(Control::Stop)).0, output)
 }
 
 fn access(args: &ApiArgs) -> Access {

@@ -10,6 +10,7 @@ use tokio::net::TcpListener;
 
 use super::signals::{self, Interrupt};
 use super::{Exit, Failure};
+use crate::device::PciAddress;
 use crate::device::cuda::Card;
 
 const RESTARTS: &str = "WARPICK_RESTARTS";
@@ -61,11 +62,11 @@ pub(super) fn restarts() -> u32 {
 /// Gives the cards the numbers that they had at the first start. The fault behind a restart may
 /// have taken one off the bus, and `-d 2` must not come to mean another.
 pub(super) fn keep_numbers(cards: &mut [Card]) {
-    let present = || cards.iter().map(Card::pci_address).collect::<Vec<_>>().join(",");
+    let present = || cards.iter().map(|card| card.pci.to_string()).collect::<Vec<_>>().join(",");
     let first = FIRST_CARDS.get_or_init(|| env::var(CARDS).unwrap_or_else(|_| present()));
     let known: Vec<_> = first.split(',').collect();
     for card in cards {
-        let number = known.iter().position(|address| *address == card.pci_address());
+        let number = known.iter().position(|address| PciAddress::parse(address) == Some(card.pci));
         card.index = number.unwrap_or(known.len() + card.index);
     }
 }

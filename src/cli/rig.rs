@@ -8,7 +8,9 @@ use super::signals::Interrupt;
 use crate::config::{CompilerArgs, DeviceArgs, DeviceName, Gpus, List};
 use crate::device::cuda::{Build, Card, Compiler, Gpu, GpuOptions};
 use crate::device::{Cpu, DeviceError, Opener, Storage};
-use crate::farm::{self, Caches, DeviceSetup, Handle, Policy, PoolStatus, Supervisor};
+use crate::farm::{
+    self, Caches, Control, DeviceSetup, Ending, Handle, Policy, PoolStatus, Supervisor,
+};
 use crate::stratum::{Client, Pool};
 use crate::units::Bytes;
 
@@ -85,7 +87,7 @@ impl Rig {
                         "{label} is {}, {}, {memory}, at {}",
                         card.name,
                         card.arch,
-                        card.pci_address()
+                        card.pci
                     );
                 }
                 None => tracing::info!(
@@ -175,4 +177,20 @@ pub(super) async fn start(
         caches,
         policy,
     )?))
+}
+
+/// Runs the farm until it ends, the user interrupts, or `work` is done, whose output is returned.
+pub(super) async fn run_until<T>(
+    supervisor: Supervisor,
+    handle: &Handle,
+    interrupt: Interrupt,
+    work: impl Future<Output = T>,
+) -> (Ending, Option<T>) {
+    let mut running = std::pin::pin!(supervisor.run());
+    let output = tokio::select! {
+        ending = &mut running => return (ending, None),
+        () = interrupt => None,
+        output = work => Some(output),
+    };
+    (tokio::join!(running, handle.controls.send(Control::Stop)).0, output)
 }

@@ -3,7 +3,8 @@
 
 use std::collections::VecDeque;
 
-use super::ConfigError;
+use super::layers::parser_for;
+use super::{ConfigError, MineArgs};
 
 #[derive(Clone, Copy)]
 enum Takes {
@@ -126,13 +127,19 @@ pub(crate) struct Translation {
     pub notices: Vec<String>,
 }
 
-/// `takes_value` knows our own flags, whose values must pass untouched whatever they look like.
-pub(crate) fn translate(
-    arguments: Vec<String>,
-    takes_value: impl Fn(&str) -> bool,
-) -> Result<Translation, ConfigError> {
+/// Whether `flag` is one of ours that takes a value, which must pass whatever it looks like.
+fn takes_value(ours: &clap::Command, flag: &str) -> bool {
+    ours.get_arguments().filter(|arg| arg.get_action().takes_values()).any(|arg| {
+        let mut longs = arg.get_long().into_iter().chain(arg.get_all_aliases().unwrap_or_default());
+        arg.get_short().is_some_and(|short| flag == format!("-{short}"))
+            || longs.any(|long| flag.strip_prefix("--") == Some(long))
+    })
+}
+
+pub(crate) fn translate(arguments: Vec<String>) -> Result<Translation, ConfigError> {
     let (mut rest, mut ours, mut notices) =
         (VecDeque::from(arguments), Vec::<String>::new(), Vec::new());
+    let parser = parser_for::<MineArgs>();
     let (mut command, mut names_no_algorithm) = ("mine", false);
     while let Some(argument) = rest.pop_front() {
         let joined = argument
@@ -196,7 +203,7 @@ pub(crate) fn translate(
                 }
             }
             _ => {
-                let value = if takes_value(&argument) { rest.pop_front() } else { None };
+                let value = if takes_value(&parser, &argument) { rest.pop_front() } else { None };
                 ours.extend([argument.clone()].into_iter().chain(value));
             }
         }

@@ -120,7 +120,9 @@ fn share_out(flags: &[Given], urls: &Given) -> Result<Vec<Layer>, ConfigError> {
         // A password goes on only with its login, never out of a URL, and never from node to pool.
         password = password.filter(|(_, was_node)| keeps_login && *was_node == is_node);
         password = given.get("pass").map(|own| (own.to_owned(), is_node)).or(password);
-        password.iter().for_each(|(text, _)| inherited.set("pass", text));
+        if let Some((text, _)) = &password {
+            inherited.set("pass", text);
+        }
         pools.push(Layer::stack([&inherited, &shared, &layer]));
     }
     Ok(pools)

@@ -74,9 +74,11 @@ impl Layer {
         if let Some(url) = self.get("url").and_then(|url| url.parse::<PoolUrl>().ok()) {
             let parts =
                 [("user", url.user), ("worker", url.worker), ("pass", url.password.map(|p| p.0))];
-            parts.into_iter().for_each(|(key, value)| {
-                value.into_iter().for_each(|value| implied.set(key, value))
-            });
+            for (key, value) in parts {
+                if let Some(value) = value {
+                    implied.set(key, value);
+                }
+            }
         }
         Ok(Layer::stack([&implied, &self.only(|key| key != "coin")]))
     }

@@ -1,17 +1,18 @@
 use std::io::Write;
 
 use super::*;
-use crate::cli::mine_config;
+use crate::device::PciAddress;
 
 fn flags(line: &str) -> Result<Config, String> {
-    mine_config(&line.split(' ').collect::<Vec<_>>())
+    Config::from_arguments(&line.split(' ').collect::<Vec<_>>()).map_err(|error| error.0)
 }
 
 fn with_file(bytes: impl AsRef<[u8]>, more: &[&str]) -> Result<Config, String> {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(bytes.as_ref()).unwrap();
     let path = file.path().to_str().unwrap();
-    mine_config(&[&["-c", path], more].concat()).map_err(|error| error.replace(path, "FILE"))
+    Config::from_arguments(&[&["-c", path], more].concat())
+        .map_err(|error| error.0.replace(path, "FILE"))
 }
 
 /// Each pool as "algorithm host login password".
@@ -107,9 +108,12 @@ fn flags_override_the_file_and_another_pool_gets_no_secret() {
     let file = format!("{CLEAN}[[gpus]]\ndevice = \"01:00.0\"\nintensity = 10\ntemp_stop = 70\n");
     let settings = |more: &[&str], position, is_it: bool| {
         let gpus = with_file(&file, more).unwrap().gpus;
-        let settings =
-            gpus.settings(position, |name| is_it && *name == DeviceName::Pci([0, 1, 0])).unwrap();
-        (settings.intensity, settings.heat.core)
+        let settings = gpus
+            .settings(position, |name| {
+                is_it && *name == DeviceName::Pci(PciAddress { domain: 0, bus: 1, device: 0 })
+            })
+            .unwrap();
+        (settings.intensity, settings.heat.core.map(|limit| (limit.pause_at, limit.resume_at)))
     };
     assert_eq!([settings(&[], 0, false), settings(&[], 5, false)], [(50, None), (100, None)]);
     assert_eq!(

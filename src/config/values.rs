@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use clap::builder::{StringValueParser, TypedValueParser};
 
+use crate::device::PciAddress;
 use crate::pow::{Algorithm, Target, UnknownAlgorithm};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,8 +30,7 @@ impl FromStr for AlgorithmChoice {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum DeviceName {
     Index(usize),
-    /// Domain, bus and device.
-    Pci([u32; 3]),
+    Pci(PciAddress),
     Cpu,
 }
 
@@ -38,14 +38,10 @@ impl FromStr for DeviceName {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let address = text.split('.').next().unwrap_or(text).split(':');
-        let address: Result<Vec<_>, _> =
-            address.map(|part| u32::from_str_radix(part, 16)).collect();
-        match (text.parse(), address.as_deref()) {
+        match (text.parse(), PciAddress::parse(text)) {
             _ if text.eq_ignore_ascii_case("cpu") => Ok(DeviceName::Cpu),
             (Ok(index), _) => Ok(DeviceName::Index(index)),
-            (_, Ok(&[bus, device])) => Ok(DeviceName::Pci([0, bus, device])),
-            (_, Ok(&[domain, bus, device])) => Ok(DeviceName::Pci([domain, bus, device])),
+            (_, Some(address)) => Ok(DeviceName::Pci(address)),
             _ => {
                 Err("write a GPU's number such as 0, a PCI address such as 01:00.0, or cpu".into())
             }
@@ -57,9 +53,7 @@ impl std::fmt::Display for DeviceName {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             DeviceName::Index(index) => write!(f, "{index}"),
-            DeviceName::Pci([domain, bus, device]) => {
-                write!(f, "{domain:04x}:{bus:02x}:{device:02x}.0")
-            }
+            DeviceName::Pci(address) => write!(f, "{address}"),
             DeviceName::Cpu => write!(f, "cpu"),
         }
     }

@@ -3,6 +3,7 @@
 mod background;
 mod cpu;
 pub(crate) mod cuda;
+mod pci;
 mod storage;
 
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use std::time::Duration;
 
 pub(crate) use background::{Pending, Workshop};
 pub(crate) use cpu::Cpu;
+pub(crate) use pci::PciAddress;
 pub(crate) use storage::Storage;
 
 use crate::pow::{Hashes, LightCache, Target, Work};

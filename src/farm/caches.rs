@@ -100,7 +100,7 @@ fn obtain(storage: &Storage, epoch: Epoch, pending: &Pending<Outcome>) {
                 epoch.cache_bytes()
             )
         });
-    built.as_ref().err().into_iter().for_each(|reason| tracing::error!("{reason}"));
+    let built = built.inspect_err(|reason| tracing::error!("{reason}"));
     if let Ok(cache) = pending.deliver(built.map(Arc::new)) {
         tracing::info!("built the light cache of epoch {number} in {:.2?}", started.elapsed());
         storage.write(&file, cache.bytes());

@@ -2,19 +2,25 @@
 
 use crate::device::Readings;
 
-/// Temperatures to pause at and to resume at.
+/// In degrees Celsius.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct HeatLimit {
+    pub pause_at: u32,
+    pub resume_at: u32,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct HeatLimits {
-    pub core: Option<(u32, u32)>,
-    pub memory: Option<(u32, u32)>,
+    pub core: Option<HeatLimit>,
+    pub memory: Option<HeatLimit>,
 }
 
 impl HeatLimits {
     /// A card whose sensors say nothing is never too hot: mining goes on without NVML.
     pub(super) fn is_too_hot(self, readings: &Readings, was_too_hot: bool) -> bool {
-        let exceeds = |limits: Option<(u32, u32)>, celsius: Option<u32>| {
-            limits.zip(celsius).is_some_and(|((pause, resume), celsius)| {
-                if was_too_hot { celsius > resume } else { celsius >= pause }
+        let exceeds = |limits: Option<HeatLimit>, celsius: Option<u32>| {
+            limits.zip(celsius).is_some_and(|(limit, celsius)| {
+                if was_too_hot { celsius > limit.resume_at } else { celsius >= limit.pause_at }
             })
         };
         exceeds(self.core, readings.core_celsius) || exceeds(self.memory, readings.memory_celsius)
@@ -50,7 +56,8 @@ mod tests {
 
     #[test]
     fn heat_pauses_at_one_temperature_and_resumes_at_another() {
-        let limits = HeatLimits { core: Some((80, 60)), memory: Some((100, 90)) };
+        let limit = |pause_at, resume_at| Some(HeatLimit { pause_at, resume_at });
+        let limits = HeatLimits { core: limit(80, 60), memory: limit(100, 90) };
         let mut hot = false;
         let course =
             [(79, 99), (80, 50), (61, 50), (60, 91), (60, 90), (50, 100)].map(|(core, memory)| {

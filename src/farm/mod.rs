@@ -29,7 +29,7 @@ mod tests;
 
 pub(crate) use caches::Caches;
 pub(crate) use handle::{Control, Handle};
-pub(crate) use health::HeatLimits;
+pub(crate) use health::{HeatLimit, HeatLimits};
 pub(crate) use policy::{DeviceSetup, OnGpuError, Policy};
 pub(crate) use status::*;
 pub(crate) use supervisor::{Ending, Supervisor};

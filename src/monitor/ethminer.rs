@@ -146,7 +146,7 @@ fn detail(status: &Status) -> Value {
             "epoch_changes": status.epoch_changes,
             "shares": shares(status.shares),
         },
-        "monitors": limits.map(|(stop, start)| json!({"temperatures": [start, stop]})),
+        "monitors": limits.map(|limit| json!({"temperatures": [limit.resume_at, limit.pause_at]})),
         "devices": status.devices.iter().enumerate().map(device).collect::<Vec<_>>(),
     })
 }

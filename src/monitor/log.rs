@@ -108,7 +108,9 @@ impl Log {
     /// Gives what is queued a moment to get out.
     pub fn finish(self) {
         let deadline = Instant::now() + LAST_WORDS;
-        self.trace.iter().for_each(|trace| trace.finish(deadline));
+        if let Some(trace) = &self.trace {
+            trace.finish(deadline);
+        }
         self.outlets.iter().rev().for_each(|outlet| outlet.drain(deadline));
     }
 }

@@ -116,9 +116,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Trace {
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
         let mut fields = Fields::default();
         attributes.record(&mut fields);
-        context.span(id).into_iter().for_each(|span| {
-            span.extensions_mut().insert((self.micros(), std::mem::take(&mut fields)))
-        });
+        if let Some(span) = context.span(id) {
+            span.extensions_mut().insert((self.micros(), fields));
+        }
     }
 
     fn on_close(&self, id: Id, context: Context<'_, S>) {

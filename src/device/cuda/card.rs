@@ -3,7 +3,7 @@
 use cudarc::driver::sys::CUdevice_attribute::*;
 
 use super::{Arch, Driver};
-use crate::device::{DeviceError, Identity};
+use crate::device::{DeviceError, Identity, PciAddress};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Card {
@@ -14,8 +14,7 @@ pub(crate) struct Card {
     pub index: usize,
     pub name: String,
     pub uuid: String,
-    /// Domain, bus and device.
-    pub pci: [u32; 3],
+    pub pci: PciAddress,
     pub arch: Arch,
     pub memory_bytes: u64,
     pub multiprocessors: u32,
@@ -52,11 +51,11 @@ impl Card {
             index: 0,
             name,
             uuid: format!("GPU-{}", groups.join("-")),
-            pci: [
-                get(CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID)?,
-                get(CU_DEVICE_ATTRIBUTE_PCI_BUS_ID)?,
-                get(CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID)?,
-            ],
+            pci: PciAddress {
+                domain: get(CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID)?,
+                bus: get(CU_DEVICE_ATTRIBUTE_PCI_BUS_ID)?,
+                device: get(CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID)?,
+            },
             arch: Arch(
                 10 * get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
                     + get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
@@ -75,17 +74,12 @@ impl Card {
         format!("GPU{}", self.index)
     }
 
-    pub fn pci_address(&self) -> String {
-        let [domain, bus, device] = self.pci;
-        format!("{domain:04x}:{bus:02x}:{device:02x}.0")
-    }
-
     pub fn identity(&self) -> Identity {
         Identity {
             label: self.label(),
             index: Some(self.index),
             name: self.name.clone(),
-            pci: Some(self.pci_address()),
+            pci: Some(self.pci.to_string()),
             uuid: Some(self.uuid.clone()),
             arch: Some(self.arch.to_string()),
             memory_bytes: Some(self.memory_bytes),

@@ -14,6 +14,7 @@ const WAVES: u32 = 32;
 const READS_PER_THREAD: u32 = 2048;
 
 /// `kernel` is `Kernel::Ceiling`.
+#[expect(unsafe_code)]
 pub(super) fn measure(
     context: &Rc<Context>,
     kernel: &Function,

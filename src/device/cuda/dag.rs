@@ -100,6 +100,7 @@ impl Dag {
     }
 
     /// `kernel` is `Kernel::Dag`.
+    #[expect(unsafe_code)]
     pub fn step(&mut self, kernel: &Function, size: StepSize) -> Result<Step, DeviceError> {
         let Some(task) = &mut self.task else { return Ok(Step::Continues) };
         if let Some(piece) = task.cache.bytes()[task.uploaded..].chunks(size.upload_bytes).next() {

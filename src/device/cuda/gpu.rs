@@ -9,14 +9,17 @@ use super::driver::Context;
 use super::kernels::Kernels;
 use super::queue::Queue;
 use super::shelf::Shelf;
-use super::tuner::{Memory, Tuner};
+use super::tuning::Tuning;
 use super::{Card, Compiler, Kernel, Occupancy, Usage, Variant, ceiling};
 use crate::device::{
     Batch, BatchState, Details, Device, DeviceError, Found, Pace, Readiness, Storage,
 };
-use crate::pow::{Algorithm, Family, LightCache, Target, Work};
+use crate::pow::{Algorithm, LightCache, Target, Work};
 use crate::timeline;
 use crate::units::Bytes;
+
+/// More than are ever wanted for later at one time.
+const MAX_POSTPONED: usize = 4;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct GpuOptions {
@@ -36,7 +39,7 @@ pub(crate) struct Gpu {
     card: Card,
     compiler: Arc<Compiler>,
     options: GpuOptions,
-    tuning: Option<(Algorithm, Tuner, Memory)>,
+    tuning: Option<Tuning>,
     /// What `prepare` last found ready.
     ready: Option<(Work, Arc<LightCache>)>,
     build_ahead: Option<Arc<LightCache>>,
@@ -72,18 +75,13 @@ impl Gpu {
         })
     }
 
-    /// Makes this card the thread's, for callers that drive several from one thread.
-    pub fn enter(&self) -> Result<(), DeviceError> {
-        self.context.enter()
-    }
-
     /// Searches one batch and waits for it, for callers that are not mining.
     pub fn search_now(
         &mut self,
         batch: &Batch,
         cache: &Arc<LightCache>,
     ) -> Result<Vec<Found>, DeviceError> {
-        self.enter()?;
+        self.context.enter()?;
         loop {
             match self.prepare(&batch.work, Some(cache))? {
                 Readiness::Ready => break,
@@ -115,42 +113,22 @@ impl Gpu {
         Ok(Occupancy::explain(&self.card, &function, usage))
     }
 
-    fn tune_for(&mut self, algorithm: Algorithm) -> Result<(), DeviceError> {
-        if self.tuning.as_ref().is_some_and(|tuning| tuning.0 == algorithm) {
-            return Ok(());
-        }
-        let (family, shared) = (algorithm.row().family, self.card.shared_bytes_per_block);
-        let mut candidates = Variant::candidates(family, shared, self.options.variant)
-            .map_err(DeviceError::Unusable)?;
-        let memory =
-            Memory::new(&self.options.storage, &self.card, algorithm, self.compiler.nvrtc.version);
-        if let Some(known) = memory.recall().filter(|known| candidates.contains(known)) {
-            candidates = vec![known];
-        }
-        self.tuning = Some((algorithm, Tuner::new(&candidates), memory));
-        Ok(())
+    fn tuning_for(&mut self, algorithm: Algorithm) -> Result<&Tuning, DeviceError> {
+        let GpuOptions { variant, storage, .. } = &self.options;
+        let tuning = match self.tuning.take().filter(|tuning| tuning.algorithm == algorithm) {
+            Some(tuning) => tuning,
+            None => {
+                Tuning::new(&self.card, algorithm, *variant, self.compiler.nvrtc.version, storage)?
+            }
+        };
+        Ok(self.tuning.insert(tuning))
     }
 
-    fn tuner(&self) -> Option<&Tuner> {
-        self.tuning.as_ref().map(|tuning| &tuning.1)
-    }
-
-    /// The kernels to have at hand for `work`. Mining needs the first two.
+    /// The kernels to have at hand for `work`, the most urgent first.
     fn wanted(&self, work: &Work) -> Vec<Kernel> {
-        let Some(tuner) = self.tuner() else { return Vec::new() };
-        let mut wanted = vec![Kernel::Dag, Kernel::search(work, tuner.best())];
-        if let Family::ProgPow(params) = work.algorithm.row().family {
-            // Where each block has its own program, two blocks can come within one compile.
-            let ahead = if params.period == 1 { 2 } else { 1 };
-            wanted.extend(
-                (1..=ahead).map(|n| Kernel::ProgPow(tuner.best(), params, work.period + n)),
-            );
-        }
-        wanted.extend(tuner.challenger().map(|challenger| Kernel::search(work, challenger)));
-        let later =
-            wanted.split_off(2).into_iter().filter(|kernel| !self.postponed.contains(kernel));
-        wanted.extend(later);
-        wanted
+        let Some(tuning) = &self.tuning else { return Vec::new() };
+        let later = tuning.kernels_for_later(work).filter(|later| !self.postponed.contains(later));
+        [Kernel::Dag, tuning.best_kernel(work)].into_iter().chain(later).collect()
     }
 
     /// Loads a kernel that mining can do without for now, and so survives the failure of.
@@ -160,10 +138,10 @@ impl Gpu {
             "{} mines on without a kernel that it wanted for later: {error}",
             self.card.label()
         );
-        self.postponed.truncate(3);
         self.postponed.insert(0, kernel);
-        if let Some((_, tuner, _)) = &mut self.tuning {
-            kernel.variant().into_iter().for_each(|variant| tuner.withdraw(variant));
+        self.postponed.truncate(MAX_POSTPONED);
+        if let (Some(tuning), Some(variant)) = (&mut self.tuning, kernel.variant()) {
+            tuning.tuner.withdraw(variant);
         }
     }
 
@@ -210,9 +188,8 @@ impl Device for Gpu {
         cache: Option<&Arc<LightCache>>,
     ) -> Result<Readiness, DeviceError> {
         self.ready = None;
-        self.tune_for(work.algorithm)?;
-        let wanted = self.wanted(work);
-        self.kernels.want(&wanted);
+        let search = self.tuning_for(work.algorithm)?.best_kernel(work);
+        self.kernels.want(&self.wanted(work));
         let (true, Some(cache)) = (self.shelf.select(work.epoch, cache)?, cache) else {
             return Ok(Readiness::NeedsCache);
         };
@@ -226,7 +203,7 @@ impl Device for Gpu {
             self.step_dag(at, StepSize::long(self.card.multiprocessors))?;
             return Ok(Readiness::BuildingDag(progress));
         }
-        if self.kernels.load(&self.context, wanted[1])?.is_none() {
+        if self.kernels.load(&self.context, search)?.is_none() {
             return Ok(Readiness::Compiling);
         }
         self.ready = Some((*work, cache.clone()));
@@ -235,7 +212,7 @@ impl Device for Gpu {
 
     fn launch(&mut self, batch: &Batch) -> Result<(), DeviceError> {
         let unprepared = || DeviceError::Failed("a batch came before its work was prepared".into());
-        let (Some(tuner), Some(dag)) = (self.tuner(), self.shelf.dags.last()) else {
+        let (Some(Tuning { tuner, .. }), Some(dag)) = (&self.tuning, self.shelf.dags.last()) else {
             return Err(unprepared());
         };
         let loaded =
@@ -249,16 +226,12 @@ impl Device for Gpu {
         let oldest = self.queue.oldest();
         let state = self.queue.poll(found)?;
         if let BatchState::Done { hashed, busy } = state
-            && let (Some((kernel, size)), Some((work, _))) = (oldest, &self.ready)
-            && let (Some(variant), Some((algorithm, tuner, memory))) =
-                (kernel.variant(), &mut self.tuning)
+            && let (Some((batch, variant)), Some(tuning)) = (oldest, &mut self.tuning)
             // A cancelled batch, or one between chores, is too much tail.
-            && hashed == size
+            && hashed == batch.size
             && !self.shelf.dags.iter().any(Dag::has_task)
-            && tuner.record(variant, work.period, hashed, busy)
         {
-            memory.remember(tuner.best());
-            tracing::info!("{} is tuned for {algorithm}: {}", self.card.label(), tuner.best().name);
+            tuning.record(variant, batch.work.period, hashed, busy);
         }
         Ok(state)
     }
@@ -276,11 +249,11 @@ impl Device for Gpu {
     }
 
     fn do_chore(&mut self) -> Result<(), DeviceError> {
-        let Some((work, _)) = &self.ready else { return Ok(()) };
-        let wanted = self.wanted(work);
+        let (Some((work, _)), Some(tuning)) = (&self.ready, &self.tuning) else { return Ok(()) };
+        let (wanted, needed) = (self.wanted(work), [Kernel::Dag, tuning.best_kernel(work)]);
         self.kernels.want(&wanted);
         if let Some(&kernel) = wanted.iter().find(|kernel| self.kernels.needs_attention(**kernel)) {
-            if wanted[..2].contains(&kernel) {
+            if needed.contains(&kernel) {
                 self.kernels.load(&self.context, kernel)?;
             } else {
                 self.load_ahead(kernel);
@@ -310,24 +283,19 @@ impl Device for Gpu {
             return Ok(None);
         };
         let function = self.kernels.load_now(&self.context, Kernel::Ceiling)?;
-        ceiling::measure(
-            &self.context,
-            &function,
-            dag,
-            work.algorithm.row().family,
-            self.card.multiprocessors,
-        )
-        .map(Some)
+        let family = work.algorithm.row().family;
+        ceiling::measure(&self.context, &function, dag, family, self.card.multiprocessors).map(Some)
     }
 
     fn details(&self) -> Details {
-        let tuning = self.tuner().is_some_and(|tuner| tuner.challenger().is_some());
+        let tuner = self.tuning.as_ref().map(|tuning| &tuning.tuner);
+        let tuning = tuner.is_some_and(|tuner| tuner.challenger().is_some());
         let is_loaded = |(work, _): &(Work, _)| {
             self.wanted(work).into_iter().all(|kernel| self.kernels.loaded(kernel).is_some())
         };
         Details {
             is_settling: tuning || self.has_chores() || !self.ready.as_ref().is_some_and(is_loaded),
-            variant: self.tuner().map(|tuner| tuner.best().name),
+            variant: tuner.map(|tuner| tuner.best().name),
             tuning,
             dag_build: self.shelf.dags.last().filter(|dag| dag.is_built).map(|dag| dag.build_time),
             dag_rebuilds: self.dag_rebuilds,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::compiler::PendingImage;
 use super::driver::{Context, Function};
-use super::{Card, Compiler, Kernel, Output, Usage};
+use super::{Compiler, Kernel, Output};
 use crate::device::DeviceError;
 use crate::timeline;
 
@@ -90,36 +90,9 @@ impl Kernels {
         kernel: Kernel,
     ) -> Result<Rc<Function>, DeviceError> {
         self.want(&[kernel]);
-        self.entry(kernel).map(|entry| entry.image.wait());
-        Ok(self.load(context, kernel)?.expect("the compile has finished"))
-    }
-}
-
-/// How full a kernel can keep a multiprocessor.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Occupancy {
-    pub blocks: u32,
-    /// Resident threads over the most that the card allows.
-    pub fraction: f64,
-    pub limited_by: Vec<&'static str>,
-}
-
-impl Occupancy {
-    /// The driver gives the number of blocks. The card's limits then show what stops one more.
-    pub(super) fn explain(card: &Card, function: &Function, usage: Usage) -> Occupancy {
-        let (blocks, threads) = (function.resident_blocks, function.block_threads);
-        // Registers are granted eight a thread, and from Ampere on a block costs 1 KiB more.
-        let reserved = if card.arch.0 >= 80 { 1024 } else { 0 };
-        let resources = [
-            ("registers", usage.registers.next_multiple_of(8) * threads, card.registers_per_sm),
-            ("shared memory", usage.shared_bytes + reserved, card.shared_bytes_per_sm),
-            ("threads", threads, card.threads_per_sm),
-        ];
-        let scarce = resources.into_iter().filter(|(_, each, total)| (blocks + 1) * each > *total);
-        Occupancy {
-            blocks,
-            fraction: f64::from(blocks * threads) / f64::from(card.threads_per_sm),
-            limited_by: scarce.map(|(name, ..)| name).collect(),
+        if let Some(entry) = self.entry(kernel) {
+            entry.image.wait();
         }
+        Ok(self.load(context, kernel)?.expect("the compile has finished"))
     }
 }

@@ -1,6 +1,5 @@
 //! The CUDA back end. All of warpick's `unsafe` is in `driver` and `nvrtc`, which wrap the two
-//! libraries, and where a kernel is launched.
-#![allow(unsafe_code)]
+//! libraries, and in the three places that launch a kernel.
 
 mod abi;
 mod arch;
@@ -8,19 +7,24 @@ mod card;
 mod ceiling;
 mod compiler;
 mod dag;
+#[expect(unsafe_code)]
 mod driver;
 mod gpu;
 mod kernels;
+#[expect(unsafe_code)]
 mod nvrtc;
 mod nvrtc_search;
+mod occupancy;
 mod queue;
 mod sensors;
 mod shelf;
 mod source;
 mod tuner;
+mod tuning;
 mod variant;
 
 #[cfg(test)]
+#[expect(unsafe_code)]
 mod tests;
 
 pub(crate) use arch::{Arch, Output, Version};
@@ -28,8 +32,8 @@ pub(crate) use card::Card;
 pub(crate) use compiler::{Build, Compiler, Usage};
 pub(crate) use driver::Driver;
 pub(crate) use gpu::{Gpu, GpuOptions};
-pub(crate) use kernels::Occupancy;
 pub(crate) use nvrtc::Nvrtc;
+pub(crate) use occupancy::Occupancy;
 pub(crate) use sensors::Sensors;
 pub(crate) use source::Kernel;
 pub(crate) use variant::Variant;

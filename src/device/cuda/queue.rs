@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use super::Variant;
 use super::abi::{self, Mailbox};
 use super::dag::Dag;
 use super::driver::{Buffer, Context, Event, Function, Mapped};
-use super::{Kernel, Variant};
 use crate::device::{Batch, BatchState, DeviceError, Found, MAX_BATCH};
 
 pub(super) struct Queue {
@@ -53,6 +53,7 @@ impl Queue {
     }
 
     /// `function` is `Kernel::search` of the batch's work and `variant`.
+    #[expect(unsafe_code)]
     pub fn launch(
         &mut self,
         batch: &Batch,
@@ -80,10 +81,9 @@ impl Queue {
         Ok(())
     }
 
-    /// The kernel and size of the batch that `poll` looks at.
-    pub fn oldest(&self) -> Option<(Kernel, u32)> {
-        let InFlight { batch, variant, .. } = self.in_flight.front()?;
-        Some((Kernel::search(&batch.work, *variant), batch.size))
+    /// The batch that `poll` looks at, and the variant that runs it.
+    pub fn oldest(&self) -> Option<(Batch, Variant)> {
+        self.in_flight.front().map(|oldest| (oldest.batch, oldest.variant))
     }
 
     pub fn poll(&mut self, found: &mut Vec<Found>) -> Result<BatchState, DeviceError> {

@@ -6,9 +6,7 @@
 
 use std::time::Duration;
 
-use super::{Card, Variant, Version, source};
-use crate::device::Storage;
-use crate::pow::Algorithm;
+use super::Variant;
 
 const SETTLING: Duration = Duration::from_millis(250);
 const MEASURED: Duration = Duration::from_millis(350);
@@ -16,7 +14,6 @@ const MEASURED: Duration = Duration::from_millis(350);
 const MARGIN: f64 = 1.01;
 /// A card at its power limit wanders by more than that margin, so one win may be luck.
 const WINS_NEEDED: u32 = 3;
-const NAME_BYTES: usize = 32;
 
 pub(super) struct Tuner {
     best: Variant,
@@ -98,34 +95,6 @@ impl Tuner {
             self.withdraw(challenger);
         }
         self.challengers.is_empty()
-    }
-}
-
-/// Where a result is remembered: per card model, algorithm, compiler and kernel text.
-pub(super) struct Memory {
-    storage: Storage,
-    file: String,
-}
-
-impl Memory {
-    pub fn new(storage: &Storage, card: &Card, algorithm: Algorithm, nvrtc: Version) -> Memory {
-        let model = card.name.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-        let file = format!("tuning-{model}-{algorithm}-{nvrtc}-{:08x}", source::fingerprint());
-        Memory { storage: storage.clone(), file }
-    }
-
-    pub fn recall(&self) -> Option<Variant> {
-        let mut name = [0; NAME_BYTES];
-        self.storage.read(&self.file, &mut name).ok()?;
-        str::from_utf8(&name).ok()?.trim_end().parse().ok()
-    }
-
-    /// Writes on another thread, since a disk can be slow.
-    pub fn remember(&self, variant: Variant) {
-        let (storage, file) = (self.storage.clone(), self.file.clone());
-        let write =
-            move || storage.write(&file, format!("{:NAME_BYTES$}", variant.name).as_bytes());
-        let _ = std::thread::Builder::new().spawn(write);
     }
 }
 

@@ -14,7 +14,7 @@ use crate::device::{
 use crate::farm::post::Post;
 use crate::farm::worker::Worker;
 use crate::farm::{
-    Caches, DeviceSetup, Ending, Handle, HeatLimits, Policy, PoolStatus, Supervisor,
+    Caches, DeviceSetup, Ending, Handle, HeatLimit, HeatLimits, Policy, PoolStatus, Supervisor,
 };
 use crate::pow::{Epoch, Hash256, Hashes, LightCache, Work};
 use crate::stratum::Client;
@@ -202,7 +202,10 @@ impl Farm {
                 identity: Identity::default(),
                 open,
                 intensity,
-                heat: HeatLimits { core: Some((80, 60)), memory: None },
+                heat: HeatLimits {
+                    core: Some(HeatLimit { pause_at: 80, resume_at: 60 }),
+                    memory: None,
+                },
             }
         };
         let cache = Arc::new(Pending::new());

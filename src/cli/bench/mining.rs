@@ -1,20 +1,18 @@
 //! `warpick bench --mining`: what a pool's stream of jobs costs, measured from the outside in.
 
-use std::fmt;
-use std::fs;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use serde::Serialize;
-
-use super::bench::{Bench, progress_after, rates, until_all};
-use super::signals::Interrupt;
-use super::{Context, Exit, Failure, mine};
-use crate::farm::{Delays, Handle, Policy, Shares};
+use super::Bench;
+use super::host::{driving_time, peak_resident_bytes};
+use super::observe::{progress_after, rates, until_all};
+use super::report::Mining;
+use crate::cli::signals::Interrupt;
+use crate::cli::{Context, Exit, Failure, rig};
+use crate::farm::{DeviceStatus, Handle, Policy};
 use crate::pow::{Algorithm, Family};
-use crate::stratum::{Client, Pool};
-use crate::units::{Hashrate, OrDash};
+use crate::stratum::{Client, Dialect, Pool};
 
 /// Blocks for starting up, before the measured stretch.
 const LEAD_IN: u64 = 9;
@@ -23,25 +21,6 @@ const APPROACH: u64 = 20;
 /// A few shares a second from a GPU, and from a CPU.
 const GPU_DIFFICULTY: &str = "5e7";
 const CPU_DIFFICULTY: &str = "100";
-/// Threads whose time is not the cost of driving a GPU.
-const OTHER_WORK: [&str; 3] = ["compiler", "cache", "verifier"];
-
-#[derive(Serialize)]
-pub(super) struct Mining {
-    pub hashrate: f64,
-    /// Against `bench` on the same periods.
-    pub percent_of_bench: f64,
-    /// From reading a job to hashing it.
-    job_switch: Option<Delays>,
-    period_switch: Option<Delays>,
-    epoch_switch: Option<Delays>,
-    first_hash_seconds: Option<f64>,
-    /// Of one core, for each device. Compiles, cache builds and verification are left out.
-    host_cpu_percent: Option<f64>,
-    peak_resident_bytes: Option<u64>,
-    shares: Shares,
-}
-
 /// The built-in pool, in a process of its own so that its memory and CPU do not count as ours.
 struct PoolProcess(Child);
 
@@ -53,38 +32,20 @@ impl PoolProcess {
     ) -> Result<(PoolProcess, Pool), Failure> {
         let list = heights.iter().map(u64::to_string).collect::<Vec<_>>().join(",");
         let mut command = Command::new(std::env::current_exe()?);
-        command.args([
-            "pool",
-            "-a",
-            algorithm.name(),
-            "--heights",
-            &list,
-            "--difficulty",
-            difficulty,
-        ]);
-        command.args([
-            "--listen=0",
-            "--job-interval=1",
-            "--jobs-per-block=1",
-            &format!("--time={}", heights.len()),
-        ]);
-        let mut process = PoolProcess(
-            command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?,
-        );
+        command
+            .args(["pool", "-a", algorithm.name(), "--heights", &list, "--difficulty", difficulty])
+            .args(["--listen=0", "--job-interval=1", "--jobs-per-block=1"])
+            .arg(format!("--time={}", heights.len()));
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut process = PoolProcess(command.spawn()?);
         let mut address = String::new();
-        process
-            .0
-            .stdout
-            .as_mut()
-            .map(|output| BufReader::new(output).read_line(&mut address))
-            .transpose()?;
-        // This dialect gives heights for every algorithm.
+        if let Some(output) = &mut process.0.stdout {
+            BufReader::new(output).read_line(&mut address)?;
+        }
         let pool = Pool::new(&address, algorithm)
             .map_err(|_| Failure::new(Exit::Other, "the built-in pool did not start"))?;
-        Ok((
-            process,
-            Pool { dialect: Some(crate::stratum::Dialect::KawPow), ..pool.login("bench", "x") },
-        ))
+        // This dialect gives heights for every algorithm.
+        Ok((process, Pool { dialect: Some(Dialect::KawPow), ..pool.login("bench", "x") }))
     }
 }
 
@@ -126,12 +87,8 @@ pub(super) async fn run(
     };
     let work = async {
         until_height(&farm, first).await?;
-        if !farm
-            .snapshot()
-            .devices
-            .iter()
-            .all(|device| device.hashing.is_some() && !device.details.tuning)
-        {
+        let is_steady = |device: &DeviceStatus| device.hashing.is_some() && !device.details.tuning;
+        if !farm.snapshot().devices.iter().all(is_steady) {
             tracing::warn!(
                 "start-up or tuning runs into the measurement; run it again, now that their results are stored"
             );
@@ -148,7 +105,7 @@ pub(super) async fn run(
         until_height(&farm, last_leg.end - 2).await?;
         Ok::<_, Failure>((rates(&from, &to), cpu, period_switch))
     };
-    let (ending, outcome) = mine::run_until(supervisor, &farm, interrupt, work).await;
+    let (ending, outcome) = rig::run_until(supervisor, &farm, interrupt, work).await;
     Failure::unless_stopped(ending)?;
     let Some((rates, cpu, period_switch)) = outcome.transpose()? else { return Ok(None) };
 
@@ -179,56 +136,4 @@ async fn until_height(farm: &Handle, height: u64) -> Result<(), Failure> {
     is_connected.then_some(()).ok_or_else(|| {
         Failure::new(Exit::Other, "the built-in pool ended before the measurement did")
     })
-}
-
-/// The CPU time of the living threads, the driver's own included. Only Linux tells.
-fn driving_time() -> Option<Duration> {
-    let of_thread = |folder: std::path::PathBuf| {
-        let name = fs::read_to_string(folder.join("comm")).ok()?;
-        let nanos: u64 =
-            fs::read_to_string(folder.join("schedstat")).ok()?.split(' ').next()?.parse().ok()?;
-        tracing::debug!("thread {} has used {nanos} ns", name.trim_end());
-        (!OTHER_WORK.iter().any(|other| name.starts_with(other)))
-            .then(|| Duration::from_nanos(nanos))
-    };
-    fs::read_dir("/proc/self/task")
-        .ok()?
-        .flatten()
-        .filter_map(|thread| of_thread(thread.path()))
-        .reduce(|a, b| a + b)
-}
-
-fn peak_resident_bytes() -> Option<u64> {
-    let status = fs::read_to_string("/proc/self/status").ok()?;
-    Some(1024 * status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<u64>().ok()?)
-}
-
-impl fmt::Display for Mining {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "mining, with a block a second")?;
-        writeln!(
-            f,
-            "  hashrate  {}, {:.2}% of the above",
-            Hashrate(self.hashrate),
-            self.percent_of_bench
-        )?;
-        for (name, delays) in
-            [("job", self.job_switch), ("period", self.period_switch), ("epoch", self.epoch_switch)]
-        {
-            let (p99, count) =
-                (OrDash(delays.map(|d| 1000.0 * d.p99_seconds)), delays.map_or(0, |d| d.count));
-            writeln!(
-                f,
-                "  {name:<9} hashed {p99:.2} ms after it is read (99th percentile of {count})"
-            )?;
-        }
-        writeln!(f, "  start     first hash after {:.2} s", OrDash(self.first_hash_seconds))?;
-        let megabytes = OrDash(self.peak_resident_bytes.map(|bytes| bytes / 1_000_000));
-        writeln!(
-            f,
-            "  host      {:.2}% of a core per device, {megabytes} MB at most",
-            OrDash(self.host_cpu_percent)
-        )?;
-        write!(f, "  shares    {}", self.shares)
-    }
 }

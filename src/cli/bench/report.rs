@@ -1,0 +1,105 @@
+//! A benchmark's figures, as JSON and as text.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::farm::{Delays, Shares};
+use crate::units::{Hashrate, OrDash};
+
+#[derive(Serialize)]
+pub(super) struct Report {
+    pub algorithm: &'static str,
+    pub height: u64,
+    pub heights: Vec<u64>,
+    pub devices: Vec<DeviceReport>,
+    pub mining: Option<Mining>,
+}
+
+#[derive(Serialize)]
+pub(super) struct DeviceReport {
+    pub label: String,
+    pub name: String,
+    pub variant: Option<&'static str>,
+    /// The mean of `hashrates`, which has one for each height.
+    pub hashrate: f64,
+    pub hashrates: Vec<f64>,
+    pub ceiling_hashrate: Option<f64>,
+    pub percent_of_ceiling: Option<f64>,
+    pub watts: Option<f64>,
+    pub megahashes_per_joule: Option<f64>,
+    pub dag_seconds: Option<f64>,
+    /// From the program's start.
+    pub first_hash_seconds: Option<f64>,
+    pub verified: u64,
+    pub invalid: u64,
+}
+
+#[derive(Serialize)]
+pub(super) struct Mining {
+    pub hashrate: f64,
+    /// Against `bench` on the same periods.
+    pub percent_of_bench: f64,
+    /// From reading a job to hashing it.
+    pub job_switch: Option<Delays>,
+    pub period_switch: Option<Delays>,
+    pub epoch_switch: Option<Delays>,
+    pub first_hash_seconds: Option<f64>,
+    /// Of one core, for each device. Compiles, cache builds and verification are left out.
+    pub host_cpu_percent: Option<f64>,
+    pub peak_resident_bytes: Option<u64>,
+    pub shares: Shares,
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} at height {}", self.algorithm, self.height)?;
+        for device in &self.devices {
+            writeln!(f, "\n{} {}, variant {}", device.label, device.name, OrDash(device.variant))?;
+            writeln!(f, "  hashrate  {}", Hashrate(device.hashrate))?;
+            if self.heights.len() > 1 {
+                for (height, rate) in self.heights.iter().zip(&device.hashrates) {
+                    writeln!(f, "            {} at {height}", Hashrate(*rate))?;
+                }
+            }
+            let ceiling = OrDash(device.ceiling_hashrate.map(Hashrate));
+            let reached = OrDash(device.percent_of_ceiling);
+            writeln!(f, "  ceiling   {ceiling}, of which it reaches {reached:.1}%")?;
+            let (watts, efficiency) = (OrDash(device.watts), OrDash(device.megahashes_per_joule));
+            writeln!(f, "  power     {watts:.0} W, {efficiency:.3} MH/J")?;
+            writeln!(f, "  DAG       {:.2} s", OrDash(device.dag_seconds))?;
+            write!(f, "  checked   {} right, {} wrong", device.verified, device.invalid)?;
+        }
+        self.mining.as_ref().map_or(Ok(()), |mining| write!(f, "\n{mining}"))
+    }
+}
+
+impl fmt::Display for Mining {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "mining, with a block a second")?;
+        writeln!(
+            f,
+            "  hashrate  {}, {:.2}% of the above",
+            Hashrate(self.hashrate),
+            self.percent_of_bench
+        )?;
+        for (name, delays) in
+            [("job", self.job_switch), ("period", self.period_switch), ("epoch", self.epoch_switch)]
+        {
+            let (p99, count) =
+                (OrDash(delays.map(|d| 1000.0 * d.p99_seconds)), delays.map_or(0, |d| d.count));
+            writeln!(
+                f,
+                "  {name:<9} hashed {p99:.2} ms after it is read (99th percentile of {count})"
+            )?;
+        }
+        writeln!(f, "  start     first hash after {:.2} s", OrDash(self.first_hash_seconds))?;
+        let megabytes = OrDash(self.peak_resident_bytes.map(|bytes| bytes / 1_000_000));
+        writeln!(
+            f,
+            "  host      {:.2}% of a core per device, {megabytes} MB at most",
+            OrDash(self.host_cpu_percent)
+        )?;
+        write!(f, "  shares    {}", self.shares)
+    }
+}

@@ -1,0 +1,97 @@
+//! The list of commands, and the way from the arguments to one of them.
+
+use std::ffi::OsString;
+
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use super::{Failure, algorithms, bench, demo, devices, doctor, hash, kernel, pool};
+use crate::config::{self, Config, MineArgs};
+
+const EXAMPLE: &str = "Mining is the default command:\n  warpick -a kawpow -o stratum+tcp://pool.example:3333 -u WALLET -w rig1";
+
+#[derive(Parser)]
+#[command(name = "warpick", version, about, after_help = EXAMPLE, arg_required_else_help = true, propagate_version = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Mine for a pool or a node
+    Mine(Box<MineArgs>),
+    /// Mine a few shares for the built-in pool, to see that everything works
+    Demo(demo::Demo),
+    /// Measure the hashrate, with no pool
+    Bench(bench::Bench),
+    /// List the GPUs
+    Devices(devices::Devices),
+    /// Check the driver, NVRTC and each GPU, and say what to do about each fault
+    Doctor(doctor::Doctor),
+    /// List the algorithms, their DAG sizes, and how long each card can mine them
+    #[command(alias = "algos")]
+    Algorithms(algorithms::Algorithms),
+    /// Compute one hash
+    Hash(hash::Hash),
+    /// Compile the kernels and report what they use; needs no GPU
+    Kernel(kernel::Kernels),
+    /// Run the built-in pool, which also serves as a node, for tests
+    Pool(pool::Pool),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page
+    Man,
+}
+
+pub(super) struct Invocation {
+    pub command: Command,
+    /// For `mine`, whose flags are read together with the file.
+    pub config: Option<Config>,
+    /// For the log, once there is one.
+    pub notices: Vec<String>,
+}
+
+pub(super) fn command() -> clap::Command {
+    Cli::command().mut_subcommand("mine", config::repeatable)
+}
+
+/// Reads the arguments after the program's name. Help, and clap's errors, end the process here.
+pub(super) fn parse(arguments: impl Iterator<Item = OsString>) -> Result<Invocation, Failure> {
+    let arguments: Result<Vec<_>, _> = arguments.map(OsString::into_string).collect();
+    let mut arguments =
+        arguments.map_err(|_| Failure::usage("an argument is not valid UTF-8; type it again"))?;
+    let mut notices = Vec::new();
+    if let Some(start) = start_of_mining_flags(&arguments) {
+        let translation = config::translate(arguments.split_off(start))?;
+        (arguments, notices) = (translation.arguments, translation.notices);
+    }
+    let matches = match_arguments(&arguments)?;
+    Ok(Invocation {
+        command: Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command,
+        config: matches.subcommand_matches("mine").map(Config::resolve).transpose()?,
+        notices,
+    })
+}
+
+/// `None` if the arguments are for another command.
+fn start_of_mining_flags(arguments: &[String]) -> Option<usize> {
+    match arguments.first()?.as_str() {
+        "mine" => Some(1),
+        "-h" | "--help" | "-V" | "--version" => None,
+        first => first.starts_with('-').then_some(0),
+    }
+}
+
+fn match_arguments(arguments: &[String]) -> Result<ArgMatches, Failure> {
+    let all = ["warpick"].into_iter().chain(arguments.iter().map(String::as_str));
+    command().try_get_matches_from(all).map_err(|error| {
+        // clap repeats an argument that it cannot place, and that may be a URL with a password.
+        let text = error.to_string();
+        match arguments.iter().find(|argument| argument.contains('@') && text.contains(*argument)) {
+            Some(secret) => {
+                Failure::usage(text.trim_start_matches("error: ").replace(secret, "***"))
+            }
+            None => error.exit(),
+        }
+    })
+}
