@@ -90,7 +90,8 @@ pub(super) struct Post {
     orders: Mutex<(Orders, bool)>,
     bell: Condvar,
     pub report: Mutex<Report>,
-    pub readings: Mutex<Readings>,
+    /// The sensors' newest, until the supervisor takes them.
+    pub readings: Mutex<Option<Readings>>,
 }
 
 impl Post {

@@ -73,7 +73,7 @@ fn read_sensors(sensors: &OnceLock<Option<Sensors>>, card: &Identity, post: &Wea
     loop {
         let readings = sensors.read(card);
         let Some(post) = post.upgrade() else { return };
-        *post.readings.lock() = readings;
+        *post.readings.lock() = Some(readings);
         drop(post);
         thread::sleep(SENSOR_INTERVAL);
     }

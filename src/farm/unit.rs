@@ -7,7 +7,7 @@ use super::health::{Accuracy, Remedy};
 use super::meter::Meter;
 use super::post::{News, Post};
 use super::{DeviceStatus, HeatLimits, Policy, Progress, State};
-use crate::device::{DeviceError, Identity};
+use crate::device::{DeviceError, Identity, Readings};
 use crate::pow::{Epoch, Job};
 
 pub(super) struct Unit {
@@ -18,6 +18,8 @@ pub(super) struct Unit {
     heartbeat: u64,
     /// Counted in ticks, so that a process stopped and resumed does not seem stuck.
     silent_for: Duration,
+    /// Likewise.
+    readings_age: Duration,
     paused_by_user: bool,
     too_hot: bool,
     /// The epoch for which `outgrown_at_height` was worked out.
@@ -33,6 +35,7 @@ impl Unit {
             accuracy: Accuracy::default(),
             heartbeat: 0,
             silent_for: Duration::ZERO,
+            readings_age: Duration::ZERO,
             paused_by_user: false,
             too_hot: false,
             forecast_for: None,
@@ -89,8 +92,8 @@ impl Unit {
             });
         }
 
+        self.take_readings(policy);
         let status = &mut self.status;
-        status.readings.clone_from(&self.post.readings.lock());
         status.hashrate = self.meter.rates();
         if state.is_faulty() {
             status.hashrate.ten_seconds = Some(0.0);
@@ -113,9 +116,24 @@ impl Unit {
         status.shares.found += report.news.overflow;
         status.shares.unanswered += report.news.overflow;
 
-        self.watch_heat();
         self.forecast(job);
         report.news
+    }
+
+    /// Old readings are withdrawn. A card that was last seen too hot stays paused.
+    fn take_readings(&mut self, policy: &Policy) {
+        self.readings_age += policy.tick;
+        let fresh = self.post.readings.lock().take();
+        if let Some(readings) = fresh {
+            (self.status.readings, self.readings_age) = (readings, Duration::ZERO);
+            self.watch_heat();
+        } else if self.readings_age > policy.stuck && self.status.readings != Readings::default() {
+            self.status.readings = Readings::default();
+            tracing::warn!(
+                "{}'s sensors have stopped answering, so its heat is not watched; see what nvidia-smi says",
+                self.label()
+            );
+        }
     }
 
     fn watch_heat(&mut self) {

@@ -9,7 +9,7 @@ use tokio::task::LocalSet;
 use tokio::time::{Instant, timeout_at};
 
 use super::fake::{Ailment, Farm, RATE, fake_hash};
-use crate::device::DeviceError;
+use crate::device::{DeviceError, Readings};
 use crate::farm::{Control, DeviceStatus, Ending, OnGpuError, Policy, State};
 use crate::pow::{Hash256, Job, Target, Verdict, Work};
 use crate::stratum::{Client, Command, Event};
@@ -107,6 +107,11 @@ impl Scene {
 
     fn is_at_full_rate(&self, index: usize) -> bool {
         (self.device(index).hashrate.now() / RATE - 1.0).abs() < 0.02
+    }
+
+    fn heat(&self, index: usize, celsius: u32) {
+        let readings = Readings { core_celsius: Some(celsius), ..Readings::default() };
+        *self.farm.posts[index].readings.lock() = Some(readings);
     }
 
     fn afflict(&self, index: usize, ailment: Ailment) {
@@ -289,7 +294,7 @@ fn cards_idle_with_their_dag_through_an_outage_a_pause_and_heat() {
 
         scene.farm.handle.controls.try_send(Control::SetPaused(Some(1), true)).unwrap();
         for (celsius, reason) in [(85, Some("too hot")), (70, Some("too hot")), (55, None)] {
-            scene.farm.posts[0].readings.lock().core_celsius = Some(celsius);
+            scene.heat(0, celsius);
             scene.mine("kawpow", 2, 2.0).await;
             assert_eq!(scene.device(0).reason.as_deref(), reason);
             assert_eq!(scene.device(1).reason.as_deref(), Some("by request"));
@@ -298,6 +303,23 @@ fn cards_idle_with_their_dag_through_an_outage_a_pause_and_heat() {
             (scene.device(0).state, scene.farm.cards[0].lock().dags_built),
             (State::Mining, 1)
         );
+    });
+}
+
+#[test]
+fn readings_that_stop_coming_are_withdrawn_and_a_hot_card_waits_for_new_ones() {
+    play(async |scene| {
+        scene.heat(0, 85);
+        scene.heat(1, 55);
+        scene.mine("kawpow", 1, 25.0).await;
+        assert_eq!(scene.device(1).readings.core_celsius, Some(55));
+        scene.pass(10.0).await;
+        assert_eq!([0, 1].map(|index| scene.device(index).readings.core_celsius), [None; 2]);
+        assert_eq!([scene.device(0).state, scene.device(1).state], [State::Paused, State::Mining]);
+
+        scene.heat(0, 55);
+        scene.pass(2.0).await;
+        assert_eq!(scene.device(0).state, State::Mining);
     });
 }
 
