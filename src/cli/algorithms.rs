@@ -3,7 +3,8 @@
 use clap::Args;
 use serde::Serialize;
 
-use super::{Failure, say};
+use super::{Choice, Failure, say};
+use crate::config;
 use crate::device::cuda::Card;
 use crate::pow::Algorithm;
 use crate::units::{Bytes, OrDash};
@@ -12,16 +13,16 @@ use crate::units::{Bytes, OrDash};
 const OVERHEAD_BYTES: u64 = 200 << 20;
 
 #[derive(Args)]
+#[command(mut_arg("algo", |algo| algo.help("List only this algorithm")))]
 pub(super) struct Algorithms {
-    /// List only this one
-    #[arg(short, long)]
-    algo: Option<Algorithm>,
+    #[command(flatten)]
+    choice: Choice,
     /// The height for the DAG sizes [default: about where each chain stands]
     #[arg(long)]
     height: Option<u64>,
     /// Reckon for a card with this much memory, in place of those in this machine
-    #[arg(long, value_name = "GIB", value_parser = clap::value_parser!(u16).range(1..))]
-    memory: Option<u16>,
+    #[arg(long, value_name = "GIB", value_parser = config::gibibytes)]
+    memory: Option<f64>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -49,7 +50,7 @@ struct Fit {
 impl Algorithms {
     pub fn run(self) -> Result<(), Failure> {
         let cards: Vec<(String, u64)> = match self.memory {
-            Some(gib) => vec![(format!("{gib} GiB"), u64::from(gib) << 30)],
+            Some(gib) => vec![(format!("{gib} GiB"), (gib * f64::from(1 << 30)) as u64)],
             None => Card::all()
                 .unwrap_or_default()
                 .iter()
@@ -81,7 +82,7 @@ impl Algorithms {
             }
         };
         let rows: Vec<_> = Algorithm::all()
-            .filter(|algorithm| self.algo.is_none_or(|only| only == *algorithm))
+            .filter(|algorithm| self.choice.get().is_none_or(|only| only == *algorithm))
             .map(row)
             .collect();
         if self.json {

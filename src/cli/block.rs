@@ -5,11 +5,11 @@ use clap::Args;
 use super::Failure;
 use crate::pow::{Algorithm, Hash256, Work};
 
-/// An algorithm and a height, for the commands that work on one block.
-#[derive(Args, Clone, Debug)]
-pub(super) struct Block {
+/// The ways to name an algorithm.
+#[derive(Args, Clone, Copy, Debug)]
+pub(super) struct Choice {
     /// The algorithm; `warpick algorithms` lists them
-    #[arg(short, long, alias = "algorithm", required_unless_present = "coin")]
+    #[arg(short, long, alias = "algorithm")]
     algo: Option<Algorithm>,
     /// Choose the algorithm by the coin's ticker
     #[arg(long, value_name = "TICKER", value_parser = Algorithm::for_coin, conflicts_with = "algo")]
@@ -17,6 +17,22 @@ pub(super) struct Block {
     /// Use the rules of the coin's test network
     #[arg(long)]
     testnet: bool,
+}
+
+impl Choice {
+    /// `None` if there is neither flag, and no default for `algo`.
+    pub fn get(self) -> Option<Algorithm> {
+        let algorithm = self.coin.or(self.algo)?;
+        Some(if self.testnet { algorithm.on_testnet() } else { algorithm })
+    }
+}
+
+/// An algorithm and a height, for the commands that work on one block.
+#[derive(Args, Clone, Debug)]
+#[command(mut_arg("algo", |algo| algo.required_unless_present("coin")))]
+pub(super) struct Block {
+    #[command(flatten)]
+    choice: Choice,
     /// The block height [default: about where the chain stands]
     #[arg(long)]
     height: Option<u64>,
@@ -24,8 +40,7 @@ pub(super) struct Block {
 
 impl Block {
     pub fn algorithm(&self) -> Algorithm {
-        let algorithm = self.algo.or(self.coin).expect("clap requires one of the two");
-        if self.testnet { algorithm.on_testnet() } else { algorithm }
+        self.choice.get().expect("clap requires one of the two flags")
     }
 
     pub fn height(&self) -> u64 {

@@ -66,11 +66,10 @@ pub(super) fn parse(arguments: impl Iterator<Item = OsString>) -> Result<Invocat
         (arguments, notices) = (translation.arguments, translation.notices);
     }
     let matches = match_arguments(&arguments)?;
-    Ok(Invocation {
-        command: Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command,
-        config: matches.subcommand_matches("mine").map(Config::resolve).transpose()?,
-        notices,
-    })
+    let command = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command;
+    let config = matches.subcommand_matches("mine").map(Config::resolve).transpose()?;
+    notices.extend(config.iter().flat_map(|config| config.doubts.clone()));
+    Ok(Invocation { command, config, notices })
 }
 
 /// `None` if the arguments are for another command.

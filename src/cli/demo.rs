@@ -5,10 +5,10 @@ use std::time::Duration;
 use clap::Args;
 
 use super::rig::Rig;
-use super::{Context, Exit, Failure, mine, process};
+use super::{Choice, Context, Exit, Failure, mine, process};
 use crate::config::{Config, DeviceArgs, DeviceName, List};
 use crate::farm::{Handle, State};
-use crate::pow::{Algorithm, Target};
+use crate::pow::Target;
 use crate::sim::{self, Chain, Settings};
 
 const ENOUGH_SHARES: u64 = 10;
@@ -18,23 +18,24 @@ const GPU_DIFFICULTY: f64 = 2e7;
 const CPU_DIFFICULTY: f64 = 60.0;
 
 #[derive(Args)]
+#[command(mut_arg("algo", |algo| algo.default_value("kawpow")))]
 pub(super) struct Demo {
-    /// The algorithm
-    #[arg(short, long, default_value = "kawpow")]
-    algo: Algorithm,
+    #[command(flatten)]
+    choice: Choice,
     #[command(flatten)]
     devices: DeviceArgs,
 }
 
 impl Demo {
     pub fn run(self, context: &Context) -> Result<(), Failure> {
+        let algorithm = self.choice.get().expect("it has a default");
         process::block_on(async |interrupt| {
             let devices = process::unless_interrupted(&interrupt, || gpus_or_cpu(self.devices));
             let Some(devices) = devices.await else { return Ok(()) };
             let difficulty = if devices.has_gpu() { GPU_DIFFICULTY } else { CPU_DIFFICULTY };
             // The first epoch has the smallest DAG, which is the quickest to build.
             let chain = Chain::new(Settings::new(
-                self.algo,
+                algorithm,
                 1,
                 Target::from_difficulty(difficulty).unwrap_or(Target::MAX),
             ))?;
@@ -43,7 +44,7 @@ impl Demo {
             tokio::spawn(sim::serve(chain.clone(), listener));
 
             let mut config =
-                Config::from_arguments(&["-a", self.algo.name(), "-o", &url, "-u", "demo"])?;
+                Config::from_arguments(&["-a", algorithm.name(), "-o", &url, "-u", "demo"])?;
             // The environment may name one, and it could not reach our loopback.
             config.pools[0].proxy = None;
             config.rig.devices = devices;

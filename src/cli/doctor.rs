@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use clap::Args;
 
-use super::{Exit, Failure, rig, say};
+use super::{Choice, Exit, Failure, rig, say};
 use crate::config::{CompilerArgs, DeviceName, List};
 use crate::device::cuda::{Card, Compiler, Gpu, GpuOptions, Sensors};
 use crate::device::{Device, DeviceError};
@@ -14,10 +14,10 @@ use crate::text::printable;
 use crate::units::{Bytes, OrDash};
 
 #[derive(Args)]
+#[command(mut_arg("algo", |algo| algo.default_value("kawpow")))]
 pub(super) struct Doctor {
-    /// The algorithm that you mean to mine
-    #[arg(short, long, default_value = "kawpow")]
-    algo: Algorithm,
+    #[command(flatten)]
+    choice: Choice,
     /// The height to check the memory against [default: about where the chain stands]
     #[arg(long)]
     height: Option<u64>,
@@ -51,8 +51,9 @@ impl Findings {
 
 impl Doctor {
     pub fn run(self) -> Result<(), Failure> {
-        let height = self.height.unwrap_or(self.algo.row().typical_height);
-        let needed = self.algo.epoch_at(height)?.device_bytes();
+        let algorithm = self.choice.get().expect("it has a default");
+        let height = self.height.unwrap_or(algorithm.row().typical_height);
+        let needed = algorithm.epoch_at(height)?.device_bytes();
         let mut findings = Findings::default();
 
         let cards =
@@ -99,13 +100,13 @@ impl Doctor {
                     format_args!(
                         "{} free; {} needs {} at height {height}",
                         Bytes(free),
-                        self.algo,
+                        algorithm,
                         Bytes(needed)
                     ),
                 );
             }
-            if findings.check(label, known_answer(&mut gpu, self.algo)).is_some() {
-                findings.ok(label, format_args!("its {} hash is the CPU's", self.algo));
+            if findings.check(label, known_answer(&mut gpu, algorithm)).is_some() {
+                findings.ok(label, format_args!("its {} hash is the CPU's", algorithm));
             }
         }
         match findings.faults {

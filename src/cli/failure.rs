@@ -60,9 +60,10 @@ impl Failure {
         Err(match ending {
             Ending::Stopped => return Ok(()),
             Ending::LoginRefused(reason) => Failure::new(Exit::LoginRefused, reason),
-            Ending::OutOfPools => {
-                Failure::new(Exit::OutOfPools, "every pool has failed, and the list ends in exit")
-            }
+            Ending::OutOfPools => Failure::new(
+                Exit::OutOfPools,
+                "every pool has failed; without --exit-after-last-pool or -P exit, they would be tried again",
+            ),
             Ending::Device(label, error) => Failure::of_device(&label, error),
         })
     }

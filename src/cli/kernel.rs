@@ -7,11 +7,13 @@ use std::sync::Arc;
 use clap::{Args, ValueEnum};
 use serde::Serialize;
 
-use super::{Block, Exit, Failure, say};
+use super::{Block, Exit, Failure, rig, say};
 use crate::config::{CompilerArgs, List};
 use crate::device::cuda::{Build, Card, Compiler, Gpu, GpuOptions, Kernel, Output, Variant};
 use crate::pow::{Hash256, Work};
 use crate::units::OrDash;
+
+const USUAL_FOLDER: &str = "warpick-kernels";
 
 #[derive(Args)]
 pub(super) struct Kernels {
@@ -26,8 +28,8 @@ pub(super) struct Kernels {
     /// Write these to files
     #[arg(long, value_name = "KINDS", value_delimiter = ',', ignore_case = true)]
     emit: Vec<Emit>,
-    /// Where to write them
-    #[arg(long, value_name = "DIR", default_value = "warpick-kernels")]
+    /// Where --emit writes
+    #[arg(long, value_name = "DIR", default_value = USUAL_FOLDER)]
     out: PathBuf,
     /// Compile unoptimised, for cuda-gdb
     #[arg(long)]
@@ -63,12 +65,11 @@ struct Row {
 impl Kernels {
     pub fn run(self) -> Result<(), Failure> {
         let work = self.block.work(Hash256::default())?;
+        if self.emit.is_empty() && self.out != Path::new(USUAL_FOLDER) {
+            tracing::warn!("--out does nothing without --emit source, ptx or cubin");
+        }
         let cards = Card::all().unwrap_or_default();
-        let build = match (self.debug, self.compiler.line_info) {
-            (true, _) => Build::Debug,
-            (_, true) => Build::LineInfo,
-            _ => Build::Release,
-        };
+        let build = if self.debug { Build::Debug } else { rig::build(&self.compiler) };
         let compiler = Arc::new(Compiler::find(
             self.compiler.nvrtc.as_deref(),
             &cards,
@@ -140,6 +141,7 @@ impl Kernels {
         };
         let mut outputs = Vec::new();
         for output in wanted {
+            let output = if self.compiler.force_ptx { Output::Ptx(output.arch()) } else { output };
             if !supported.contains(&output.arch()) {
                 let names: Vec<_> = supported.iter().map(ToString::to_string).collect();
                 let version = compiler.nvrtc.version;
@@ -148,7 +150,9 @@ impl Kernels {
                     names.join(", ")
                 )));
             }
-            outputs.extend(Some(output).filter(|output| !outputs.contains(output)));
+            if !outputs.contains(&output) {
+                outputs.push(output);
+            }
         }
         Ok(outputs)
     }

@@ -20,7 +20,7 @@ mod signals;
 use std::io::Write;
 use std::time::Instant;
 
-use self::block::Block;
+use self::block::{Block, Choice};
 use self::commands::{Command, Invocation};
 use self::failure::{Exit, Failure};
 use crate::config::LogArgs;

@@ -51,9 +51,12 @@ pub(super) fn choose_cards(list: Option<&List<DeviceName>>) -> Result<Vec<Card>,
     }
 }
 
+pub(super) fn build(args: &CompilerArgs) -> Build {
+    if args.line_info { Build::LineInfo } else { Build::Release }
+}
+
 pub(super) fn compiler(args: &CompilerArgs, cards: &[Card]) -> Result<Arc<Compiler>, DeviceError> {
-    let build = if args.line_info { Build::LineInfo } else { Build::Release };
-    Compiler::find(args.nvrtc.as_deref(), cards, build, args.force_ptx).map(Arc::new)
+    Compiler::find(args.nvrtc.as_deref(), cards, build(args), args.force_ptx).map(Arc::new)
 }
 
 impl Rig {

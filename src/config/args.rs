@@ -57,7 +57,7 @@ pub(crate) struct PoolArgs {
     /// Skip detection: kawpow, ethereumstratum1, ethproxy, plain, ethereumstratum2, getwork or solo
     #[arg(long)]
     pub dialect: Option<Dialect>,
-    /// Use TLS, whatever the URL's scheme
+    /// Use TLS whatever the scheme: for the -o before it, or else for all
     #[arg(long)]
     pub tls: bool,
     /// Trust only the authorities in this PEM file
@@ -90,7 +90,7 @@ pub(crate) struct GpuArgs {
     /// Mine this percentage of the time, in short batches, to keep a desktop usable [default: 100]
     #[arg(long, value_name = "PERCENT")]
     pub intensity: Option<List<Percent>>,
-    /// Use this kernel variant in place of tuning; `warpick kernel --variant all` lists them
+    /// Use this kernel variant in place of tuning; `warpick kernel -a ALGO --variant all` lists them
     #[arg(long, value_name = "NAME")]
     pub variant: Option<List<Variant>>,
     /// Pause when the core reaches this temperature
@@ -212,7 +212,7 @@ pub(crate) struct ApiArgs {
     /// Allow control to those who know this; without one, the APIs only read
     #[arg(long, alias = "api-password", allow_hyphen_values = true, value_name = "TOKEN", env = "WARPICK_API_TOKEN", hide_env_values = true, value_parser = secret)]
     pub api_token: Option<Secret>,
-    /// Names by which the rig may be addressed, besides its own and IP addresses
+    /// Names by which the rig may be addressed, besides its own and localhost
     #[arg(long, value_name = "NAMES")]
     pub api_hosts: Option<List<String>>,
 }

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 
 use super::layers::parser_for;
 use super::{ConfigError, MineArgs};
+use crate::stratum::PoolUrl;
 
 #[derive(Clone, Copy)]
 enum Takes {
@@ -97,10 +98,30 @@ fn log_level(mask: &str) -> Vec<String> {
     words(["--log-level", level])
 }
 
+fn is_url_flag(flag: &str) -> bool {
+    ["-o", "-s", "--url", "--pool", "--server"].contains(&flag)
+}
+
 fn last_url(arguments: &mut [String]) -> Option<&mut String> {
-    let is_url_flag =
-        |flag: &String| ["-o", "-s", "--url", "--pool", "--server"].contains(&flag.as_str());
-    arguments.iter().rposition(is_url_flag).and_then(|at| arguments.get_mut(at + 1))
+    arguments.iter().rposition(|flag| is_url_flag(flag)).and_then(|at| arguments.get_mut(at + 1))
+}
+
+/// False if there is none, or its scheme cannot be rewritten.
+fn secure_last_url(arguments: &mut [String]) -> bool {
+    match last_url(arguments) {
+        Some(url) if !url.contains("://") => url.insert_str(0, "stratum+ssl://"),
+        Some(url) if url.contains("+tcp://") => *url = url.replacen("+tcp://", "+ssl://", 1),
+        _ => return false,
+    }
+    true
+}
+
+/// Whether some of the pools use TLS and some do not.
+fn mixes_transports(arguments: &[String]) -> bool {
+    let urls = arguments.windows(2).filter(|pair| is_url_flag(&pair[0]));
+    let secure: Vec<_> =
+        urls.filter_map(|pair| Some(pair[1].parse::<PoolUrl>().ok()?.tls)).collect();
+    secure.contains(&true) && secure.contains(&false) && !arguments.contains(&"--tls".into())
 }
 
 /// Takes out the flags, with their values, that a benchmark has no use for.
@@ -140,7 +161,7 @@ pub(crate) fn translate(arguments: Vec<String>) -> Result<Translation, ConfigErr
     let (mut rest, mut ours, mut notices) =
         (VecDeque::from(arguments), Vec::<String>::new(), Vec::new());
     let parser = parser_for::<MineArgs>();
-    let (mut command, mut names_no_algorithm) = ("mine", false);
+    let (mut command, mut names_no_algorithm, mut tls_flags) = ("mine", false, 0);
     while let Some(argument) = rest.pop_front() {
         let joined = argument
             .strip_prefix("-P")
@@ -193,13 +214,9 @@ pub(crate) fn translate(arguments: Vec<String>) -> Result<Translation, ConfigErr
                 let is_off = word.is_some_and(|word| {
                     ["0", "off", "false"].contains(&word.to_lowercase().as_str())
                 });
-                match last_url(&mut ours) {
-                    _ if is_off => {}
-                    Some(url) if !url.contains("://") => url.insert_str(0, "stratum+ssl://"),
-                    Some(url) if url.contains("+tcp://") => {
-                        *url = url.replacen("+tcp://", "+ssl://", 1)
-                    }
-                    _ => ours.push("--tls".into()),
+                tls_flags += 1;
+                if !is_off && !secure_last_url(&mut ours) {
+                    ours.push("--tls".into());
                 }
             }
             _ => {
@@ -209,6 +226,9 @@ pub(crate) fn translate(arguments: Vec<String>) -> Result<Translation, ConfigErr
         }
     }
 
+    if tls_flags == 1 && mixes_transports(&ours) {
+        notices.push("--tls is for the pool before it, and another has no TLS; put it before the first -o for all".into());
+    }
     if command == "bench" {
         drop_mining_flags(&mut ours, &mut notices);
     }

@@ -122,6 +122,7 @@ fn read_table(
         let Some((parser, arg)) = find(parsers, &name) else {
             let advice = match find(elsewhere, &name) {
                 Some(_) => "move it above the first [[table]]".into(),
+                None if matches!(&*name, "dry-run" | "config") => "it is only a flag".into(),
                 None => suggest(&name, parsers),
             };
             return Err((key.span(), format!("unknown key {:?}; {advice}", key.get_ref())));

@@ -1,6 +1,6 @@
 //! Which of the GPU settings go to which device.
 
-use super::{Celsius, ConfigError, DeviceName, GpuArgs};
+use super::{Celsius, ConfigError, DeviceName, GpuArgs, List};
 use crate::device::cuda::Variant;
 use crate::farm::{HeatLimit, HeatLimits};
 
@@ -23,11 +23,17 @@ pub(crate) struct GpuSettings {
 
 impl Gpus {
     /// Finds the mistakes that `settings` would, before any device is known.
-    pub(super) fn check(&self) -> Result<(), ConfigError> {
-        self.settings(0, |_| false)?;
-        self.particular
-            .iter()
-            .try_for_each(|(name, _)| self.settings(0, |other| other == name).map(drop))
+    pub(super) fn check(&self, devices: Option<&List<DeviceName>>) -> Result<(), ConfigError> {
+        // Until then, a table for one address cannot be told from a device listed by number.
+        let positions =
+            devices.filter(|_| self.particular.is_empty()).map_or(1, |list| list.0.len());
+        for position in 0..positions {
+            self.settings(position, |_| false)?;
+        }
+        for (name, _) in &self.particular {
+            self.settings(0, |other| other == name)?;
+        }
+        Ok(())
     }
 
     /// For the device at `position` among those in use, which `is_named` recognises.
@@ -48,23 +54,24 @@ impl Gpus {
             intensity: get!(intensity).map_or(100, |percent| percent.0),
             variant: get!(variant),
             heat: HeatLimits {
-                core: heat_limit(get!(temp_stop), get!(temp_start))?,
-                memory: heat_limit(get!(memory_temp_stop), get!(memory_temp_start))?,
+                core: heat_limit("temp", get!(temp_stop), get!(temp_start))?,
+                memory: heat_limit("memory-temp", get!(memory_temp_stop), get!(memory_temp_start))?,
             },
         })
     }
 }
 
 fn heat_limit(
+    flag: &str,
     stop: Option<Celsius>,
     start: Option<Celsius>,
 ) -> Result<Option<HeatLimit>, ConfigError> {
     let Some(Celsius(pause_at @ 1..)) = stop else { return Ok(None) };
     let resume_at = start.map_or(pause_at.saturating_sub(USUAL_COOLING), |start| start.0);
     if resume_at >= pause_at {
-        return Err(ConfigError(
-            "a temperature to start at must be below the one to stop at".into(),
-        ));
+        return Err(ConfigError(format!(
+            "--{flag}-start ({resume_at}) must be below --{flag}-stop ({pause_at}); change one, as a flag or in the file"
+        )));
     }
     Ok(Some(HeatLimit { pause_at, resume_at }))
 }

@@ -6,6 +6,7 @@
 
 mod args;
 mod compat;
+mod doubts;
 mod file;
 mod flags;
 mod gpus;
@@ -46,13 +47,17 @@ pub(crate) struct Config {
     pub gpus: Gpus,
     /// The settings as `--dry-run` prints them.
     pub shown: String,
+    /// Warnings for the log, once there is one.
+    pub doubts: Vec<String>,
 }
 
 impl Config {
     /// `matches` are those of `MineArgs`.
     pub fn resolve(matches: &clap::ArgMatches) -> Result<Config, ConfigError> {
         let file = matches.get_one::<PathBuf>("config").map(|path| file::read(path)).transpose()?;
-        let layers = flags::read(matches)?.over(file.unwrap_or_default());
+        let (flags, file) = (flags::read(matches)?, file.unwrap_or_default());
+        let doubts = doubts::about_overrides(&flags, &file);
+        let layers = flags.over(file);
         let Layers { rig, pools, gpus, .. } = &layers;
         if pools.is_empty() {
             return Err(ConfigError(
@@ -69,8 +74,11 @@ impl Config {
             gpus.iter().map(|layer| Ok((layer.build::<GpuTable>()?.device, layer.build()?)));
         let gpus =
             Gpus { all: rig.build()?, particular: particular.collect::<Result<_, ConfigError>>()? };
-        gpus.check()?;
-        Ok(Config { shown: show::toml(&layers, &pools), pools, rig: rig_args, gpus })
+        gpus.check(rig_args.devices.devices.as_ref())?;
+        let shown = show::toml(&layers, &pools);
+        let mut config = Config { pools, rig: rig_args, gpus, shown, doubts };
+        config.doubts.extend(doubts::about(&config, &layers));
+        Ok(config)
     }
 
     /// The settings of `warpick mine` with these arguments, which may be another miner's.

@@ -38,6 +38,7 @@ fn table<T: Args>(layer: &Layer) -> String {
             (_, switch) if !arg.get_action().takes_values() => {
                 (switch == "true").then(|| switch.to_owned())?
             }
+            ("api-token", "") => return None,
             ("pass" | "api-token", _) => format!("{HIDDEN:?}"),
             ("on-gpu-error" | "log-level" | "dialect" | "devices" | "device" | "variant", name) => {
                 format!("{:?}", name.to_lowercase())

@@ -186,8 +186,50 @@ fn settings_that_cannot_work_are_refused() {
         ("-a firopow -o http://a", "--reward-address"),
         ("-a kawpow --coin ETC -o a:1 -u W", "that coin uses etchash"),
         ("-a kawpow -o a:1 -u W --temp-stop 60 --temp-start 70", "must be below"),
+        (
+            "-a kawpow -o a:1 -u W -d 0,1 --temp-stop 80,60 --temp-start 70",
+            "--temp-start (70) must be below --temp-stop (60)",
+        ),
     ] {
         assert!(flags(line).unwrap_err().contains(expected), "{line}");
+    }
+}
+
+#[test]
+fn a_setting_that_would_do_nothing_gets_a_warning() {
+    let mut authority = tempfile::NamedTempFile::new().unwrap();
+    let certificate = rcgen::generate_simple_self_signed(["a".into()]).unwrap().cert;
+    authority.write_all(certificate.pem().as_bytes()).unwrap();
+    let tls_ca = format!("--tls-ca {}", authority.path().display());
+    let cases = [
+        (&*tls_ca, "--tls", "--tls-ca does nothing"),
+        ("-r ADDRESS", "-o http://b -a firopow", "--reward-address is only for Firo"),
+        ("--temp-start 60", "--temp-stop 70", "--temp-start does nothing without --temp-stop"),
+        ("--api-hosts rig", "--api-bind 1", "--api-hosts does nothing without --api-bind"),
+        ("-d 0 --intensity 50,60", "-d 1", "--intensity has 2 values, but -d names only 1"),
+    ];
+    for (doubtful, cure, expected) in cases {
+        let line = format!("-o a:1 -a kawpow -u W {doubtful}");
+        let doubts = flags(&line).unwrap().doubts;
+        assert!(doubts.len() == 1 && doubts[0].contains(expected), "{line}: {doubts:?}");
+        assert_eq!(flags(&format!("{line} {cure}")).unwrap().doubts, [""; 0], "{line} {cure}");
+    }
+}
+
+#[test]
+fn a_flag_that_reaches_more_or_fewer_pools_than_it_seems_to_gets_a_warning() {
+    let two_wallets = format!("{CLEAN}[[pools]]\nurl = 'b:1'\nuser = 'V'");
+    let doubts = |more: &[&str]| with_file(&two_wallets, more).unwrap().doubts;
+    assert!(doubts(&["-u", "NEW"])[0].contains("differ in user"));
+    assert!(doubts(&["-a", "etchash"]).is_empty());
+
+    let notices =
+        |line: &str| translate(line.split(' ').map(Into::into).collect()).unwrap().notices;
+    assert!(notices("-o a:1 -o b:1 --tls")[0].contains("another has no TLS"));
+    for line in
+        ["--tls -o a:1 -o b:1", "-o ssl://a:1 -o b:1 --tls", "-o a:1 --ssl 0 -o b:1 --ssl 1"]
+    {
+        assert!(notices(line).is_empty(), "{line}");
     }
 }
 
@@ -199,6 +241,7 @@ fn the_example_files_are_valid() {
     for path in files {
         let config = with_file(std::fs::read(&path).unwrap(), &[])
             .unwrap_or_else(|error| panic!("{path:?}: {error}"));
+        assert_eq!(config.doubts, [""; 0], "{path:?}");
         assert!(
             config.pools.iter().all(|pool| pool.url.address.host.ends_with(".example")),
             "{path:?}"

@@ -136,6 +136,10 @@ pub(crate) fn difficulty(text: &str) -> Result<Target, &'static str> {
     text.parse().ok().and_then(Target::from_difficulty).ok_or("write a positive number of hashes")
 }
 
+pub(crate) fn gibibytes(text: &str) -> Result<f64, String> {
+    number_in(text, 1.0..=65_535.0, "a number of GiB from 1 on, such as 8 or 7.5")
+}
+
 /// `ADDR:PORT`, or a bare port, which means loopback.
 pub(crate) fn socket_address(text: &str) -> Result<SocketAddr, &'static str> {
     let port = text.strip_prefix("localhost:").unwrap_or(text).parse();

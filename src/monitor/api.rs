@@ -36,6 +36,8 @@ pub(super) struct Api {
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub(super) enum Denied {
     #[error("this API is read-only; control needs the miner started with --api-token")]
+    NoToken,
+    #[error("this API is read-only; control needs the miner started with no minus before the port")]
     ReadOnly,
     #[error("the token is missing or wrong")]
     WrongToken,
@@ -56,7 +58,8 @@ impl Api {
     pub fn control(&self, has_token: bool, control: Control) -> Result<(), Denied> {
         let status = self.farm.snapshot();
         match control {
-            _ if self.access.read_only || self.access.token.is_none() => Err(Denied::ReadOnly),
+            _ if self.access.read_only => Err(Denied::ReadOnly),
+            _ if self.access.token.is_none() => Err(Denied::NoToken),
             _ if !has_token => Err(Denied::WrongToken),
             Control::SetPaused(Some(index), _) if index >= status.devices.len() => {
                 Err(Denied::NoSuchThing)

@@ -102,7 +102,7 @@ async fn control(api: Shared, headers: HeaderMap, control: Control) -> Response 
         return Json(json!({"ok": true})).into_response();
     };
     let status = match denied {
-        Denied::ReadOnly => StatusCode::FORBIDDEN,
+        Denied::NoToken | Denied::ReadOnly => StatusCode::FORBIDDEN,
         Denied::WrongToken => StatusCode::UNAUTHORIZED,
         Denied::NoSuchThing => StatusCode::NOT_FOUND,
         Denied::Busy => StatusCode::SERVICE_UNAVAILABLE,

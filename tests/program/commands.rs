@@ -25,7 +25,8 @@ fn hash_prints_a_vector_as_it_is_written() {
 
 #[test]
 fn the_demo_ends_by_itself_with_accepted_shares() {
-    finished(&mut warpick("demo -d cpu -a ethash"), 0).says("the demo worked", 1);
+    let log = finished(&mut warpick("demo -d cpu --coin ETC"), 0).log();
+    assert!(log.contains("for etchash") && log.contains("the demo worked"), "{log}");
 }
 
 #[test]
@@ -116,6 +117,20 @@ fn algorithms_tells_how_long_a_card_lasts() {
 }
 
 #[test]
+fn a_coin_names_its_algorithm_and_a_card_may_have_part_of_a_gibibyte() {
+    let rows =
+        finished(&mut warpick("algorithms --coin etc --testnet --memory 7.5 --json"), 0).json();
+    assert_eq!((&rows[0]["name"], &rows[1]), (&"etchash-mordor".into(), &Value::Null));
+    assert_eq!(rows[0]["cards"][0]["card"], "7.5 GiB");
+}
+
+#[test]
+fn kernel_makes_ptx_when_that_is_forced() {
+    let rows = finished(&mut warpick("kernel -a ethash --arch 86 --force-ptx --json"), 0).json();
+    assert_eq!([&rows[0]["arch"], &rows[1]["arch"]], ["compute_86"; 2]);
+}
+
+#[test]
 fn the_manual_and_the_completions_know_the_flags() {
     assert!(finished(&mut warpick("man"), 0).output().contains("tls\\-fingerprint"));
     assert!(finished(&mut warpick("completions bash"), 0).output().contains("--tls-fingerprint"));
@@ -132,6 +147,9 @@ fn bad_input_gets_a_cause_a_remedy_and_its_status() {
         ("-a kawpow -o 127.0.0.1:1 -u W -d cpu --tui", 2, "needs a terminal"),
         ("-d cpu -P stratum://W@127.0.0.1:1 -P exit", 6, "every pool has failed"),
         ("bench -a kawpow --height 99999999999 -d cpu", 2, "give a lower one"),
+        ("bench -a firopow --height 18446744073709551615 --mining -d cpu", 2, "--height up to"),
+        ("bench -a kawpow --time 1e6 --mining -d cpu", 1, "try a shorter --time"),
+        ("bench -d cpu", 2, "--algo"),
         ("kernel -a kawpow --arch 35", 2, "choose from sm_"),
         ("kernel -a kawpow --nvrtc /nonexistent", 3, "pip install"),
     ];

@@ -4,10 +4,10 @@ use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 use std::time::Instant;
 
-use super::Bench;
 use super::host::{driving_time, peak_resident_bytes};
 use super::observe::{progress_after, rates, until_all};
 use super::report::Mining;
+use super::{Bench, wrong_hashes};
 use crate::cli::signals::Interrupt;
 use crate::cli::{Context, Exit, Failure, rig};
 use crate::farm::{DeviceStatus, Handle, Policy};
@@ -18,6 +18,8 @@ use crate::stratum::{Client, Dialect, Pool};
 const LEAD_IN: u64 = 9;
 /// Blocks for building the next DAG, before the epoch step.
 const APPROACH: u64 = 20;
+/// Where the DAG is frozen, any height is valid, and this run must count on from it.
+const GREATEST_HEIGHT: u64 = u64::MAX / 2;
 /// A few shares a second from a GPU, and from a CPU.
 const GPU_DIFFICULTY: &str = "5e7";
 const CPU_DIFFICULTY: &str = "100";
@@ -37,7 +39,14 @@ impl PoolProcess {
             .args(["--listen=0", "--job-interval=1", "--jobs-per-block=1"])
             .arg(format!("--time={}", heights.len()));
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
-        let mut process = PoolProcess(command.spawn()?);
+        // Each second is a height on its command line, which the system limits.
+        let failed = |error| {
+            Failure::new(
+                Exit::Other,
+                format!("cannot start the built-in pool: {error}; try a shorter --time"),
+            )
+        };
+        let mut process = PoolProcess(command.spawn().map_err(failed)?);
         let mut address = String::new();
         if let Some(output) = &mut process.0.stdout {
             BufReader::new(output).read_line(&mut address)?;
@@ -63,12 +72,17 @@ pub(super) async fn run(
 ) -> Result<Option<(Mining, Vec<u64>)>, Failure> {
     let (algorithm, start) = (bench.block.algorithm(), bench.block.height());
     let blocks = bench.time.0.as_secs().max(1);
-    let period = if let Family::ProgPow(params) = algorithm.row().family {
-        params.period.min(blocks)
-    } else {
-        blocks
+    if start > GREATEST_HEIGHT {
+        return Err(Failure::usage(format!("--mining takes a --height up to {GREATEST_HEIGHT}")));
+    }
+    // The stretch holds whole periods, so that the sweep after it can run the same programs.
+    let (first, period) = match algorithm.row().family {
+        Family::Ethash => (start + LEAD_IN, blocks),
+        Family::ProgPow(params) => {
+            let period = params.period.min(blocks);
+            ((start + LEAD_IN).next_multiple_of(period), period)
+        }
     };
-    let first = (start + LEAD_IN).next_multiple_of(period);
     let end = first + blocks.next_multiple_of(period);
     let step = algorithm.next_epoch_height(end).filter(|step| *step > end + APPROACH);
     let last_leg = step.map_or(end + 1..end + 4, |step| step - APPROACH..step + 4);
@@ -110,6 +124,9 @@ pub(super) async fn run(
     let Some((rates, cpu, period_switch)) = outcome.transpose()? else { return Ok(None) };
 
     let status = farm.snapshot();
+    if let Some(device) = status.devices.iter().find(|device| device.wrong > 0) {
+        return Err(wrong_hashes(&device.identity.label));
+    }
     let first_hash = status.devices.iter().filter_map(|device| device.first_hash).max();
     let mining = Mining {
         hashrate: rates.iter().sum(),

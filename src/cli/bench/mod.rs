@@ -25,7 +25,7 @@ pub(super) struct Bench {
     /// Measure this many heights and give the mean; one ProgPoW program can be 10% off it
     #[arg(long, value_name = "COUNT", default_value = "1", value_parser = clap::value_parser!(u16).range(1..))]
     sweep: u16,
-    /// The blocks from one height of the sweep to the next
+    /// The blocks from one height of --sweep to the next
     #[arg(long, value_name = "BLOCKS", default_value = "291")]
     sweep_step: u32,
     /// Also mine for the built-in pool, with a block a second, and measure what that costs
@@ -56,43 +56,54 @@ impl Bench {
 
     pub fn run(self, context: &Context) -> Result<(), Failure> {
         process::block_on(async |interrupt| {
-            let (algorithm, height) = (self.block.algorithm(), self.block.height());
-            let mut heights: Vec<_> = (0..self.sweep)
-                .map(|i| height.saturating_add(u64::from(i) * u64::from(self.sweep_step)))
-                .collect();
-            heights.iter().try_for_each(|height| algorithm.epoch_at(*height).map(drop))?;
-
-            let (mut mining, mut time) = (None, self.time.0);
-            if self.mining {
-                let Some((measured, periods)) =
-                    mining::run(context, &self, interrupt.clone()).await?
-                else {
-                    return Ok(());
-                };
-                time /= periods.len() as u32;
-                (mining, heights) = (Some(measured), periods);
-            }
-            let Some(devices) = sweep::run(context, &self, interrupt, &heights, time).await? else {
+            let Some(report) = self.measure(context, interrupt).await? else {
+                tracing::warn!("stopped before the end, so there is no result");
                 return Ok(());
             };
-            if let Some(mining) = &mut mining {
-                mining.percent_of_bench = 100.0 * mining.hashrate
-                    / devices.iter().map(|device| device.hashrate).sum::<f64>();
-            }
-
-            let report = Report { algorithm: algorithm.name(), height, heights, devices, mining };
             if self.json {
                 say(serde_json::json!(report))
             } else {
                 say(&report)
             }
             match report.devices.iter().find(|device| device.invalid > 0) {
-                Some(device) => Err(Failure::new(
-                    Exit::GpuError,
-                    format!("{} gave wrong hashes; lower its clocks", device.label),
-                )),
+                Some(device) => Err(wrong_hashes(&device.label)),
                 None => Ok(()),
             }
         })
     }
+
+    /// `None` if the user interrupted it.
+    async fn measure(
+        &self,
+        context: &Context,
+        interrupt: Interrupt,
+    ) -> Result<Option<Report>, Failure> {
+        let (algorithm, height) = (self.block.algorithm(), self.block.height());
+        let mut heights: Vec<_> = (0..self.sweep)
+            .map(|i| height.saturating_add(u64::from(i) * u64::from(self.sweep_step)))
+            .collect();
+        heights.iter().try_for_each(|height| algorithm.epoch_at(*height).map(drop))?;
+
+        let (mut mining, mut time) = (None, self.time.0);
+        if self.mining {
+            let Some((measured, periods)) = mining::run(context, self, interrupt.clone()).await?
+            else {
+                return Ok(None);
+            };
+            time /= periods.len() as u32;
+            (mining, heights) = (Some(measured), periods);
+        }
+        let Some(devices) = sweep::run(context, self, interrupt, &heights, time).await? else {
+            return Ok(None);
+        };
+        if let Some(mining) = &mut mining {
+            let benched: f64 = devices.iter().map(|device| device.hashrate).sum();
+            mining.percent_of_bench = 100.0 * mining.hashrate / benched;
+        }
+        Ok(Some(Report { algorithm: algorithm.name(), height, heights, devices, mining }))
+    }
+}
+
+fn wrong_hashes(label: &str) -> Failure {
+    Failure::new(Exit::GpuError, format!("{label} gave wrong hashes; lower its clocks"))
 }
