@@ -218,3 +218,24 @@ fn the_terminal_dashboard_fits_80_by_24_and_survives_any_size() {
         assert_eq!(draw(width, height).lines().count(), usize::from(height));
     }
 }
+
+#[test]
+fn the_manual_names_every_field_and_metric() {
+    fn keys(value: &Value) -> Vec<String> {
+        match value {
+            Value::Object(fields) => {
+                fields.keys().cloned().chain(fields.values().flat_map(keys)).collect()
+            }
+            Value::Array(items) => items.iter().flat_map(keys).collect(),
+            _ => Vec::new(),
+        }
+    }
+    let (status, manual) = (status(1), include_str!("../../docs/api.md"));
+    let page = metrics::render(&status);
+    let families =
+        page.lines().filter_map(|line| line.strip_prefix("# TYPE warpick_")?.split(' ').next());
+    let names: Vec<_> = families.map(String::from).chain(keys(&json!(status))).collect();
+    let missing: Vec<_> =
+        names.iter().filter(|name| !manual.contains(&format!("`{name}`"))).collect();
+    assert!(names.len() > 90 && missing.is_empty(), "{missing:?}");
+}
