@@ -14,6 +14,11 @@ fn scaled(f: &mut fmt::Formatter<'_>, value: f64, unit: &str) -> fmt::Result {
     f.pad(format!("{value:.decimals$} {prefix}{unit}").trim_end())
 }
 
+/// Unknown, too, for a card that claims to use no power.
+pub(crate) fn megahashes_per_joule(hashrate: Option<f64>, watts: Option<f64>) -> Option<f64> {
+    Some(hashrate? / watts.filter(|watts| *watts > 0.0)? / 1e6)
+}
+
 /// Hashes per second.
 pub(crate) struct Hashrate(pub f64);
 

@@ -16,7 +16,7 @@ pub(crate) struct HeatLimits {
 }
 
 impl HeatLimits {
-    /// A card whose sensors say nothing is never too hot: mining goes on without NVML.
+    /// A part with no sensor is never too hot: most cards do not tell their memory's heat.
     pub(super) fn is_too_hot(self, readings: &Readings, was_too_hot: bool) -> bool {
         let exceeds = |limits: Option<HeatLimit>, celsius: Option<u32>| {
             limits.zip(celsius).is_some_and(|(limit, celsius)| {

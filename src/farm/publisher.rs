@@ -11,7 +11,7 @@ use super::post::Change;
 use super::{DeviceStatus, JobStatus, PoolStatus, Status, sum_known};
 use crate::pow::Job;
 use crate::throttle::Throttle;
-use crate::units::Hashrate;
+use crate::units::{Hashrate, megahashes_per_joule};
 
 const SECONDS_BETWEEN_ALARMS: f64 = 600.0;
 
@@ -101,8 +101,7 @@ impl Publisher {
         // A card with no power reading must not seem to hash for free.
         let metered =
             sum_known(devices.iter().map(|d| d.readings.watts.and(d.hashrate.ten_seconds)));
-        status.megahashes_per_joule =
-            metered.zip(status.watts).map(|(rate, watts)| rate / watts.max(1.0) / 1e6);
+        status.megahashes_per_joule = megahashes_per_joule(metered, status.watts);
     }
 
     fn compare_with_shares(&mut self, devices: &[DeviceStatus], now: Instant) {

@@ -9,6 +9,7 @@ use super::post::{News, Post};
 use super::{DeviceStatus, HeatLimits, Policy, Progress, State};
 use crate::device::{DeviceError, Identity, Readings};
 use crate::pow::{Epoch, Job};
+use crate::units::megahashes_per_joule;
 
 pub(super) struct Unit {
     pub post: Arc<Post>,
@@ -98,9 +99,8 @@ impl Unit {
         if state.is_faulty() {
             status.hashrate.ten_seconds = Some(0.0);
         }
-        let watts = status.readings.watts.filter(|watts| *watts > 0.0);
         status.megahashes_per_joule =
-            status.hashrate.ten_seconds.zip(watts).map(|(rate, watts)| rate / watts / 1e6);
+            megahashes_per_joule(status.hashrate.ten_seconds, status.readings.watts);
         status.reason = match &state {
             State::Paused => Some(if self.too_hot { "too hot" } else { "by request" }.into()),
             state => state.error().map(ToString::to_string),
@@ -120,15 +120,20 @@ impl Unit {
         report.news
     }
 
-    /// Old readings are withdrawn. A card that was last seen too hot stays paused.
+    /// Old readings are withdrawn. A card that was last seen too hot waits for a temperature.
     fn take_readings(&mut self, policy: &Policy) {
-        self.readings_age += policy.tick;
         let fresh = self.post.readings.lock().take();
-        if let Some(readings) = fresh {
-            (self.status.readings, self.readings_age) = (readings, Duration::ZERO);
+        self.readings_age =
+            if fresh.is_some() { Duration::ZERO } else { self.readings_age + policy.tick };
+        if fresh.is_none() && self.readings_age <= policy.stuck {
+            return;
+        }
+        let tells_heat =
+            |readings: &Readings| readings.core_celsius.or(readings.memory_celsius).is_some();
+        let before = std::mem::replace(&mut self.status.readings, fresh.unwrap_or_default());
+        if tells_heat(&self.status.readings) {
             self.watch_heat();
-        } else if self.readings_age > policy.stuck && self.status.readings != Readings::default() {
-            self.status.readings = Readings::default();
+        } else if tells_heat(&before) {
             tracing::warn!(
                 "{}'s sensors have stopped answering, so its heat is not watched; see what nvidia-smi says",
                 self.label()

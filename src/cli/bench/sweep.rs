@@ -15,6 +15,7 @@ use crate::farm::{Control, DeviceStatus, Handle, Policy, State, sum_known};
 use crate::monitor::report::show_progress;
 use crate::pow::{Hash256, Job, Target, Work};
 use crate::stratum::{Client, Event};
+use crate::units::megahashes_per_joule;
 
 /// Lets clocks and power settle on each program.
 const WARM_UP: Duration = Duration::from_millis(500);
@@ -127,7 +128,7 @@ fn summarise(context: &Context, device: &DeviceStatus, measured: &[Measurement])
         ceiling_hashrate,
         percent_of_ceiling: ceiling_hashrate.map(|ceiling| 100.0 * hashrate / ceiling),
         watts,
-        megahashes_per_joule: watts.map(|watts| hashrate / watts / 1e6),
+        megahashes_per_joule: megahashes_per_joule(Some(hashrate), watts),
         dag_seconds: device.details.dag_build.map(|time| time.as_secs_f64()),
         first_hash_seconds: device.first_hash.map(|at| (at - context.started).as_secs_f64()),
         verified: device.verified,

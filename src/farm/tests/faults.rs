@@ -317,6 +317,11 @@ fn readings_that_stop_coming_are_withdrawn_and_a_hot_card_waits_for_new_ones() {
         assert_eq!([0, 1].map(|index| scene.device(index).readings.core_celsius), [None; 2]);
         assert_eq!([scene.device(0).state, scene.device(1).state], [State::Paused, State::Mining]);
 
+        // What a round of failed calls gives.
+        *scene.farm.posts[0].readings.lock() = Some(Readings::default());
+        scene.pass(2.0).await;
+        assert_eq!(scene.device(0).state, State::Paused);
+
         scene.heat(0, 55);
         scene.pass(2.0).await;
         assert_eq!(scene.device(0).state, State::Mining);
