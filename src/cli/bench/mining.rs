@@ -4,10 +4,10 @@ use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 use std::time::Instant;
 
+use super::Bench;
 use super::host::{driving_time, peak_resident_bytes};
 use super::observe::{progress_after, rates, until_all};
 use super::report::Mining;
-use super::{Bench, wrong_hashes};
 use crate::cli::signals::Interrupt;
 use crate::cli::{Context, Exit, Failure, rig};
 use crate::farm::{DeviceStatus, Handle, Policy};
@@ -23,6 +23,7 @@ const GREATEST_HEIGHT: u64 = u64::MAX / 2;
 /// A few shares a second from a GPU, and from a CPU.
 const GPU_DIFFICULTY: &str = "5e7";
 const CPU_DIFFICULTY: &str = "100";
+
 /// The built-in pool, in a process of its own so that its memory and CPU do not count as ours.
 struct PoolProcess(Child);
 
@@ -124,9 +125,7 @@ pub(super) async fn run(
     let Some((rates, cpu, period_switch)) = outcome.transpose()? else { return Ok(None) };
 
     let status = farm.snapshot();
-    if let Some(device) = status.devices.iter().find(|device| device.wrong > 0) {
-        return Err(wrong_hashes(&device.identity.label));
-    }
+    let faulty = status.devices.iter().find(|device| device.wrong > 0);
     let first_hash = status.devices.iter().filter_map(|device| device.first_hash).max();
     let mining = Mining {
         hashrate: rates.iter().sum(),
@@ -138,6 +137,7 @@ pub(super) async fn run(
         host_cpu_percent: cpu.map(|share| 100.0 * share / rates.len() as f64),
         peak_resident_bytes: peak_resident_bytes(),
         shares: status.shares,
+        faulty: faulty.map(|device| device.identity.label.clone()),
     };
     Ok(Some((mining, (first..end).step_by(period as usize).collect())))
 }

@@ -65,8 +65,11 @@ impl Bench {
             } else {
                 say(&report)
             }
-            match report.devices.iter().find(|device| device.invalid > 0) {
-                Some(device) => Err(wrong_hashes(&device.label)),
+            match report.faulty() {
+                Some(label) => Err(Failure::new(
+                    Exit::GpuError,
+                    format!("{label} gave wrong hashes; lower its clocks"),
+                )),
                 None => Ok(()),
             }
         })
@@ -102,8 +105,4 @@ impl Bench {
         }
         Ok(Some(Report { algorithm: algorithm.name(), height, heights, devices, mining }))
     }
-}
-
-fn wrong_hashes(label: &str) -> Failure {
-    Failure::new(Exit::GpuError, format!("{label} gave wrong hashes; lower its clocks"))
 }

@@ -49,6 +49,17 @@ pub(super) struct Mining {
     pub host_cpu_percent: Option<f64>,
     pub peak_resident_bytes: Option<u64>,
     pub shares: Shares,
+    /// The label of a device that gave a wrong result.
+    #[serde(skip)]
+    pub faulty: Option<String>,
+}
+
+impl Report {
+    /// The label of a device that gave a wrong result, in either part of the run.
+    pub fn faulty(&self) -> Option<&str> {
+        let in_sweep = self.devices.iter().find(|device| device.invalid > 0);
+        in_sweep.map(|device| &*device.label).or_else(|| self.mining.as_ref()?.faulty.as_deref())
+    }
 }
 
 impl fmt::Display for Report {
