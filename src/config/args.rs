@@ -57,7 +57,7 @@ pub(crate) struct PoolArgs {
     /// Skip detection: kawpow, ethereumstratum1, ethproxy, plain, ethereumstratum2, getwork or solo
     #[arg(long)]
     pub dialect: Option<Dialect>,
-    /// Use TLS whatever the scheme: for the -o before it, or else for all
+    /// Use TLS whatever the scheme: for the stratum+tcp pool before it, or else for all
     #[arg(long)]
     pub tls: bool,
     /// Trust only the authorities in this PEM file

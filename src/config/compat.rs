@@ -116,12 +116,9 @@ fn secure_last_url(arguments: &mut [String]) -> bool {
     true
 }
 
-/// Whether some of the pools use TLS and some do not.
-fn mixes_transports(arguments: &[String]) -> bool {
+fn has_plain_stratum(arguments: &[String]) -> bool {
     let urls = arguments.windows(2).filter(|pair| is_url_flag(&pair[0]));
-    let secure: Vec<_> =
-        urls.filter_map(|pair| Some(pair[1].parse::<PoolUrl>().ok()?.tls)).collect();
-    secure.contains(&true) && secure.contains(&false) && !arguments.contains(&"--tls".into())
+    urls.filter_map(|pair| pair[1].parse::<PoolUrl>().ok()).any(|url| !url.tls && !url.http)
 }
 
 /// Takes out the flags, with their values, that a benchmark has no use for.
@@ -161,12 +158,13 @@ pub(crate) fn translate(arguments: Vec<String>) -> Result<Translation, ConfigErr
     let (mut rest, mut ours, mut notices) =
         (VecDeque::from(arguments), Vec::<String>::new(), Vec::new());
     let parser = parser_for::<MineArgs>();
-    let (mut command, mut names_no_algorithm, mut tls_flags) = ("mine", false, 0);
+    let (mut command, mut names_no_algorithm) = ("mine", false);
+    let mut tls_is_for_one = Vec::new();
     while let Some(argument) = rest.pop_front() {
-        let joined = argument
-            .strip_prefix("-P")
-            .filter(|url| !url.is_empty())
-            .map(|url| ("-P", url.trim_start_matches('=')));
+        let joined = ["-P", "-o", "-s"].into_iter().find_map(|flag| {
+            let url = argument.strip_prefix(flag).filter(|url| !url.is_empty())?;
+            Some((flag, url.trim_start_matches('=')))
+        });
         let (flag, attached) =
             joined.or(argument.split_once('=')).map_or((&*argument, None), |(f, v)| (f, Some(v)));
         let flag = flag.replace("--cuda-", "--cu-");
@@ -214,10 +212,15 @@ pub(crate) fn translate(arguments: Vec<String>) -> Result<Translation, ConfigErr
                 let is_off = word.is_some_and(|word| {
                     ["0", "off", "false"].contains(&word.to_lowercase().as_str())
                 });
-                tls_flags += 1;
-                if !is_off && !secure_last_url(&mut ours) {
+                let is_for_one = !is_off && secure_last_url(&mut ours);
+                tls_is_for_one.push(is_for_one);
+                if !is_off && !is_for_one {
                     ours.push("--tls".into());
                 }
+            }
+            // Apart from its flag, where the two arms above can find it.
+            (_, url_flag) if is_url_flag(url_flag) && attached.is_some() => {
+                ours.extend(words([url_flag, &value(One)?]));
             }
             _ => {
                 let value = if takes_value(&parser, &argument) { rest.pop_front() } else { None };
@@ -226,7 +229,7 @@ pub(crate) fn translate(arguments: Vec<String>) -> Result<Translation, ConfigErr
         }
     }
 
-    if tls_flags == 1 && mixes_transports(&ours) {
+    if tls_is_for_one == [true] && has_plain_stratum(&ours) {
         notices.push("--tls is for the pool before it, and another has no TLS; put it before the first -o for all".into());
     }
     if command == "bench" {

@@ -6,8 +6,7 @@ use crate::pow::Venue;
 use crate::stratum::{Pool, Trust};
 
 /// Keys that do nothing without another.
-const DEPENDENT: [(&str, &str); 5] = [
-    ("api-token", "api-bind"),
+const DEPENDENT: [(&str, &str); 4] = [
     ("api-hosts", "api-bind"),
     ("log-file-size", "log-file"),
     ("temp-start", "temp-stop"),
@@ -17,8 +16,9 @@ const DEPENDENT: [(&str, &str); 5] = [
 /// Flags that make the file's pools alike in what sets them apart.
 pub(super) fn about_overrides(flags: &Layers, file: &Layers) -> Vec<String> {
     let differ_in = |key: &str| {
-        let mut values =
-            file.pools.iter().map(|pool| pool.get(key).or(file.pool_defaults.get(key)));
+        let value =
+            |pool: &Layer| pool.get(key).or(file.pool_defaults.get(key)).map(str::to_lowercase);
+        let mut values = file.pools.iter().map(value);
         let first = values.next();
         values.any(|value| Some(value) != first)
     };

@@ -57,6 +57,10 @@ fn each_flag_goes_to_the_pool_that_it_is_meant_for() {
     assert_eq!(pools(flags("-a kawpow -u W -o a:1 -u V -o b:1 -o c:1")), three);
     let mixed = flags("-a kawpow -u W -s a -n 1 --ssl 1 -s b -n 2 --ssl 0").unwrap();
     assert_eq!([mixed.pools[0].url.tls, mixed.pools[1].url.tls], [true, false]);
+    for second in ["--url=b:1", "-ob:1", "-o=b:1", "--server=b --port 1"] {
+        let pools = flags(&format!("-a kawpow -u W -o a:1 {second} --tls")).unwrap().pools;
+        assert_eq!([pools[0].url.tls, pools[1].url.tls], [false, true], "{second}");
+    }
     let proxied = flags("-a kawpow -o a:1 -u W -o b:1 -u V --proxy socks5://p:1").unwrap();
     assert!(proxied.pools.iter().all(|pool| pool.proxy.is_some()));
 }
@@ -226,9 +230,13 @@ fn a_flag_that_reaches_more_or_fewer_pools_than_it_seems_to_gets_a_warning() {
     let notices =
         |line: &str| translate(line.split(' ').map(Into::into).collect()).unwrap().notices;
     assert!(notices("-o a:1 -o b:1 --tls")[0].contains("another has no TLS"));
-    for line in
-        ["--tls -o a:1 -o b:1", "-o ssl://a:1 -o b:1 --tls", "-o a:1 --ssl 0 -o b:1 --ssl 1"]
-    {
+    for line in [
+        "--tls -o a:1 -o b:1",
+        "-o http://a -o b:1 --tls",
+        "--tls 0 -o ssl://a:1 -o b:1",
+        "-o ssl://a:1 -o b:1 --tls",
+        "-o a:1 --ssl 0 -o b:1 --ssl 1",
+    ] {
         assert!(notices(line).is_empty(), "{line}");
     }
 }
