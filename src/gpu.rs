@@ -72,3 +72,23 @@ impl Gpu {
         Ok(found)
     }
 }
+
+#[cfg(test)]
+mod on_gpu {
+    use super::*;
+    use crate::testing::small_work;
+
+    #[test]
+    #[ignore = "needs a GPU"]
+    fn a_search_finds_what_the_cpu_finds_up_to_the_last_nonce() {
+        let mut gpu = Gpu::open(0).unwrap();
+        let (work, cache) = small_work("kawpow", 1000);
+        // Two whole launches and part of a third.
+        let (nonces, target) = (u64::MAX - 1200..=u64::MAX, Target::from_difficulty(2.0).unwrap());
+        let all = nonces.clone().map(|nonce| Found { nonce, hashes: work.hash(&cache, nonce) });
+        let expected: Vec<_> =
+            all.filter(|found| target.is_met_by(found.hashes.final_hash)).collect();
+        assert_eq!(gpu.search(&work, &cache, nonces, target), Ok(expected));
+        assert!(Gpu::open(Gpu::count().unwrap()).is_err());
+    }
+}

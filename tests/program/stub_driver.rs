@@ -57,6 +57,15 @@ fn a_mixed_rig_shares_compiles_falls_back_to_ptx_and_idles_its_small_card() {
 }
 
 #[test]
+fn another_family_s_variant_is_ignored_with_a_warning() {
+    let (stub, (_pool, address)) = (Stub::build(), easy_pool("-a ethash"));
+    let arguments = format!("-a ethash -o {address} -u W --variant table1x256 --api-bind 0");
+    let miner = Process::start(&mut stub.warpick("86:8192", &arguments));
+    miner.says("GPU0 ignores variant table1x256, which is not for ethash", 1);
+    miner.status_when(|status| status["devices"][0]["variant"] == "flight4x4");
+}
+
+#[test]
 fn what_no_card_can_do_is_one_message_and_a_status() {
     let stub = Stub::build();
     let cases = [

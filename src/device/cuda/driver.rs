@@ -25,7 +25,10 @@ trait Doing<T> {
 
 impl<T> Doing<T> for std::result::Result<T, DriverError> {
     fn doing(self, what: &str) -> Result<T> {
-        self.map_err(|error| DeviceError::Failed(format!("{:?} while {what}", error.0)))
+        const REMEDY: &str = "if it recurs, undo any overclock and look for Xid lines in dmesg";
+        self.map_err(|DriverError(code)| {
+            DeviceError::Failed(format!("{code:?} while {what}; {REMEDY}"))
+        })
     }
 }
 
