@@ -5,7 +5,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::device::cuda::{self, Build, Card, Compiler, GpuOptions};
+use crate::device::cuda::{self, Build, CardInfo, Compiler, GpuOptions};
 use crate::device::{Batch, MAX_BATCH};
 pub use crate::device::{DeviceError, Found};
 use crate::pow::{LightCache, Target, Work};
@@ -22,12 +22,12 @@ pub struct Gpu {
 impl Gpu {
     /// How many cards there are.
     pub fn count() -> Result<usize, DeviceError> {
-        Card::all().map(|cards| cards.len())
+        CardInfo::all().map(|cards| cards.len())
     }
 
     /// Opens the card with this number. They count from 0 in PCI order, as in `nvidia-smi`.
     pub fn open(index: usize) -> Result<Gpu, DeviceError> {
-        let card = Card::all()?.into_iter().nth(index);
+        let card = CardInfo::all()?.into_iter().nth(index);
         let card = card.ok_or_else(|| DeviceError::Unusable(format!("there is no GPU {index}")))?;
         let given = std::env::var_os("WARPICK_NVRTC").map(PathBuf::from);
         let compiler =

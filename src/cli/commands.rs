@@ -68,7 +68,7 @@ pub(super) fn parse(arguments: impl Iterator<Item = OsString>) -> Result<Invocat
     let matches = match_arguments(&arguments)?;
     let command = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command;
     let config = matches.subcommand_matches("mine").map(Config::resolve).transpose()?;
-    notices.extend(config.iter().flat_map(|config| config.doubts.clone()));
+    notices.extend(config.iter().flat_map(|config| config.warnings.clone()));
     Ok(Invocation { command, config, notices })
 }
 

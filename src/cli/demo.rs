@@ -12,7 +12,7 @@ use crate::pow::Target;
 use crate::sim::{self, Chain, Settings};
 
 const ENOUGH_SHARES: u64 = 10;
-const PATIENCE: Duration = Duration::from_secs(90);
+const TIME_LIMIT: Duration = Duration::from_secs(90);
 /// A few shares a second from a GPU, and from a CPU.
 const GPU_DIFFICULTY: f64 = 2e7;
 const CPU_DIFFICULTY: f64 = 60.0;
@@ -56,7 +56,7 @@ impl Demo {
                             .iter()
                             .all(|device| matches!(device.state, State::TooSmall(_)))
                 });
-                let _ = tokio::time::timeout(PATIENCE, is_over).await;
+                let _ = tokio::time::timeout(TIME_LIMIT, is_over).await;
             };
             let status = mine::mine(context, &config, interrupt, watch).await?;
 

@@ -5,7 +5,8 @@ use serde::Serialize;
 
 use super::{Failure, process, say};
 use crate::config::Seconds;
-use crate::device::cuda::{Card, Sensors};
+use crate::device::Sensors;
+use crate::device::cuda::CardInfo;
 use crate::device::{Identity, Readings};
 use crate::units::{Bytes, OrDash};
 
@@ -30,7 +31,8 @@ struct Row {
 impl Devices {
     pub fn run(self) -> Result<(), Failure> {
         // Having no GPU is an answer here, not a failure.
-        let cards = Card::all().inspect_err(|error| tracing::warn!("{error}")).unwrap_or_default();
+        let cards =
+            CardInfo::all().inspect_err(|error| tracing::warn!("{error}")).unwrap_or_default();
         let sensors = (!cards.is_empty()).then(Sensors::load);
         let sensors = sensors.and_then(|loaded| {
             loaded.inspect_err(|error| tracing::warn!("no readings: NVML: {error}")).ok()
@@ -40,7 +42,7 @@ impl Devices {
                 readings: sensors.as_ref().map(|s| s.read(&identity)).unwrap_or_default(),
                 identity,
             };
-            cards.iter().map(Card::identity).map(row).collect()
+            cards.iter().map(CardInfo::identity).map(row).collect()
         };
         if !self.json {
             cards.iter().for_each(|card| {

@@ -7,7 +7,8 @@ use clap::Args;
 
 use super::{Choice, Exit, Failure, rig, say};
 use crate::config::{CompilerArgs, DeviceName, List};
-use crate::device::cuda::{Card, Compiler, Gpu, GpuOptions, Sensors};
+use crate::device::Sensors;
+use crate::device::cuda::{CardInfo, Compiler, Gpu, GpuOptions};
 use crate::device::{Device, DeviceError};
 use crate::pow::{Algorithm, Hash256, LightCache, Work};
 use crate::text::printable;
@@ -120,12 +121,12 @@ impl Doctor {
 }
 
 /// What slows a card without stopping it.
-fn examine_surroundings(findings: &Findings, sensors: &Sensors, card: &Card) {
+fn examine_surroundings(findings: &Findings, sensors: &Sensors, card: &CardInfo) {
     let (label, identity) = (&card.label(), card.identity());
-    match sensors.tenants(&identity).as_deref() {
+    match sensors.other_processes(&identity).as_deref() {
         None => findings.note(label, "the driver does not say which programs use it"),
         Some([]) => findings.ok(label, "no other program computes on it"),
-        Some(tenants) => tenants.iter().for_each(|tenant| {
+        Some(other_processes) => other_processes.iter().for_each(|tenant| {
             let (name, memory) = (printable(&tenant.name), OrDash(tenant.bytes.map(Bytes)));
             findings.note(
                 label,

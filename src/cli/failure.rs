@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use crate::config::ConfigError;
 use crate::device::DeviceError;
-use crate::farm::Ending;
+use crate::farm::StopReason;
 use crate::pow::WorkError;
 
 /// Scripts rely on these numbers. docs/reliability.md lists them.
@@ -56,15 +56,15 @@ impl Failure {
         Failure::new(exit, format!("{label}: {message}"))
     }
 
-    pub fn unless_stopped(ending: Ending) -> Result<(), Failure> {
+    pub fn unless_stopped(ending: StopReason) -> Result<(), Failure> {
         Err(match ending {
-            Ending::Stopped => return Ok(()),
-            Ending::LoginRefused(reason) => Failure::new(Exit::LoginRefused, reason),
-            Ending::OutOfPools => Failure::new(
+            StopReason::Stopped => return Ok(()),
+            StopReason::LoginRefused(reason) => Failure::new(Exit::LoginRefused, reason),
+            StopReason::OutOfPools => Failure::new(
                 Exit::OutOfPools,
                 "every pool has failed; without --exit-after-last-pool or -P exit, they would be tried again",
             ),
-            Ending::Device(label, error) => Failure::of_device(&label, error),
+            StopReason::Device(label, error) => Failure::of_device(&label, error),
         })
     }
 }

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::{Block, Exit, Failure, rig, say};
 use crate::config::{CompilerArgs, List};
-use crate::device::cuda::{Build, Card, Compiler, Gpu, GpuOptions, Kernel, Output, Variant};
+use crate::device::cuda::{Build, CardInfo, Compiler, Gpu, GpuOptions, Kernel, Output, Variant};
 use crate::pow::{Hash256, Work};
 use crate::units::OrDash;
 
@@ -68,7 +68,7 @@ impl Kernels {
         if self.emit.is_empty() && self.out != Path::new(USUAL_FOLDER) {
             tracing::warn!("--out does nothing without --emit source, ptx or cubin");
         }
-        let cards = Card::all().unwrap_or_default();
+        let cards = CardInfo::all().unwrap_or_default();
         let build = if self.debug { Build::Debug } else { rig::build(&self.compiler) };
         let compiler = Arc::new(Compiler::find(
             self.compiler.nvrtc.as_deref(),
@@ -115,7 +115,7 @@ impl Kernels {
         Ok(())
     }
 
-    fn outputs(&self, compiler: &Compiler, cards: &[Card]) -> Result<Vec<Output>, Failure> {
+    fn outputs(&self, compiler: &Compiler, cards: &[CardInfo]) -> Result<Vec<Output>, Failure> {
         let supported = &compiler.nvrtc.archs;
         let wanted: Vec<Output> = match self.arch.to_lowercase().as_str() {
             "auto" if !cards.is_empty() => {

@@ -10,7 +10,7 @@ use super::signals::Interrupt;
 use super::{Context, Exit, Failure, rig, say};
 use crate::config::{ApiArgs, Config, GpuErrorAction};
 use crate::device::DeviceError;
-use crate::farm::{Ending, Handle, OnGpuError, Policy, Status};
+use crate::farm::{Handle, OnGpuError, Policy, Status, StopReason};
 use crate::monitor::tui::Tui;
 use crate::monitor::{self, Access, report};
 use crate::stratum::{Client, GiveUp, Network};
@@ -88,11 +88,11 @@ pub(super) async fn mine(
     let ending = rig::run_until(supervisor, &handle, interrupt, watch(handle.clone())).await.0;
     drop((tui, progress));
     let status = handle.snapshot();
-    if ending == Ending::Stopped || status.shares.found > 0 {
+    if ending == StopReason::Stopped || status.shares.found > 0 {
         report::log_summary(&status);
     }
     match ending {
-        Ending::Device(label, DeviceError::NeedsRestart(cause))
+        StopReason::Device(label, DeviceError::NeedsRestart(cause))
             if config.rig.on_gpu_error == GpuErrorAction::Restart =>
         {
             let in_a_row =

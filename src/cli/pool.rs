@@ -8,7 +8,7 @@ use clap::Args;
 use super::{Block, Failure, process, say};
 use crate::config::{self, List, Seconds};
 use crate::pow::Target;
-use crate::sim::{self, Chain, Settings, Speech};
+use crate::sim::{self, Chain, ServerDialect, Settings};
 
 #[derive(Args)]
 pub(super) struct Pool {
@@ -31,7 +31,7 @@ pub(super) struct Pool {
     jobs_per_block: u64,
     /// Speak only this stratum dialect
     #[arg(long, ignore_case = true)]
-    dialect: Option<Speech>,
+    dialect: Option<ServerDialect>,
     /// The length of each miner's extranonce
     #[arg(long, value_name = "COUNT", default_value = "4", value_parser = clap::value_parser!(u8).range(..=14))]
     extranonce_digits: u8,
@@ -58,7 +58,7 @@ impl Pool {
             target: self.difficulty,
             job_interval: self.job_interval.0,
             jobs_per_block: self.jobs_per_block,
-            speech: self.dialect,
+            dialect: self.dialect,
             extranonce_digits: self.extranonce_digits.into(),
             password: self.password,
             message: self.message,

@@ -11,7 +11,7 @@ use tokio::net::TcpListener;
 use super::signals::{self, Interrupt};
 use super::{Exit, Failure};
 use crate::device::PciAddress;
-use crate::device::cuda::Card;
+use crate::device::cuda::CardInfo;
 
 const RESTARTS: &str = "WARPICK_RESTARTS";
 const CARDS: &str = "WARPICK_CARDS";
@@ -61,7 +61,7 @@ pub(super) fn restarts() -> u32 {
 
 /// Gives the cards the numbers that they had at the first start. The fault behind a restart may
 /// have taken one off the bus, and `-d 2` must not come to mean another.
-pub(super) fn keep_numbers(cards: &mut [Card]) {
+pub(super) fn keep_numbers(cards: &mut [CardInfo]) {
     let present = || cards.iter().map(|card| card.pci.to_string()).collect::<Vec<_>>().join(",");
     let first = FIRST_CARDS.get_or_init(|| env::var(CARDS).unwrap_or_else(|_| present()));
     let known: Vec<_> = first.split(',').collect();

@@ -6,10 +6,10 @@ use super::Failure;
 use super::process;
 use super::signals::Interrupt;
 use crate::config::{CompilerArgs, DeviceArgs, DeviceName, Gpus, List};
-use crate::device::cuda::{Build, Card, Compiler, Gpu, GpuOptions};
+use crate::device::cuda::{Build, CardInfo, Compiler, Gpu, GpuOptions};
 use crate::device::{Cpu, DeviceError, Opener, Storage};
 use crate::farm::{
-    self, Caches, Control, DeviceSetup, Ending, Handle, Policy, PoolStatus, Supervisor,
+    self, Caches, Control, DeviceSetup, Handle, Policy, PoolStatus, StopReason, Supervisor,
 };
 use crate::stratum::{Client, Pool};
 use crate::units::Bytes;
@@ -17,20 +17,20 @@ use crate::units::Bytes;
 /// The devices to use, and the compiler for the GPUs among them.
 pub(super) struct Rig {
     /// `None` is the CPU.
-    devices: Vec<Option<(Card, Arc<Compiler>)>>,
+    devices: Vec<Option<(CardInfo, Arc<Compiler>)>>,
     args: DeviceArgs,
 }
 
-fn names(name: DeviceName, card: &Card) -> bool {
+fn names(name: DeviceName, card: &CardInfo) -> bool {
     name == DeviceName::Index(card.index) || name == DeviceName::Pci(card.pci)
 }
 
 /// The cards named, in that order, or else all.
-pub(super) fn choose_cards(list: Option<&List<DeviceName>>) -> Result<Vec<Card>, Failure> {
-    let mut all = Card::all()?;
+pub(super) fn choose_cards(list: Option<&List<DeviceName>>) -> Result<Vec<CardInfo>, Failure> {
+    let mut all = CardInfo::all()?;
     process::keep_numbers(&mut all);
     let Some(list) = list else { return Ok(all) };
-    let mut chosen: Vec<Card> = Vec::new();
+    let mut chosen: Vec<CardInfo> = Vec::new();
     for &name in list.0.iter().filter(|name| **name != DeviceName::Cpu) {
         match all.iter().find(|card| names(name, card)) {
             Some(card) if chosen.iter().any(|other| other.index == card.index) => {}
@@ -55,7 +55,10 @@ pub(super) fn build(args: &CompilerArgs) -> Build {
     if args.line_info { Build::LineInfo } else { Build::Release }
 }
 
-pub(super) fn compiler(args: &CompilerArgs, cards: &[Card]) -> Result<Arc<Compiler>, DeviceError> {
+pub(super) fn compiler(
+    args: &CompilerArgs,
+    cards: &[CardInfo],
+) -> Result<Arc<Compiler>, DeviceError> {
     Compiler::find(args.nvrtc.as_deref(), cards, build(args), args.force_ptx).map(Arc::new)
 }
 
@@ -102,7 +105,7 @@ impl Rig {
 
     fn setups(&self, gpus: &Gpus) -> Result<Vec<DeviceSetup>, Failure> {
         let first_cpu = self.devices.iter().flatten().count();
-        let is_named = |name, device: &Option<(Card, _)>| {
+        let is_named = |name, device: &Option<(CardInfo, _)>| {
             device.as_ref().map_or(name == DeviceName::Cpu, |(card, _)| names(name, card))
         };
         for (name, _) in &gpus.particular {
@@ -110,7 +113,7 @@ impl Rig {
                 tracing::warn!("the settings for GPU {name} are for no device in use");
             }
         }
-        let set_up = |(position, device): (usize, &Option<(Card, Arc<Compiler>)>)| {
+        let set_up = |(position, device): (usize, &Option<(CardInfo, Arc<Compiler>)>)| {
             // Its place in `-d`, or its number: unlike `position`, those survive the loss of a card.
             let place = match (&self.args.devices, device) {
                 (Some(list), Some(_)) => list.0.iter().position(|name| is_named(*name, device)),
@@ -188,7 +191,7 @@ pub(super) async fn run_until<T>(
     handle: &Handle,
     interrupt: Interrupt,
     work: impl Future<Output = T>,
-) -> (Ending, Option<T>) {
+) -> (StopReason, Option<T>) {
     let mut running = std::pin::pin!(supervisor.run());
     let output = tokio::select! {
         ending = &mut running => return (ending, None),

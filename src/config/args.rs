@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 
 use super::values::*;
-use crate::device::cuda::Variant;
+use crate::device::Variant;
 use crate::pow::Algorithm;
 use crate::stratum::{Dialect, Fingerprint, PoolUrl, Proxy, Secret};
 
@@ -43,7 +43,7 @@ pub(crate) struct PoolArgs {
     #[arg(long)]
     pub testnet: bool,
     /// The pool or node, such as stratum+tcp://pool.example:3333; repeat it for backups
-    #[arg(short = 'o', long, short_alias = 's', aliases = ["pool", "server"], value_parser = Discreet(str::parse::<PoolUrl>))]
+    #[arg(short = 'o', long, short_alias = 's', aliases = ["pool", "server"], value_parser = Redacted(str::parse::<PoolUrl>))]
     pub url: Option<PoolUrl>,
     /// The login, usually a wallet address
     #[arg(short, long, aliases = ["wallet", "wal", "username"], value_name = "LOGIN")]
@@ -67,7 +67,7 @@ pub(crate) struct PoolArgs {
     #[arg(long, value_name = "HEX")]
     pub tls_fingerprint: Option<Fingerprint>,
     /// Connect through socks5://[USER:PASSWORD@]HOST:PORT, which resolves the names
-    #[arg(long, value_name = "URL", env = "WARPICK_PROXY", hide_env_values = true, value_parser = Discreet(str::parse::<Proxy>))]
+    #[arg(long, value_name = "URL", env = "WARPICK_PROXY", hide_env_values = true, value_parser = Redacted(str::parse::<Proxy>))]
     #[allow(rustdoc::broken_intra_doc_links)]
     pub proxy: Option<Proxy>,
     /// Where a Firo node is to pay the blocks that you find

@@ -12,7 +12,7 @@ use super::{ConfigError, GpuArgs, GpuTable, PoolArgs, RigArgs};
 use crate::text::printable;
 
 /// Where in the text, and what.
-type Mistake = (Range<usize>, String);
+type SpannedError = (Range<usize>, String);
 
 pub(super) fn read(path: &Path) -> Result<Layers, ConfigError> {
     let shown = path.display();
@@ -46,7 +46,7 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Layers, String> {
     })
 }
 
-fn read_document(text: &str) -> Result<Layers, Mistake> {
+fn read_document(text: &str) -> Result<Layers, SpannedError> {
     // The error's own `Display` would quote the line, password and all.
     let mut document = DeTable::parse(text)
         .map_err(|error| {
@@ -62,10 +62,10 @@ fn read_document(text: &str) -> Result<Layers, Mistake> {
     let (pool, gpu, rig) =
         (parser_for::<PoolArgs>(), parser_for::<GpuArgs>(), parser_for::<RigArgs>());
     let mut layers = Layers::default();
-    let spelt_out = |layer: Layer, span| layer.spelt_out().map_err(|error| (span, error.0));
+    let expanded = |layer: Layer, span| layer.expanded().map_err(|error| (span, error.0));
     for (span, table) in take_tables(&mut document, "pools")? {
         let layer = read_table(&table, &[&pool], &[&rig, &gpu])?;
-        layers.pools.push(spelt_out(require(layer, "url", &span)?, span)?);
+        layers.pools.push(expanded(require(layer, "url", &span)?, span)?);
     }
     for (span, table) in take_tables(&mut document, "gpus")? {
         let layer = read_table(&table, &[&parser_for::<GpuTable>(), &gpu], &[&rig, &pool])?;
@@ -75,15 +75,15 @@ fn read_document(text: &str) -> Result<Layers, Mistake> {
     let top = read_table(&document, &[&pool, &gpu, &rig], &[])?;
     let is_pools = |key: &str| pool.get_arguments().any(|arg| arg.get_long() == Some(key));
     layers.rig = top.only(|key| !is_pools(key));
-    layers.pool_defaults = spelt_out(top.only(|key| is_pools(key) && key != "url"), 0..0)?;
+    layers.pool_defaults = expanded(top.only(|key| is_pools(key) && key != "url"), 0..0)?;
     if top.get("url").is_some() {
         layers.pool_defaults = layers.pool_defaults.only(|key| !PRIVATE.contains(&key));
-        layers.pools.insert(0, spelt_out(top.only(is_pools), 0..0)?);
+        layers.pools.insert(0, expanded(top.only(is_pools), 0..0)?);
     }
     Ok(layers)
 }
 
-fn require(layer: Layer, key: &str, table: &Range<usize>) -> Result<Layer, Mistake> {
+fn require(layer: Layer, key: &str, table: &Range<usize>) -> Result<Layer, SpannedError> {
     if layer.get(key).is_some() {
         Ok(layer)
     } else {
@@ -94,7 +94,7 @@ fn require(layer: Layer, key: &str, table: &Range<usize>) -> Result<Layer, Mista
 fn take_tables<'a>(
     document: &mut DeTable<'a>,
     name: &str,
-) -> Result<Vec<(Range<usize>, DeTable<'a>)>, Mistake> {
+) -> Result<Vec<(Range<usize>, DeTable<'a>)>, SpannedError> {
     let Some(value) = document.remove(name) else { return Ok(Vec::new()) };
     let mistake = (value.span(), format!("start each with a line [[{name}]], in double brackets"));
     let tables = value.get_ref().as_array().ok_or(mistake.clone())?.iter();
@@ -115,7 +115,7 @@ fn read_table(
     table: &DeTable<'_>,
     parsers: &[&Command],
     elsewhere: &[&Command],
-) -> Result<Layer, Mistake> {
+) -> Result<Layer, SpannedError> {
     let mut layer = Layer::default();
     for (key, value) in table {
         let name = key.get_ref().replace('_', "-");

@@ -63,7 +63,7 @@ pub(super) fn read(matches: &ArgMatches) -> Result<Layers, ConfigError> {
     layers.pool_defaults = last_values(&from_environment);
     match flags.iter().find(|flag| flag.key == "url") {
         Some(urls) => layers.pools = share_out(&flags, urls)?,
-        None => layers.pool_overrides = last_values(&flags).spelt_out()?,
+        None => layers.pool_overrides = last_values(&flags).expanded()?,
     }
     Ok(layers)
 }
@@ -107,13 +107,13 @@ fn share_out(flags: &[Given], urls: &Given) -> Result<Vec<Layer>, ConfigError> {
         }
     }
 
-    let (shared, mut pools, mut password) = (shared.spelt_out()?, Vec::<Layer>::new(), None);
+    let (shared, mut pools, mut password) = (shared.expanded()?, Vec::<Layer>::new(), None);
     for given in own {
         let is_node = given
             .get("url")
             .and_then(|url| url.parse::<PoolUrl>().ok())
             .is_some_and(|url| url.http);
-        let layer = given.clone().spelt_out()?;
+        let layer = given.clone().expanded()?;
         let keeps_login = layer.get("user").is_none();
         let passes_on = |key: &str| !PRIVATE.contains(&key) && (key != "worker" || keeps_login);
         let mut inherited = pools.last().map(|before| before.only(passes_on)).unwrap_or_default();

@@ -1,7 +1,7 @@
 //! Which of the GPU settings go to which device.
 
 use super::{Celsius, ConfigError, DeviceName, GpuArgs, List};
-use crate::device::cuda::Variant;
+use crate::device::Variant;
 use crate::farm::{HeatLimit, HeatLimits};
 
 /// How far a card cools, unless the user says otherwise.

@@ -60,7 +60,7 @@ impl Layer {
 
     /// Spells out what a pool's settings only imply, so that it stacks as their own: the
     /// algorithm of a coin, and the login inside a URL.
-    pub fn spelt_out(self) -> Result<Layer, ConfigError> {
+    pub fn expanded(self) -> Result<Layer, ConfigError> {
         let mut implied = Layer::default();
         if let Some(algorithm) = self.get("coin").and_then(|coin| Algorithm::for_coin(coin).ok()) {
             let named = self.get("algo").and_then(|name| name.parse::<Algorithm>().ok());

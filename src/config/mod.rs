@@ -6,7 +6,6 @@
 
 mod args;
 mod compat;
-mod doubts;
 mod file;
 mod flags;
 mod gpus;
@@ -15,6 +14,7 @@ mod layers;
 mod pools;
 mod show;
 mod values;
+mod warnings;
 
 #[cfg(test)]
 mod tests;
@@ -48,7 +48,7 @@ pub(crate) struct Config {
     /// The settings as `--dry-run` prints them.
     pub shown: String,
     /// Warnings for the log, once there is one.
-    pub doubts: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 impl Config {
@@ -56,7 +56,7 @@ impl Config {
     pub fn resolve(matches: &clap::ArgMatches) -> Result<Config, ConfigError> {
         let file = matches.get_one::<PathBuf>("config").map(|path| file::read(path)).transpose()?;
         let (flags, file) = (flags::read(matches)?, file.unwrap_or_default());
-        let doubts = doubts::about_overrides(&flags, &file);
+        let warnings = warnings::about_overrides(&flags, &file);
         let layers = flags.over(file);
         let Layers { rig, pools, gpus, .. } = &layers;
         if pools.is_empty() {
@@ -76,8 +76,8 @@ impl Config {
             Gpus { all: rig.build()?, particular: particular.collect::<Result<_, ConfigError>>()? };
         gpus.check(rig_args.devices.devices.as_ref())?;
         let shown = show::toml(&layers, &pools);
-        let mut config = Config { pools, rig: rig_args, gpus, shown, doubts };
-        config.doubts.extend(doubts::about(&config, &layers));
+        let mut config = Config { pools, rig: rig_args, gpus, shown, warnings };
+        config.warnings.extend(warnings::about(&config, &layers));
         Ok(config)
     }
 

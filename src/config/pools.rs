@@ -2,7 +2,7 @@
 
 use super::layers::Layer;
 use super::{AlgorithmChoice, ConfigError, NetworkArgs, PoolArgs, guess};
-use crate::pow::Venue;
+use crate::pow::ProtocolFamily;
 use crate::stratum::{Pool, Timeouts, Trust};
 
 pub(super) fn build(layer: &Layer, network: &NetworkArgs) -> Result<Pool, ConfigError> {
@@ -23,7 +23,10 @@ pub(super) fn build(layer: &Layer, network: &NetworkArgs) -> Result<Pool, Config
     if user.is_empty() && !url.http {
         return Err(problem("no login is given; add -u WALLET"));
     }
-    if url.http && algorithm.row().venue == Venue::Firo && args.reward_address.is_none() {
+    if url.http
+        && algorithm.row().protocol_family == ProtocolFamily::Firo
+        && args.reward_address.is_none()
+    {
         return Err(problem("a Firo node needs to know whom to pay; add --reward-address"));
     }
     if args.dialect.is_some_and(|dialect| dialect.is_http() != url.http) {

@@ -214,18 +214,18 @@ fn a_setting_that_would_do_nothing_gets_a_warning() {
     ];
     for (doubtful, cure, expected) in cases {
         let line = format!("-o a:1 -a kawpow -u W {doubtful}");
-        let doubts = flags(&line).unwrap().doubts;
-        assert!(doubts.len() == 1 && doubts[0].contains(expected), "{line}: {doubts:?}");
-        assert_eq!(flags(&format!("{line} {cure}")).unwrap().doubts, [""; 0], "{line} {cure}");
+        let warnings = flags(&line).unwrap().warnings;
+        assert!(warnings.len() == 1 && warnings[0].contains(expected), "{line}: {warnings:?}");
+        assert_eq!(flags(&format!("{line} {cure}")).unwrap().warnings, [""; 0], "{line} {cure}");
     }
 }
 
 #[test]
 fn a_flag_that_reaches_more_or_fewer_pools_than_it_seems_to_gets_a_warning() {
     let two_wallets = format!("{CLEAN}[[pools]]\nurl = 'b:1'\nuser = 'V'");
-    let doubts = |more: &[&str]| with_file(&two_wallets, more).unwrap().doubts;
-    assert!(doubts(&["-u", "NEW"])[0].contains("differ in user"));
-    assert!(doubts(&["-a", "etchash"]).is_empty());
+    let warnings = |more: &[&str]| with_file(&two_wallets, more).unwrap().warnings;
+    assert!(warnings(&["-u", "NEW"])[0].contains("differ in user"));
+    assert!(warnings(&["-a", "etchash"]).is_empty());
 
     let notices =
         |line: &str| translate(line.split(' ').map(Into::into).collect()).unwrap().notices;
@@ -249,7 +249,7 @@ fn the_example_files_are_valid() {
     for path in files {
         let config = with_file(std::fs::read(&path).unwrap(), &[])
             .unwrap_or_else(|error| panic!("{path:?}: {error}"));
-        assert_eq!(config.doubts, [""; 0], "{path:?}");
+        assert_eq!(config.warnings, [""; 0], "{path:?}");
         assert!(
             config.pools.iter().all(|pool| pool.url.address.host.ends_with(".example")),
             "{path:?}"

@@ -167,9 +167,9 @@ impl FromStr for ApiBind {
 
 /// Parses a value that may hold a password. Unlike clap's own, its errors do not repeat it.
 #[derive(Clone)]
-pub(super) struct Discreet<T>(pub fn(&str) -> Result<T, crate::stratum::UrlError>);
+pub(super) struct Redacted<T>(pub fn(&str) -> Result<T, crate::stratum::UrlError>);
 
-impl<T: Clone + Send + Sync + 'static> TypedValueParser for Discreet<T> {
+impl<T: Clone + Send + Sync + 'static> TypedValueParser for Redacted<T> {
     type Value = T;
 
     fn parse_ref(

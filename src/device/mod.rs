@@ -1,17 +1,20 @@
 //! Things that search nonces: GPUs, and the CPU behind the same trait.
 
-mod background;
+mod build_pool;
 mod cpu;
 pub(crate) mod cuda;
 mod pci;
+mod sensors;
 mod storage;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use background::{Pending, Workshop};
+pub(crate) use build_pool::{BuildPool, Pending};
 pub(crate) use cpu::Cpu;
+pub(crate) use cuda::Variant;
 pub(crate) use pci::PciAddress;
+pub(crate) use sensors::Sensors;
 pub(crate) use storage::Storage;
 
 use crate::pow::{Hashes, LightCache, Target, Work};
@@ -75,7 +78,7 @@ pub(crate) struct Details {
     pub variant: Option<&'static str>,
     pub tuning: bool,
     /// It has chores, or is still tuning.
-    pub is_settling: bool,
+    pub is_warming_up: bool,
     /// The device's time for the DAG in use, without cache, compile or check.
     pub dag_build: Option<Duration>,
     pub dag_rebuilds: u64,
@@ -111,7 +114,7 @@ pub enum DeviceError {
 
 /// A queue of batches, driven from one thread. No call waits for more than a moment.
 ///
-/// `prepare`, `do_chore` and `measure_ceiling` need the queue empty: CUDA makes loading a
+/// `prepare`, `maintain` and `measure_ceiling` need the queue empty: CUDA makes loading a
 /// kernel or freeing memory wait for every kernel that is running.
 pub(crate) trait Device {
     fn pace(&self) -> Pace;
@@ -134,12 +137,12 @@ pub(crate) trait Device {
     fn cancel(&mut self);
 
     /// Whether there is work on the side: a kernel to load, or a DAG to check or build ahead.
-    fn has_chores(&self) -> bool {
+    fn needs_maintenance(&self) -> bool {
         false
     }
 
     /// Does a millisecond or two of that work. `prepare` must follow before the next launch.
-    fn do_chore(&mut self) -> Result<(), DeviceError> {
+    fn maintain(&mut self) -> Result<(), DeviceError> {
         Ok(())
     }
 

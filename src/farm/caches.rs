@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
-use crate::device::{Pending, Storage, Workshop};
+use crate::device::{BuildPool, Pending, Storage};
 use crate::pow::{Epoch, LightCache};
 use crate::timeline;
 
@@ -14,7 +14,7 @@ type Outcome = Result<Arc<LightCache>, String>;
 pub(super) type PendingCache = Arc<Pending<Outcome>>;
 
 /// Spare caches are held only while this much memory stays available.
-const COURTESY_BYTES: u64 = 512 << 20;
+const HEADROOM_BYTES: u64 = 512 << 20;
 
 pub(crate) struct Caches {
     make: Box<dyn Fn(Epoch) -> PendingCache + Send>,
@@ -28,9 +28,9 @@ impl Caches {
     /// Holds at most `keep` epochs, the one in use included.
     pub fn new(storage: Storage, keep: usize) -> Caches {
         // Two threads, so that a cache built ahead never delays one that is needed now.
-        let workshop =
-            Workshop::new("cache", 2, move |epoch, pending| obtain(&storage, *epoch, pending));
-        Caches::with(Box::new(move |epoch| workshop.request(&epoch)), available_bytes, keep)
+        let build_pool =
+            BuildPool::new("cache", 2, move |epoch, pending| obtain(&storage, *epoch, pending));
+        Caches::with(Box::new(move |epoch| build_pool.request(&epoch)), available_bytes, keep)
     }
 
     pub(super) fn with(
@@ -67,7 +67,7 @@ impl Caches {
     }
 
     fn has_room_for(&self, epoch: Epoch) -> bool {
-        (self.available_bytes)() >= epoch.cache_bytes() + COURTESY_BYTES
+        (self.available_bytes)() >= epoch.cache_bytes() + HEADROOM_BYTES
     }
 }
 
@@ -133,7 +133,7 @@ mod tests {
         caches.ahead(epoch(5)).unwrap();
         assert_eq!(held(&caches), [4, 5, 1]);
 
-        caches.available_bytes = || COURTESY_BYTES;
+        caches.available_bytes = || HEADROOM_BYTES;
         assert!(caches.ahead(epoch(6)).is_none());
         caches.current(epoch(7));
         assert_eq!(held(&caches), [7]);

@@ -6,23 +6,23 @@
 //! The `publisher` puts everything that can be watched into one `Status`.
 
 mod caches;
+mod device_record;
 mod handle;
 mod health;
-mod ledger;
 mod meter;
 mod nonces;
-mod outlook;
 mod pacing;
 mod pipeline;
 mod policy;
-mod post;
+mod prefetch;
 mod publisher;
+mod share_stats;
 mod status;
 mod supervisor;
 mod threads;
-mod unit;
 mod verifier;
 mod worker;
+mod worker_shared;
 
 #[cfg(test)]
 mod tests;
@@ -32,5 +32,5 @@ pub(crate) use handle::{Control, Handle};
 pub(crate) use health::{HeatLimit, HeatLimits};
 pub(crate) use policy::{DeviceSetup, OnGpuError, Policy};
 pub(crate) use status::*;
-pub(crate) use supervisor::{Ending, Supervisor};
+pub(crate) use supervisor::{StopReason, Supervisor};
 pub(crate) use threads::start;

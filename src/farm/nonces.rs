@@ -39,11 +39,11 @@ impl Nonces {
     }
 }
 
-pub(super) struct NonceBook(LruCache<(Hash256, Extranonce), Arc<Nonces>>);
+pub(super) struct NonceAllocator(LruCache<(Hash256, Extranonce), Arc<Nonces>>);
 
-impl NonceBook {
-    pub fn new() -> NonceBook {
-        NonceBook(LruCache::new(REMEMBERED_HEADERS))
+impl NonceAllocator {
+    pub fn new() -> NonceAllocator {
+        NonceAllocator(LruCache::new(REMEMBERED_HEADERS))
     }
 
     /// Work that has been seen before goes on where it stopped.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::pacing::Pacing;
-use super::post::{Assignment, Change, Station};
 use super::verifier::Candidate;
+use super::worker_shared::{Assignment, SwitchKind, WorkerContext};
 use super::{Policy, Progress};
 use crate::device::{Batch, BatchState, Device, DeviceError, Found};
 use crate::pow::{LightCache, Work};
@@ -22,7 +22,7 @@ pub(super) struct Pipeline {
     pub hashing: Option<(u64, Work)>,
     /// Below full intensity, each batch earns a rest.
     pub rests_until: Instant,
-    station: Station,
+    station: WorkerContext,
     samples: Throttle,
     in_flight: VecDeque<InFlight>,
     /// When the oldest batch in flight got its turn.
@@ -42,7 +42,7 @@ struct InFlight {
 }
 
 impl Pipeline {
-    pub fn new(station: Station, now: Instant) -> Pipeline {
+    pub fn new(station: WorkerContext, now: Instant) -> Pipeline {
         Pipeline {
             pacing: Pacing::new(station.policy),
             hashing: None,
@@ -101,15 +101,16 @@ impl Pipeline {
             return Ok(());
         }
         let Policy { batch, short_batch, .. } = self.station.policy;
-        let (depth, time) = if has_errand || device.has_chores() || self.station.intensity < 100 {
-            // Chores and rests need the queue to run empty, and often.
-            (1, short_batch)
-        } else if device.details().tuning {
-            // The tuner decides between batches.
-            (FULL, batch / 4)
-        } else {
-            (FULL, batch)
-        };
+        let (depth, time) =
+            if has_errand || device.needs_maintenance() || self.station.intensity < 100 {
+                // Chores and rests need the queue to run empty, and often.
+                (1, short_batch)
+            } else if device.details().tuning {
+                // The tuner decides between batches.
+                (FULL, batch / 4)
+            } else {
+                (FULL, batch)
+            };
 
         let job = &assignment.job;
         while self.in_flight.len() < depth
@@ -216,9 +217,9 @@ impl Pipeline {
         let job = &assignment.job;
         let change =
             self.hashing.replace((job.origin.serial, job.work)).map(|(_, before)| match job.work {
-                work if work.epoch != before.epoch => Change::Epoch,
-                work if work.period != before.period => Change::Period,
-                _ => Change::Job,
+                work if work.epoch != before.epoch => SwitchKind::Epoch,
+                work if work.period != before.period => SwitchKind::Period,
+                _ => SwitchKind::Job,
             });
         let mut report = self.station.post.report.lock();
         report.first_hash.get_or_insert(now);

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
 
-use super::ledger::Ledger;
 use super::meter::DelayLog;
-use super::post::Change;
+use super::share_stats::ShareStats;
+use super::worker_shared::SwitchKind;
 use super::{DeviceStatus, JobStatus, PoolStatus, Status, sum_known};
 use crate::pow::Job;
 use crate::throttle::Throttle;
@@ -18,11 +18,11 @@ const SECONDS_BETWEEN_ALARMS: f64 = 600.0;
 pub(super) struct Publisher {
     /// Holds what is known from events. `publish` fills in the rest.
     pub status: Status,
-    pub ledger: Ledger,
+    pub ledger: ShareStats,
     /// The pool in use, or last in use.
     pub pool: Option<usize>,
     pub started: Instant,
-    /// By `Change`.
+    /// By `SwitchKind`.
     switches: [DelayLog; 3],
     alarms: Throttle,
     snapshots: watch::Sender<Arc<Status>>,
@@ -32,7 +32,7 @@ impl Publisher {
     pub fn new(pools: Vec<PoolStatus>, now: Instant) -> Publisher {
         Publisher {
             status: Status { version: env!("CARGO_PKG_VERSION"), pools, ..Status::default() },
-            ledger: Ledger::default(),
+            ledger: ShareStats::default(),
             pool: None,
             started: now,
             switches: Default::default(),
@@ -72,7 +72,7 @@ impl Publisher {
         });
     }
 
-    pub fn note_switch(&mut self, change: Change, delay: Duration) {
+    pub fn note_switch(&mut self, change: SwitchKind, delay: Duration) {
         self.switches[change as usize].record(delay);
     }
 

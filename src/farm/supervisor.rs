@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 use tokio::sync::mpsc;
 use tokio::time::{MissedTickBehavior, interval, timeout};
 
-use super::nonces::NonceBook;
-use super::outlook::Outlook;
-use super::post::{Assignment, Orders, Station};
+use super::device_record::DeviceRecord;
+use super::nonces::NonceAllocator;
+use super::prefetch::EpochPrefetch;
 use super::publisher::Publisher;
-use super::unit::Unit;
 use super::verifier::{Candidate, Checked, Outcome};
+use super::worker_shared::{Assignment, WorkerContext, WorkerControl};
 use super::{Caches, Control, DeviceSetup, Handle, OnGpuError, Policy, PoolStatus, Shares, State};
 use crate::clock::now;
 use crate::device::{DeviceError, Opener};
@@ -24,10 +24,10 @@ use crate::units::Difficulty;
 const QUEUE: usize = 1024;
 const HASHRATE_REPORT_INTERVAL: Duration = Duration::from_secs(60);
 /// How long a stop waits for the last verdicts.
-const LAST_WORDS: Duration = Duration::from_millis(500);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Ending {
+pub(crate) enum StopReason {
     Stopped,
     LoginRefused(String),
     OutOfPools,
@@ -39,7 +39,7 @@ pub(crate) enum Ending {
 pub(super) struct Wiring {
     pub handle: Handle,
     /// What each device's worker is made from. Unlike a worker, it can move between threads.
-    pub workers: Vec<(Station, Opener)>,
+    pub workers: Vec<(WorkerContext, Opener)>,
     pub candidates: crossbeam_channel::Receiver<Candidate>,
     pub checked: mpsc::Sender<Checked>,
 }
@@ -49,12 +49,12 @@ pub(crate) struct Supervisor {
     client: Client,
     checked: mpsc::Receiver<Checked>,
     controls: mpsc::Receiver<Control>,
-    units: Vec<Unit>,
+    units: Vec<DeviceRecord>,
     caches: Caches,
-    nonces: NonceBook,
+    nonces: NonceAllocator,
     publisher: Publisher,
     job: Option<Arc<Job>>,
-    outlook: Option<Outlook>,
+    outlook: Option<EpochPrefetch>,
     hashrate_reported: Instant,
 }
 
@@ -73,10 +73,13 @@ impl Supervisor {
         let each =
             Policy { shares_per_second: policy.shares_per_second / devices.len() as f64, ..policy };
         let wire = |(index, DeviceSetup { identity, open, intensity, heat })| {
-            let unit = Unit::new(identity, heat);
+            let unit = DeviceRecord::new(identity, heat);
             let (label, post, candidates) =
                 (unit.label().into(), unit.post.clone(), candidates_in.clone());
-            (unit, (Station { index, label, intensity, policy: each, post, candidates }, open))
+            (
+                unit,
+                (WorkerContext { index, label, intensity, policy: each, post, candidates }, open),
+            )
         };
         let (units, workers) = devices.into_iter().enumerate().map(wire).unzip();
         let mut supervisor = Supervisor {
@@ -86,7 +89,7 @@ impl Supervisor {
             controls,
             units,
             caches,
-            nonces: NonceBook::new(),
+            nonces: NonceAllocator::new(),
             publisher: Publisher::new(pools, now()),
             job: None,
             outlook: None,
@@ -98,7 +101,7 @@ impl Supervisor {
     }
 
     /// Mines until there is a reason to end. The last snapshot then has no pending share.
-    pub async fn run(mut self) -> Ending {
+    pub async fn run(mut self) -> StopReason {
         let mut ticks = interval(self.policy.tick);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let ending = loop {
@@ -118,7 +121,7 @@ impl Supervisor {
         };
 
         self.order_all(|orders| orders.stop = true);
-        let _ = timeout(LAST_WORDS, self.settle()).await;
+        let _ = timeout(SHUTDOWN_TIMEOUT, self.settle()).await;
         self.refresh_units();
         for unit in &mut self.units {
             unit.status.shares.unanswered += std::mem::take(&mut unit.status.shares.pending);
@@ -143,11 +146,11 @@ impl Supervisor {
         }
     }
 
-    fn order_all(&self, change: impl Fn(&mut Orders)) {
+    fn order_all(&self, change: impl Fn(&mut WorkerControl)) {
         self.units.iter().for_each(|unit| unit.post.order(&change));
     }
 
-    fn on_control(&mut self, control: Control) -> Option<Ending> {
+    fn on_control(&mut self, control: Control) -> Option<StopReason> {
         match control {
             Control::SetPaused(which, paused) => {
                 let units = self.units.iter_mut().enumerate();
@@ -160,12 +163,12 @@ impl Supervisor {
             Control::MeasureCeiling => {
                 self.order_all(|orders| orders.errands.measure_ceiling = true)
             }
-            Control::Stop => return Some(Ending::Stopped),
+            Control::Stop => return Some(StopReason::Stopped),
         }
         None
     }
 
-    fn on_event(&mut self, event: Event) -> Option<Ending> {
+    fn on_event(&mut self, event: Event) -> Option<StopReason> {
         match event {
             Event::Connected { pool, dialect } => {
                 self.disconnect();
@@ -180,8 +183,8 @@ impl Supervisor {
                 tracing::info!("the pool says: {text}");
                 self.publisher.status.message = Some(text);
             }
-            Event::Refused(reason) => return Some(Ending::LoginRefused(reason)),
-            Event::Exhausted => return Some(Ending::OutOfPools),
+            Event::Refused(reason) => return Some(StopReason::LoginRefused(reason)),
+            Event::Exhausted => return Some(StopReason::OutOfPools),
         }
         None
     }
@@ -204,7 +207,7 @@ impl Supervisor {
         });
 
         timeline::mark!("job", job = job.origin.serial, height = job.height);
-        if is_new_epoch && self.outlook.replace(Outlook::new(epoch, now())).is_some() {
+        if is_new_epoch && self.outlook.replace(EpochPrefetch::new(epoch, now())).is_some() {
             self.publisher.status.epoch_changes += 1;
         }
         // Some pools send several a second. Only a change of terms is news.
@@ -278,7 +281,7 @@ impl Supervisor {
         }
     }
 
-    fn on_tick(&mut self) -> Option<Ending> {
+    fn on_tick(&mut self) -> Option<StopReason> {
         self.refresh_units();
         self.look_ahead();
         self.publish();
@@ -306,7 +309,7 @@ impl Supervisor {
         }
     }
 
-    fn reason_to_end(&self) -> Option<Ending> {
+    fn reason_to_end(&self) -> Option<StopReason> {
         let set_aside = self.units.iter().filter_map(|unit| match &unit.status.state {
             State::SetAside(error) => Some((unit.label(), error)),
             _ => None,
@@ -320,7 +323,7 @@ impl Supervisor {
             }
             _ => set_aside.first().filter(|_| set_aside.len() == self.units.len()),
         }?;
-        Some(Ending::Device(label.to_string(), (*error).clone()))
+        Some(StopReason::Device(label.to_string(), (*error).clone()))
     }
 
     /// Has the next epoch prepared when it is near, but never at the cost of the present one.

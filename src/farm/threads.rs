@@ -7,12 +7,12 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::post::Post;
 use super::supervisor::{Supervisor, Wiring};
 use super::worker::Worker;
+use super::worker_shared::WorkerShared;
 use super::{Caches, DeviceSetup, Handle, Policy, PoolStatus};
 use crate::device::Identity;
-use crate::device::cuda::Sensors;
+use crate::device::Sensors;
 use crate::stratum::Client;
 
 /// A round of readings costs milliseconds of CPU for each card.
@@ -61,7 +61,7 @@ fn spawn(name: String, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
 }
 
 /// A thread for each card, because NVML blocks on one that is in trouble.
-fn read_sensors(sensors: &OnceLock<Option<Sensors>>, card: &Identity, post: &Weak<Post>) {
+fn read_sensors(sensors: &OnceLock<Option<Sensors>>, card: &Identity, post: &Weak<WorkerShared>) {
     // Loading NVML takes the driver's locks, which start-up needs more.
     thread::sleep(FIRST_READING);
     let warn = |error: &String| {

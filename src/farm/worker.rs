@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::State;
 use super::pipeline::Pipeline;
-use super::post::{Assignment, Orders, Station};
+use super::worker_shared::{Assignment, WorkerContext, WorkerControl};
 use crate::backoff::Backoff;
 use crate::device::{Device, DeviceError, Opener, Readiness};
 use crate::pow::{Epoch, LightCache};
@@ -19,7 +19,7 @@ const IDLE: Duration = Duration::from_secs(1);
 const WAITING: Duration = Duration::from_millis(3);
 
 pub(super) struct Worker {
-    station: Station,
+    station: WorkerContext,
     opener: Opener,
     /// `None` until it is opened, and after a fault.
     device: Option<Box<dyn Device>>,
@@ -33,7 +33,7 @@ pub(super) struct Worker {
 }
 
 impl Worker {
-    pub fn new(station: Station, opener: Opener, now: Instant) -> Worker {
+    pub fn new(station: WorkerContext, opener: Opener, now: Instant) -> Worker {
         Worker {
             opener,
             device: None,
@@ -109,7 +109,7 @@ impl Worker {
     fn drive(
         &mut self,
         device: &mut dyn Device,
-        orders: &Orders,
+        orders: &WorkerControl,
         now: Instant,
     ) -> Result<Duration, DeviceError> {
         self.run_errands(device, orders)?;
@@ -149,8 +149,12 @@ impl Worker {
         Ok(wait.unwrap_or(IDLE))
     }
 
-    fn run_errands(&mut self, device: &mut dyn Device, orders: &Orders) -> Result<(), DeviceError> {
-        if orders.errands.condemn {
+    fn run_errands(
+        &mut self,
+        device: &mut dyn Device,
+        orders: &WorkerControl,
+    ) -> Result<(), DeviceError> {
+        if orders.errands.force_reopen {
             return Err(DeviceError::Failed("its hashes are wrong; lower its clocks".into()));
         }
         if orders.errands.check_dag {
@@ -177,8 +181,8 @@ impl Worker {
             if now < self.pipeline.rests_until {
                 return Ok(Some(self.pipeline.rests_until - now));
             }
-            if device.has_chores() {
-                device.do_chore()?;
+            if device.needs_maintenance() {
+                device.maintain()?;
             } else if std::mem::take(&mut self.owes_ceiling) {
                 let ceiling = device.measure_ceiling()?;
                 self.station.post.report.lock().ceiling = Some(ceiling);

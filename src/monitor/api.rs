@@ -13,7 +13,7 @@ use crate::farm::{Control, Handle};
 
 const MAX_CONNECTIONS: usize = 64;
 /// For the first byte, and for the head of each HTTP request.
-pub(super) const PATIENCE: Duration = Duration::from_secs(5);
+pub(super) const READ_TIMEOUT: Duration = Duration::from_secs(5);
 /// Bounds what a client that never reads can hold.
 const LIFETIME: Duration = Duration::from_secs(3600);
 
@@ -91,7 +91,7 @@ pub(crate) async fn serve(listener: TcpListener, access: Access, farm: Handle) {
 
 async fn serve_one(stream: TcpStream, api: Arc<Api>, router: axum::Router) {
     let mut first = [0];
-    match timeout(PATIENCE, stream.peek(&mut first)).await {
+    match timeout(READ_TIMEOUT, stream.peek(&mut first)).await {
         Ok(Ok(1)) if first[0].is_ascii_alphabetic() => http::serve(stream, router).await,
         Ok(Ok(1)) => ethminer::serve(stream, &api).await,
         _ => {}

@@ -16,7 +16,7 @@ use hyper_util::service::TowerToHyperService;
 use serde_json::json;
 use tokio::net::TcpStream;
 
-use super::api::{Api, Denied, PATIENCE};
+use super::api::{Api, Denied, READ_TIMEOUT};
 use super::metrics;
 use crate::farm::Control;
 
@@ -29,7 +29,7 @@ type Shared = State<Arc<Api>>;
 
 pub(super) async fn serve(stream: TcpStream, router: Router) {
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MAX_HEAD_BYTES);
+    builder.timer(TokioTimer::new()).header_read_timeout(READ_TIMEOUT).max_buf_size(MAX_HEAD_BYTES);
     let _ = builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)).await;
 }
 

@@ -18,13 +18,13 @@ use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{Layer, Registry, fmt};
 
-use super::outlet::Outlet;
+use super::non_blocking::NonBlockingWriter;
 use super::trace::Trace;
 use crate::timeline;
 
 const OLD_FILES: usize = 4;
 const CAPTURED_LINES: usize = 200;
-const LAST_WORDS: Duration = Duration::from_millis(300);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_millis(300);
 
 pub(crate) struct Options {
     pub level: Level,
@@ -49,7 +49,7 @@ pub(crate) struct Screen {
 
 pub(crate) struct Log {
     pub screen: Screen,
-    outlets: Vec<Outlet>,
+    outlets: Vec<NonBlockingWriter>,
     trace: Option<Trace>,
 }
 
@@ -72,7 +72,7 @@ impl Log {
         screen.bar.finish_and_clear();
 
         let (json, terminal) = (options.json, screen.clone());
-        let mut outlets = vec![Outlet::new("log", move |line, lost| {
+        let mut outlets = vec![NonBlockingWriter::new("log", move |line, lost| {
             terminal.show(&with_loss(line, lost, json))
         })?];
         let mut layers = vec![lines_to(&outlets[0], options, color, options.timestamps)];
@@ -87,7 +87,7 @@ impl Log {
             let mut file =
                 FileRotate::new(path, AppendCount::new(OLD_FILES), limit, Compression::None, None);
             // A full disk loses lines, and nothing else.
-            outlets.push(Outlet::new("log file", move |line, lost| {
+            outlets.push(NonBlockingWriter::new("log file", move |line, lost| {
                 drop(file.write_all(&with_loss(line, lost, json)))
             })?);
             layers.push(lines_to(&outlets[1], options, false, true));
@@ -107,7 +107,7 @@ impl Log {
 
     /// Gives what is queued a moment to get out.
     pub fn finish(self) {
-        let deadline = Instant::now() + LAST_WORDS;
+        let deadline = Instant::now() + SHUTDOWN_TIMEOUT;
         if let Some(trace) = &self.trace {
             trace.finish(deadline);
         }
@@ -133,7 +133,7 @@ fn with_loss(line: &[u8], lost: u64, json: bool) -> Vec<u8> {
 }
 
 fn lines_to(
-    outlet: &Outlet,
+    outlet: &NonBlockingWriter,
     options: &Options,
     color: bool,
     timestamps: bool,

@@ -5,7 +5,7 @@ mod ethminer;
 mod http;
 pub(crate) mod log;
 mod metrics;
-mod outlet;
+mod non_blocking;
 pub(crate) mod report;
 mod trace;
 pub(crate) mod tui;

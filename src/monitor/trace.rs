@@ -16,7 +16,7 @@ use tracing_subscriber::Layer;
 use tracing_subscriber::layer::Context;
 use tracing_subscriber::registry::LookupSpan;
 
-use super::outlet::Outlet;
+use super::non_blocking::NonBlockingWriter;
 
 /// About six hours of one GPU. What comes later is left out.
 const MAX_BYTES: usize = 64 << 20;
@@ -26,7 +26,7 @@ const END: &[u8] = b"]\n";
 #[derive(Clone)]
 pub(super) struct Trace {
     began: Instant,
-    outlet: Outlet,
+    outlet: NonBlockingWriter,
     /// Each track's number, and where its last slice of device time ended.
     tracks: Arc<Mutex<HashMap<String, (usize, u64)>>>,
 }
@@ -58,7 +58,7 @@ impl Trace {
             json!({"ph": "M", "pid": 1, "name": "process_name", "args": {"name": "warpick"}})
         )?;
         let mut room = MAX_BYTES;
-        let outlet = Outlet::new("trace", move |line, _| {
+        let outlet = NonBlockingWriter::new("trace", move |line, _| {
             room = room.saturating_sub(line.len());
             if room > 0 || line == END {
                 let _ = file.write_all(line);

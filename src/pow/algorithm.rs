@@ -23,7 +23,7 @@ pub(crate) struct Row {
     pub parents: u32,
     pub dag_start_mib: u64,
     pub family: Family,
-    pub venue: Venue,
+    pub protocol_family: ProtocolFamily,
     pub block_seconds: f64,
     /// Roughly where its chain stands, for benchmarks and listings that name no height.
     pub typical_height: u64,
@@ -77,7 +77,7 @@ pub(crate) enum Wrapping {
 
 /// The kind of pool and node that serves a coin.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Venue {
+pub(crate) enum ProtocolFamily {
     Ethereum,
     Ravencoin,
     Firo,
@@ -125,11 +125,12 @@ const BASE: Row = Row {
     parents: 256,
     dag_start_mib: 1024,
     family: Family::Ethash,
-    venue: Venue::Ethereum,
+    protocol_family: ProtocolFamily::Ethereum,
     block_seconds: 13.5,
     typical_height: 18_000_000,
 };
-const RAVEN: Row = Row { parents: 512, venue: Venue::Ravencoin, block_seconds: 60.0, ..BASE };
+const RAVEN: Row =
+    Row { parents: 512, protocol_family: ProtocolFamily::Ravencoin, block_seconds: 60.0, ..BASE };
 const FIRO: Row = Row {
     epoch_length: 1300,
     dag_start_mib: 1536,
@@ -141,7 +142,7 @@ const FIRO: Row = Row {
         },
         ..PROGPOW_093
     }),
-    venue: Venue::Firo,
+    protocol_family: ProtocolFamily::Firo,
     block_seconds: 150.0,
     ..RAVEN
 };
@@ -210,7 +211,7 @@ static TABLE: [Row; 13] = [
         aliases: &["progpowzano"],
         coins: &["ZANO"],
         family: Family::ProgPow(ProgPow { math: &ZANO_MATH, ..PROGPOW_092 }),
-        venue: Venue::Zano,
+        protocol_family: ProtocolFamily::Zano,
         block_seconds: 60.0,
         typical_height: 4_008_000,
         ..BASE

@@ -15,7 +15,7 @@ mod work;
 mod tests;
 
 pub use algorithm::{Algorithm, UnknownAlgorithm};
-pub(crate) use algorithm::{Family, ProgPow, Venue, Wrapping};
+pub(crate) use algorithm::{Family, ProgPow, ProtocolFamily, Wrapping};
 pub use epoch::Epoch;
 pub(crate) use epoch::{seed_hash, seed_index};
 pub use hash::{Hash256, Hashes, ParseHexError};

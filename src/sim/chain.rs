@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::sync::watch;
 
-use super::Speech;
+use super::ServerDialect;
 use super::claim::{Claim, Rejection};
 use crate::pow::{Algorithm, Epoch, Hash256, Job, LightCache, Target, Work, WorkError};
 
@@ -27,7 +27,7 @@ pub(crate) struct Settings {
     /// A new block kills the earlier jobs.
     pub jobs_per_block: u64,
     /// The only stratum dialect to answer in, if not all.
-    pub speech: Option<Speech>,
+    pub dialect: Option<ServerDialect>,
     pub extranonce_digits: usize,
     /// The only password to accept, if not any.
     pub password: Option<String>,
@@ -45,7 +45,7 @@ impl Settings {
             target,
             job_interval: Duration::from_secs(10),
             jobs_per_block: 6,
-            speech: None,
+            dialect: None,
             extranonce_digits: 4,
             password: None,
             message: None,
@@ -71,10 +71,10 @@ pub(crate) struct Chain {
     pub(super) settings: Settings,
     /// The newest job, and whether it began a block.
     pub(super) tip: watch::Sender<(Arc<Job>, bool)>,
-    books: Mutex<Books>,
+    state: Mutex<State>,
 }
 
-struct Books {
+struct State {
     /// The jobs of the present block, each with the nonces handed in for it.
     live: VecDeque<(Arc<Job>, HashSet<u64>)>,
     caches: LruCache<Epoch, LazyCache>,
@@ -103,18 +103,18 @@ impl Chain {
             .try_for_each(|height| settings.algorithm.epoch_at(*height).map(drop))?;
         let first = make_job(&settings, 0)?;
         let tip = watch::Sender::new((first.clone(), true));
-        let chain = Chain { settings, tip, books: Mutex::new(Books::new()) };
+        let chain = Chain { settings, tip, state: Mutex::new(State::new()) };
         chain.publish(first, true);
         Ok(Arc::new(chain))
     }
 
     pub fn tally(&self) -> Tally {
-        self.books.lock().tally
+        self.state.lock().tally
     }
 
     /// Returns a number that is the connection's own.
     pub(super) fn count_connection(&self) -> u64 {
-        let tally = &mut self.books.lock().tally;
+        let tally = &mut self.state.lock().tally;
         tally.connections += 1;
         tally.connections
     }
@@ -127,12 +127,12 @@ impl Chain {
     }
 
     fn publish(&self, job: Arc<Job>, is_new_block: bool) {
-        let mut books = self.books.lock();
-        books.live.truncate(if is_new_block { 0 } else { KEPT_JOBS });
-        books.live.push_front((job.clone(), HashSet::new()));
-        books.tally.jobs += 1;
+        let mut state = self.state.lock();
+        state.live.truncate(if is_new_block { 0 } else { KEPT_JOBS });
+        state.live.push_front((job.clone(), HashSet::new()));
+        state.tally.jobs += 1;
         // Built now, so that the first share need not wait for it.
-        let (epoch, cache) = (job.work.epoch, books.cache(job.work.epoch));
+        let (epoch, cache) = (job.work.epoch, state.cache(job.work.epoch));
         if cache.get().is_none() {
             let build = move || cache.get_or_init(|| LightCache::new(epoch).ok()).is_some();
             let _ = std::thread::Builder::new().name("pool cache".into()).spawn(build);
@@ -146,7 +146,7 @@ impl Chain {
         claim: Result<Claim, Rejection>,
     ) -> impl Future<Output = Result<(), Rejection>> + use<> {
         let (chain, arrived) = (self.clone(), Instant::now());
-        let admitted = claim.and_then(|claim| Ok((self.books.lock().admit(&claim)?, claim)));
+        let admitted = claim.and_then(|claim| Ok((self.state.lock().admit(&claim)?, claim)));
         async move {
             let verify = move || {
                 let ((job, cache), claim) = admitted?;
@@ -158,15 +158,15 @@ impl Chain {
             };
             let verdict =
                 tokio::task::spawn_blocking(verify).await.unwrap_or(Err(Rejection::Stale));
-            chain.books.lock().count(verdict, arrived, chain.settings.target);
+            chain.state.lock().count(verdict, arrived, chain.settings.target);
             verdict.map(drop)
         }
     }
 }
 
-impl Books {
-    fn new() -> Books {
-        Books {
+impl State {
+    fn new() -> State {
+        State {
             live: VecDeque::new(),
             caches: LruCache::new(KEPT_CACHES),
             tally: Tally::default(),

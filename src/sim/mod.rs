@@ -9,4 +9,4 @@ mod stratum;
 
 pub(crate) use chain::{Chain, Settings};
 pub(crate) use server::serve;
-pub(crate) use stratum::Speech;
+pub(crate) use stratum::ServerDialect;

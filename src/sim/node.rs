@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::Chain;
 use super::claim::{Claim, Rejection};
 use super::stratum::get_work;
-use crate::pow::Venue;
+use crate::pow::ProtocolFamily;
 
 pub(super) fn router(chain: Arc<Chain>) -> Router {
     Router::new().fallback(axum::routing::post(call)).with_state(chain)
@@ -43,7 +43,7 @@ async fn call(
 
 async fn answer(chain: &Arc<Chain>, method: &str, params: &Value) -> Result<Value, (i32, String)> {
     let job = chain.tip.borrow().0.clone();
-    let is_firo = chain.settings.algorithm.row().venue == Venue::Firo;
+    let is_firo = chain.settings.algorithm.row().protocol_family == ProtocolFamily::Firo;
     match method {
         "eth_getWork" => Ok(get_work(&job)),
         "eth_submitHashrate" => Ok(json!(true)),

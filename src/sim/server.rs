@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, interval_at, timeout};
 use tokio_util::codec::{Framed, LinesCodec};
 
-use super::stratum::{Response, Talk};
+use super::stratum::{MinerConnection, Response};
 use super::{Chain, node};
 
 const MAX_LINE_BYTES: usize = 10 * 1024;
@@ -48,7 +48,7 @@ async fn serve_one(chain: Arc<Chain>, stream: TcpStream) -> Result<(), Failure> 
     }
 
     let mut lines = Framed::new(stream, LinesCodec::new_with_max_length(MAX_LINE_BYTES));
-    let mut talk = Talk::new(&chain.settings, connection);
+    let mut miner = MinerConnection::new(&chain.settings, connection);
     let mut tip = chain.tip.subscribe();
     // Spawned, so that they are verified side by side, and answered in order.
     let mut verdicts = FuturesOrdered::new();
@@ -56,15 +56,15 @@ async fn serve_one(chain: Arc<Chain>, stream: TcpStream) -> Result<(), Failure> 
         let outgoing = tokio::select! {
             Ok(()) = tip.changed() => {
                 let (job, clean) = tip.borrow_and_update().clone();
-                talk.announce(&job, clean, false)
+                miner.announce(&job, clean, false)
             }
-            Some((id, Ok(verdict))) = verdicts.next() => vec![talk.verdict(&id, verdict)],
+            Some((id, Ok(verdict))) = verdicts.next() => vec![miner.verdict(&id, verdict)],
             line = lines.next(), if verdicts.len() < MAX_UNJUDGED => {
                 let Some(line) = line else { return Ok(()) };
                 let job = tip.borrow().0.clone();
-                match talk.respond(&serde_json::from_str(&line?)?, &job) {
+                match miner.respond(&serde_json::from_str(&line?)?, &job) {
                     Response::Lines(lines) => lines,
-                    Response::LoggedIn(lines) => [lines, talk.announce(&job, true, true)].concat(),
+                    Response::LoggedIn(lines) => [lines, miner.announce(&job, true, true)].concat(),
                     Response::Farewell(line) => return Ok(lines.send(line.to_string()).await?),
                     Response::Share(id, claim) => {
                         verdicts.push_back(tokio::spawn(chain.judge(claim)).map(|verdict| (id, verdict)));

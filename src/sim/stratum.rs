@@ -4,11 +4,11 @@ use serde_json::{Value, json};
 
 use super::Settings;
 use super::claim::{Claim, Rejection, strict_hex};
-use crate::pow::{Family, Job, Venue, seed_hash};
+use crate::pow::{Family, Job, ProtocolFamily, seed_hash};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 #[value(rename_all = "lower")]
-pub(crate) enum Speech {
+pub(crate) enum ServerDialect {
     KawPow,
     EthereumStratum1,
     EthProxy,
@@ -27,9 +27,9 @@ pub(super) enum Response {
 }
 
 /// One miner's connection.
-pub(super) struct Talk<'a> {
+pub(super) struct MinerConnection<'a> {
     settings: &'a Settings,
-    speech: Option<Speech>,
+    dialect: Option<ServerDialect>,
     extranonce: String,
     logged_in: bool,
 }
@@ -59,49 +59,49 @@ pub(super) fn get_work(job: &Job) -> Value {
     ])
 }
 
-impl<'a> Talk<'a> {
-    pub fn new(settings: &'a Settings, connection: u64) -> Talk<'a> {
+impl<'a> MinerConnection<'a> {
+    pub fn new(settings: &'a Settings, connection: u64) -> MinerConnection<'a> {
         let extranonce = format!("{connection:016x}").split_off(16 - settings.extranonce_digits);
-        Talk { settings, speech: None, extranonce, logged_in: false }
+        MinerConnection { settings, dialect: None, extranonce, logged_in: false }
     }
 
-    fn recognise(&self, method: &str, params: &Value) -> Option<Speech> {
+    fn recognise(&self, method: &str, params: &Value) -> Option<ServerDialect> {
         let is_ethash = self.settings.algorithm.row().family == Family::Ethash;
-        let speech = match method {
-            "eth_submitLogin" => Speech::EthProxy,
-            "mining.hello" => Speech::EthereumStratum2,
+        let dialect = match method {
+            "eth_submitLogin" => ServerDialect::EthProxy,
+            "mining.hello" => ServerDialect::EthereumStratum2,
             "mining.subscribe" if params[1] == "EthereumStratum/1.0.0" && is_ethash => {
-                Speech::EthereumStratum1
+                ServerDialect::EthereumStratum1
             }
-            "mining.subscribe" if params[0].is_null() && is_ethash => Speech::Plain,
-            "mining.subscribe" => Speech::KawPow,
+            "mining.subscribe" if params[0].is_null() && is_ethash => ServerDialect::Plain,
+            "mining.subscribe" => ServerDialect::KawPow,
             _ => return None,
         };
-        Some(speech).filter(|speech| self.settings.speech.is_none_or(|only| only == *speech))
+        Some(dialect).filter(|dialect| self.settings.dialect.is_none_or(|only| only == *dialect))
     }
 
     pub fn respond(&mut self, request: &Value, job: &Job) -> Response {
         let (id, params) = (&request["id"], &request["params"]);
         let method = request["method"].as_str().unwrap_or_default();
-        self.speech = self.speech.or_else(|| self.recognise(method, params));
+        self.dialect = self.dialect.or_else(|| self.recognise(method, params));
         let unknown = error(id, (-32601, "Method not found"));
-        let Some(speech) = self.speech else { return Response::Farewell(unknown) };
+        let Some(dialect) = self.dialect else { return Response::Farewell(unknown) };
 
-        let answer = match (speech, method) {
-            (_, "mining.authorize" | "eth_submitLogin") => return self.log_in(id, params, speech),
-            (Speech::EthereumStratum2, "mining.hello") => {
+        let answer = match (dialect, method) {
+            (_, "mining.authorize" | "eth_submitLogin") => return self.log_in(id, params, dialect),
+            (ServerDialect::EthereumStratum2, "mining.hello") => {
                 json!({"proto": "EthereumStratum/2.0.0", "encoding": "plain", "resume": "0", "timeout": "78"})
             }
-            (Speech::EthereumStratum2, "mining.subscribe") => json!("session"),
-            (Speech::EthereumStratum1, "mining.subscribe") => {
+            (ServerDialect::EthereumStratum2, "mining.subscribe") => json!("session"),
+            (ServerDialect::EthereumStratum1, "mining.subscribe") => {
                 json!([["mining.notify", "session", "EthereumStratum/1.0.0"], self.extranonce])
             }
-            (Speech::KawPow, "mining.subscribe") => json!([null, self.extranonce]),
-            (Speech::Plain, "mining.subscribe") => json!(true),
+            (ServerDialect::KawPow, "mining.subscribe") => json!([null, self.extranonce]),
+            (ServerDialect::Plain, "mining.subscribe") => json!(true),
             _ if !self.logged_in => return Response::Farewell(error(id, (24, "not authorized"))),
-            (Speech::EthProxy, "eth_getWork") => get_work(job),
+            (ServerDialect::EthProxy, "eth_getWork") => get_work(job),
             (_, "mining.submit" | "eth_submitWork") => {
-                return Response::Share(id.clone(), self.read_claim(speech, params));
+                return Response::Share(id.clone(), self.read_claim(dialect, params));
             }
             (
                 _,
@@ -115,12 +115,13 @@ impl<'a> Talk<'a> {
         Response::Lines(vec![result(id, answer)])
     }
 
-    fn log_in(&mut self, id: &Value, params: &Value, speech: Speech) -> Response {
+    fn log_in(&mut self, id: &Value, params: &Value, dialect: ServerDialect) -> Response {
         if self.settings.password.as_ref().is_some_and(|password| params[1] != **password) {
             return Response::Farewell(error(id, (24, "wrong password")));
         }
         self.logged_in = true;
-        let answer = if speech == Speech::EthereumStratum2 { json!("token") } else { json!(true) };
+        let answer =
+            if dialect == ServerDialect::EthereumStratum2 { json!("token") } else { json!(true) };
         let message = self
             .settings
             .message
@@ -129,22 +130,22 @@ impl<'a> Talk<'a> {
         Response::LoggedIn([result(id, answer)].into_iter().chain(message).collect())
     }
 
-    fn read_claim(&self, speech: Speech, params: &Value) -> Result<Claim, Rejection> {
+    fn read_claim(&self, dialect: ServerDialect, params: &Value) -> Result<Claim, Rejection> {
         let job_id =
             |at: usize| params[at].as_str().map(String::from).ok_or(Rejection::Malformed).map(Some);
-        match speech {
-            Speech::EthProxy => Claim::read([0, 1, 2].map(|i| &params[i]), "0x"),
-            Speech::KawPow | Speech::Plain => {
+        match dialect {
+            ServerDialect::EthProxy => Claim::read([0, 1, 2].map(|i| &params[i]), "0x"),
+            ServerDialect::KawPow | ServerDialect::Plain => {
                 let claim = Claim::read([2, 3, 4].map(|i| &params[i]), "0x")?;
-                if speech == Speech::KawPow
+                if dialect == ServerDialect::KawPow
                     && !format!("{:016x}", claim.nonce).starts_with(&self.extranonce)
                 {
                     return Err(Rejection::OutsideExtranonce);
                 }
                 Ok(Claim { job_id: job_id(1)?, ..claim })
             }
-            Speech::EthereumStratum1 | Speech::EthereumStratum2 => {
-                let at = usize::from(speech == Speech::EthereumStratum1);
+            ServerDialect::EthereumStratum1 | ServerDialect::EthereumStratum2 => {
+                let at = usize::from(dialect == ServerDialect::EthereumStratum1);
                 let suffix = strict_hex(&params[at + 1], "", 16 - self.extranonce.len())?;
                 let nonce = u64::from_str_radix(&format!("{}{suffix}", self.extranonce), 16);
                 let nonce = nonce.map_err(|_| Rejection::Malformed)?;
@@ -155,7 +156,7 @@ impl<'a> Talk<'a> {
 
     pub fn verdict(&self, id: &Value, verdict: Result<(), Rejection>) -> Value {
         match verdict.map_err(Rejection::code_and_text) {
-            Ok(()) if self.speech == Some(Speech::EthereumStratum2) => json!({"id": id}),
+            Ok(()) if self.dialect == Some(ServerDialect::EthereumStratum2) => json!({"id": id}),
             Ok(()) => result(id, json!(true)),
             Err((code, text)) => error(id, (code, &text)),
         }
@@ -167,19 +168,21 @@ impl<'a> Talk<'a> {
             (&job.origin.id, job.target.to_string(), job.height.unwrap_or(0));
         let (header, seed) = (job.work.header.to_string(), seed_hash(job.work.epoch).to_string());
         let notify = |params| notification("mining.notify", params);
-        match self.speech.filter(|_| self.logged_in) {
+        match self.dialect.filter(|_| self.logged_in) {
             None => vec![],
-            Some(Speech::EthProxy) if is_first => vec![],
-            Some(Speech::EthProxy) if self.settings.algorithm.row().venue == Venue::Zano => {
+            Some(ServerDialect::EthProxy) if is_first => vec![],
+            Some(ServerDialect::EthProxy)
+                if self.settings.algorithm.row().protocol_family == ProtocolFamily::Zano =>
+            {
                 vec![json!({"jsonrpc": "2.0", "result": get_work(job)})]
             }
-            Some(Speech::EthProxy) => {
+            Some(ServerDialect::EthProxy) => {
                 vec![json!({"id": 0, "jsonrpc": "2.0", "result": get_work(job)})]
             }
-            Some(Speech::KawPow) => {
+            Some(ServerDialect::KawPow) => {
                 vec![notify(json!([id, header, seed, target, clean, height, "1b00ffff"]))]
             }
-            Some(Speech::Plain) => {
+            Some(ServerDialect::Plain) => {
                 vec![notify(json!([
                     id,
                     format!("0x{header}"),
@@ -188,7 +191,7 @@ impl<'a> Talk<'a> {
                     clean
                 ]))]
             }
-            Some(Speech::EthereumStratum1) => {
+            Some(ServerDialect::EthereumStratum1) => {
                 // Rounded up, so that the miner's target is never the easier one.
                 let difficulty =
                     job.target.difficulty() * 65_535.0 / 2_f64.powi(48) * (1.0 + 1e-12);
@@ -197,7 +200,7 @@ impl<'a> Talk<'a> {
                     notify(json!([id, seed, header, clean])),
                 ]
             }
-            Some(Speech::EthereumStratum2) => {
+            Some(ServerDialect::EthereumStratum2) => {
                 let epoch = format!("{:x}", job.work.epoch.number);
                 let terms =
                     json!({"epoch": epoch, "target": target, "extranonce": self.extranonce});

@@ -47,7 +47,7 @@ impl Default for Options {
 }
 
 /// A pool and our experience of it.
-struct Known {
+struct PoolState {
     pool: Arc<Pool>,
     dialect: Option<Dialect>,
     /// Where it asked us to go next, once.
@@ -57,10 +57,10 @@ struct Known {
     last_fault: Option<Fault>,
 }
 
-impl Known {
-    fn new(pool: Pool) -> Known {
+impl PoolState {
+    fn new(pool: Pool) -> PoolState {
         let backoff = Backoff::new(FIRST_RETRY, LONGEST_RETRY);
-        Known {
+        PoolState {
             pool: pool.into(),
             dialect: None,
             redirect: None,
@@ -100,14 +100,14 @@ impl Known {
 pub(super) struct Stopped;
 
 /// How the work for one pool ended.
-enum Parting {
+enum DisconnectReason {
     Fault(Fault),
     Better(usize, Box<Connection>),
     Stopped,
 }
 
 pub(super) struct Failover {
-    pools: Vec<Known>,
+    pools: Vec<PoolState>,
     /// Best first.
     order: Vec<usize>,
     options: Options,
@@ -129,7 +129,7 @@ impl Failover {
     ) -> Failover {
         Failover {
             order: (0..pools.len()).collect(),
-            pools: pools.into_iter().map(Known::new).collect(),
+            pools: pools.into_iter().map(PoolState::new).collect(),
             options,
             dialer,
             commands,
@@ -226,22 +226,23 @@ impl Failover {
             );
             self.emit(Event::Connected { pool: index, dialect: dialect.to_string() }).await?;
 
-            let parting = self.serve(index, &mut connection).await.unwrap_or(Parting::Stopped);
-            if !matches!(parting, Parting::Fault(_)) {
+            let parting =
+                self.serve(index, &mut connection).await.unwrap_or(DisconnectReason::Stopped);
+            if !matches!(parting, DisconnectReason::Fault(_)) {
                 let answers = connection.run_until(|session| !session.awaits_verdicts());
                 let _ = timeout(PARTING_WAIT, answers).await;
             }
             connection.session.close();
             self.pass_on_events(&mut connection.session).await?;
-            let has_gone_quiet = matches!(parting, Parting::Fault(Fault::Silent(..)));
+            let has_gone_quiet = matches!(parting, DisconnectReason::Fault(Fault::Silent(..)));
             let steady = now() - since >= STEADY && !has_gone_quiet;
             if now() - since >= STEADY {
                 self.pools[index].backoff.reset();
             }
             match parting {
-                Parting::Better(better, next) => (index, connection) = (better, *next),
-                Parting::Stopped => return Err(Stopped),
-                Parting::Fault(fault) => {
+                DisconnectReason::Better(better, next) => (index, connection) = (better, *next),
+                DisconnectReason::Stopped => return Err(Stopped),
+                DisconnectReason::Fault(fault) => {
                     let redirected = matches!(fault, Fault::Redirected(..));
                     self.pools[index].failed(fault);
                     self.emit(Event::Disconnected).await?;
@@ -260,12 +261,12 @@ impl Failover {
         &mut self,
         index: usize,
         connection: &mut Connection,
-    ) -> Result<Parting, Stopped> {
+    ) -> Result<DisconnectReason, Stopped> {
         let mut better = self.find_better(index, self.options.return_interval);
         loop {
             self.pass_on_events(&mut connection.session).await?;
             if let Err(fault) = connection.flush().await {
-                return Ok(Parting::Fault(fault));
+                return Ok(DisconnectReason::Fault(fault));
             }
             tokio::select! {
                 biased;
@@ -278,11 +279,11 @@ impl Failover {
                     }
                 },
                 found = &mut better => match found {
-                    Some((index, connection)) => return Ok(Parting::Better(index, connection.into())),
+                    Some((index, connection)) => return Ok(DisconnectReason::Better(index, connection.into())),
                     None => better = self.find_better(index, self.options.return_interval),
                 },
                 heard = connection.listen() => if let Err(fault) = heard {
-                    return Ok(Parting::Fault(fault));
+                    return Ok(DisconnectReason::Fault(fault));
                 },
             }
         }

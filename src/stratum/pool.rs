@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Dialect, PoolUrl, Proxy, Trust, UrlError};
-use crate::pow::{Algorithm, Family, Venue};
+use crate::pow::{Algorithm, Family, ProtocolFamily};
 use crate::text::printable;
 
 /// A password or token. It has no `Display`, and its `Debug` hides it.
@@ -99,13 +99,15 @@ impl Pool {
     /// The dialects to try, in order. Wrong greetings can count towards a ban, so they are few.
     pub(super) fn dialects(&self) -> Vec<Dialect> {
         let row = self.algorithm.row();
-        let usual: &[Dialect] = match (row.venue, row.family) {
-            (Venue::Ravencoin | Venue::Firo, _) if self.url.http => &[Dialect::Solo],
+        let usual: &[Dialect] = match (row.protocol_family, row.family) {
+            (ProtocolFamily::Ravencoin | ProtocolFamily::Firo, _) if self.url.http => {
+                &[Dialect::Solo]
+            }
             _ if self.url.http => &[Dialect::Getwork],
             _ if self.algorithm_is_open => {
                 &[Dialect::NiceHash, Dialect::KawPow, Dialect::EthProxy, Dialect::Plain]
             }
-            (Venue::Ravencoin | Venue::Firo, _) => &[Dialect::KawPow],
+            (ProtocolFamily::Ravencoin | ProtocolFamily::Firo, _) => &[Dialect::KawPow],
             (_, Family::ProgPow(_)) => &[Dialect::EthProxy, Dialect::KawPow],
             _ => &[Dialect::NiceHash, Dialect::EthProxy, Dialect::Plain, Dialect::Eip1571],
         };

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::dialect::{Action, Ask, Offer, Protocol};
+use super::dialect::{Action, Offer, Protocol, RequestKind};
 use super::fault::Fault;
 use super::wire::{self, Message, Outcome};
 use super::{Address, Dialect, Event, Pool};
@@ -39,7 +39,7 @@ pub(super) struct Session {
     protocol: Box<dyn Protocol>,
     last_id: u64,
     /// Oldest first, so the first is the next to time out.
-    open: VecDeque<Open>,
+    open: VecDeque<PendingRequest>,
     logged_in: bool,
     /// Oldest first.
     jobs: VecDeque<Arc<Job>>,
@@ -53,14 +53,14 @@ pub(super) struct Session {
     last_remark: String,
 }
 
-struct Open {
+struct PendingRequest {
     id: u64,
     sent: Instant,
     purpose: Purpose,
 }
 
 enum Purpose {
-    Ask(Ask),
+    Request(RequestKind),
     Submit(Share),
 }
 
@@ -141,19 +141,25 @@ impl Session {
         }
     }
 
-    fn take_open(&mut self, id: Option<u64>, outcome: &Outcome) -> Option<Open> {
+    fn take_open(&mut self, id: Option<u64>, outcome: &Outcome) -> Option<PendingRequest> {
         let is_nameless_error = id == Some(ERROR_ID) && outcome.is_err();
         let at = self.open.iter().position(|open| Some(open.id) == id || is_nameless_error)?;
         // eth-proxy servers push jobs under any id, that of an open share too.
-        let is_push =
-            matches!(self.open[at].purpose, Purpose::Submit(_) | Purpose::Ask(Ask::Login))
-                && matches!(outcome, Ok(Value::Array(_)));
+        let is_push = matches!(
+            self.open[at].purpose,
+            Purpose::Submit(_) | Purpose::Request(RequestKind::Login)
+        ) && matches!(outcome, Ok(Value::Array(_)));
         if is_push { None } else { self.open.remove(at) }
     }
 
-    fn handle_answer(&mut self, open: Open, outcome: Outcome, now: Instant) -> Result<(), Fault> {
+    fn handle_answer(
+        &mut self,
+        open: PendingRequest,
+        outcome: Outcome,
+        now: Instant,
+    ) -> Result<(), Fault> {
         match open.purpose {
-            Purpose::Ask(ask) => {
+            Purpose::Request(ask) => {
                 let actions = self.protocol.answered(&self.pool, ask, outcome);
                 self.act(actions, now)
             }
@@ -236,8 +242,10 @@ impl Session {
     fn act(&mut self, actions: Vec<Action>, now: Instant) -> Result<(), Fault> {
         for action in actions {
             match action {
-                Action::Ask(ask, request) => self.send(request, Some(Purpose::Ask(ask)), now),
-                Action::Tell(request) => self.send(request, None, now),
+                Action::Request(ask, request) => {
+                    self.send(request, Some(Purpose::Request(ask)), now)
+                }
+                Action::Notify(request) => self.send(request, None, now),
                 Action::LoggedIn if self.logged_in => {}
                 Action::LoggedIn => {
                     (self.logged_in, self.last_job) = (true, now);
@@ -298,7 +306,11 @@ impl Session {
         self.last_id = ids.find(|id| !AVOIDED_IDS.contains(id)).unwrap_or(1);
         request["id"] = self.last_id.into();
         self.lines.push_back(request.to_string());
-        self.open.extend(purpose.map(|purpose| Open { id: self.last_id, sent: now, purpose }));
+        self.open.extend(purpose.map(|purpose| PendingRequest {
+            id: self.last_id,
+            sent: now,
+            purpose,
+        }));
     }
 
     pub fn submit(&mut self, share: Share, now: Instant) {
@@ -327,7 +339,7 @@ impl Session {
     /// The next heartbeat and when it is due. None is sent while a question is open.
     fn heartbeat(&self) -> Option<(Instant, Action)> {
         let (interval, action) = self.protocol.heartbeat(&self.pool)?;
-        let is_asking = self.open.iter().any(|open| matches!(open.purpose, Purpose::Ask(_)));
+        let is_asking = self.open.iter().any(|open| matches!(open.purpose, Purpose::Request(_)));
         (!is_asking).then(|| (self.last_heartbeat + interval, action))
     }
 

@@ -16,11 +16,11 @@ pub(super) enum Message {
     Reply { id: Option<u64>, outcome: Outcome },
 }
 
-pub(super) type Outcome = Result<Value, Refusal>;
+pub(super) type Outcome = Result<Value, RpcError>;
 
 /// An error from the server. Its code is only a hint: servers disagree on them.
 #[derive(Debug)]
-pub(super) struct Refusal {
+pub(super) struct RpcError {
     pub code: Option<i64>,
     pub text: String,
 }
@@ -39,21 +39,21 @@ impl Message {
         }
         let outcome = match take("error") {
             Value::Null | Value::Bool(false) => Ok(result),
-            error => Err(Refusal::new(&error)),
+            error => Err(RpcError::new(&error)),
         };
         Ok(Message::Reply { id: id.as_u64().or_else(|| id.as_str()?.parse().ok()), outcome })
     }
 }
 
-impl Refusal {
-    fn new(error: &Value) -> Refusal {
+impl RpcError {
+    fn new(error: &Value) -> RpcError {
         let (code, text) = match error {
             Value::Array(_) => (&error[0], &error[1]),
             Value::Object(_) => (&error["code"], &error["message"]),
             _ => (&Value::Null, error),
         };
         let code = code.as_i64().or_else(|| code.as_str()?.parse().ok());
-        Refusal { code, text: text.as_str().map_or_else(|| error.to_string(), Into::into) }
+        RpcError { code, text: text.as_str().map_or_else(|| error.to_string(), Into::into) }
     }
 
     fn mentions(&self, words: &[&str]) -> bool {
@@ -76,11 +76,11 @@ impl Refusal {
 }
 
 /// For the requests whose only good answer is `true`.
-pub(super) fn affirmed(outcome: Outcome) -> Result<(), Refusal> {
+pub(super) fn affirmed(outcome: Outcome) -> Result<(), RpcError> {
     match outcome? {
         Value::Bool(true) => Ok(()),
-        Value::String(text) => Err(Refusal { code: None, text }),
-        _ => Err(Refusal { code: None, text: "no reason given".into() }),
+        Value::String(text) => Err(RpcError { code: None, text }),
+        _ => Err(RpcError { code: None, text: "no reason given".into() }),
     }
 }
 

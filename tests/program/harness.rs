@@ -13,7 +13,7 @@ use std::{env, fs};
 use serde_json::Value;
 
 /// Generous, since these tests share the cores. None of them measures speed.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIME_LIMIT: Duration = Duration::from_secs(120);
 
 /// `WARPICK_BIN` names another build of the program, or this one on another machine.
 pub fn program() -> PathBuf {
@@ -35,7 +35,7 @@ pub fn until<T>(what: impl Fn() -> String, mut attempt: impl FnMut() -> Option<T
         if let Some(value) = attempt() {
             return value;
         }
-        assert!(began.elapsed() < PATIENCE, "gave up waiting for {}", what());
+        assert!(began.elapsed() < TIME_LIMIT, "gave up waiting for {}", what());
         sleep(Duration::from_millis(20));
     }
 }

@@ -10,7 +10,7 @@ use super::observe::{progress_after, rates, until_all};
 use super::report::DeviceReport;
 use crate::cli::signals::Interrupt;
 use crate::cli::{Context, Exit, Failure, rig};
-use crate::device::cuda::Sensors;
+use crate::device::Sensors;
 use crate::farm::{Control, DeviceStatus, Handle, Policy, State, sum_known};
 use crate::monitor::report::show_progress;
 use crate::pow::{Hash256, Job, Target, Work};
@@ -65,7 +65,7 @@ pub(super) async fn run(
                 announce(serial)?;
             }
             until_all(&farm, |d| {
-                d.hashing == Some(serial) && d.state == State::Mining && !d.details.is_settling
+                d.hashing == Some(serial) && d.state == State::Mining && !d.details.is_warming_up
             })
             .await?;
             if serial == 0 && bench.devices.has_gpu() {

@@ -6,7 +6,7 @@ use super::{Arch, Driver};
 use crate::device::{DeviceError, Identity, PciAddress};
 
 #[derive(Clone, Debug)]
-pub(crate) struct Card {
+pub(crate) struct CardInfo {
     pub driver: Driver,
     /// CUDA's number for it. CUDA puts the fastest first.
     pub(super) ordinal: i32,
@@ -24,13 +24,13 @@ pub(crate) struct Card {
     pub threads_per_sm: u32,
 }
 
-impl Card {
+impl CardInfo {
     /// Every card, in PCI order. Never empty.
-    pub fn all() -> Result<Vec<Card>, DeviceError> {
+    pub fn all() -> Result<Vec<CardInfo>, DeviceError> {
         let driver = Driver::load()?;
         let mut cards = Vec::new();
         for ordinal in 0..driver.device_count()? {
-            match Card::describe(driver, ordinal) {
+            match CardInfo::describe(driver, ordinal) {
                 Ok(card) => cards.push(card),
                 Err(error) => tracing::warn!("CUDA device {ordinal} is left out: {error}"),
             }
@@ -40,12 +40,12 @@ impl Card {
         if cards.is_empty() { Err(Driver::no_gpu("the driver lists none")) } else { Ok(cards) }
     }
 
-    fn describe(driver: Driver, ordinal: i32) -> Result<Card, DeviceError> {
+    fn describe(driver: Driver, ordinal: i32) -> Result<CardInfo, DeviceError> {
         let get = |attribute| driver.attribute(ordinal, attribute);
         let (name, uuid, memory_bytes) = driver.name_uuid_and_memory(ordinal)?;
         let uuid = hex::encode(uuid);
         let groups = [&uuid[..8], &uuid[8..12], &uuid[12..16], &uuid[16..20], &uuid[20..]];
-        Ok(Card {
+        Ok(CardInfo {
             driver,
             ordinal,
             index: 0,

@@ -4,8 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::thread;
 
-use super::{Card, Kernel, Nvrtc, Output, Version};
-use crate::device::{DeviceError, Pending, Workshop};
+use super::{CardInfo, Kernel, Nvrtc, Output, Version};
+use crate::device::{BuildPool, DeviceError, Pending};
 use crate::timeline;
 
 /// Each running compile holds tens of megabytes.
@@ -39,14 +39,14 @@ pub(crate) type PendingImage = Arc<Pending<Result<Image, DeviceError>>>;
 pub(crate) struct Compiler {
     pub nvrtc: Arc<Nvrtc>,
     force_ptx: bool,
-    workshop: Workshop<(Kernel, Output), Result<Image, DeviceError>>,
+    build_pool: BuildPool<(Kernel, Output), Result<Image, DeviceError>>,
 }
 
 impl Compiler {
     /// Finds an NVRTC, preferring one that serves all of `cards`.
     pub fn find(
         given: Option<&Path>,
-        cards: &[Card],
+        cards: &[CardInfo],
         build: Build,
         force_ptx: bool,
     ) -> Result<Compiler, DeviceError> {
@@ -54,25 +54,25 @@ impl Compiler {
         let nvrtc = Arc::new(Nvrtc::find(given, serves_all)?);
         let threads = thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
         let shared = nvrtc.clone();
-        let workshop = Workshop::new("compiler", threads, move |&(kernel, output), pending| {
+        let build_pool = BuildPool::new("compiler", threads, move |&(kernel, output), pending| {
             pending.deliver(compile(&shared, kernel, output, build));
         });
-        Ok(Compiler { nvrtc, force_ptx, workshop })
+        Ok(Compiler { nvrtc, force_ptx, build_pool })
     }
 
-    pub fn output_for(&self, card: &Card) -> Result<Output, DeviceError> {
+    pub fn output_for(&self, card: &CardInfo) -> Result<Output, DeviceError> {
         output(&self.nvrtc, card, self.force_ptx)
     }
 
     pub fn request(&self, kernel: Kernel, output: Output) -> PendingImage {
-        self.workshop.request(&(kernel, output))
+        self.build_pool.request(&(kernel, output))
     }
 }
 
-fn output(nvrtc: &Nvrtc, card: &Card, force_ptx: bool) -> Result<Output, DeviceError> {
+fn output(nvrtc: &Nvrtc, card: &CardInfo, force_ptx: bool) -> Result<Output, DeviceError> {
     let driver = card.driver.version;
     Output::choose(card.arch, &nvrtc.archs, nvrtc.version, driver, force_ptx).map_err(|reason| {
-        let Card { name, arch, .. } = card;
+        let CardInfo { name, arch, .. } = card;
         DeviceError::Unusable(format!("{name} ({arch}, driver for CUDA {driver}): {reason}"))
     })
 }

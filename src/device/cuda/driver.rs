@@ -18,12 +18,12 @@ use crate::device::DeviceError;
 
 type Result<T> = std::result::Result<T, DeviceError>;
 
-trait Doing<T> {
+trait ResultExt<T> {
     /// Turns CUDA's error into ours. Formatting CUDA's own would call the driver again.
     fn doing(self, what: &str) -> Result<T>;
 }
 
-impl<T> Doing<T> for std::result::Result<T, DriverError> {
+impl<T> ResultExt<T> for std::result::Result<T, DriverError> {
     fn doing(self, what: &str) -> Result<T> {
         const REMEDY: &str = "if it recurs, undo any overclock and look for Xid lines in dmesg";
         self.map_err(|DriverError(code)| {

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::dag::{Dag, Step, StepSize};
+use super::dag_cache::DagCache;
 use super::driver::Context;
 use super::kernels::Kernels;
 use super::queue::Queue;
-use super::shelf::Shelf;
-use super::tuning::Tuning;
-use super::{Card, Compiler, Kernel, Occupancy, Usage, Variant, ceiling};
+use super::tuning::StoredTuning;
+use super::{CardInfo, Compiler, Kernel, Occupancy, Usage, Variant, ceiling};
 use crate::device::{
     Batch, BatchState, Details, Device, DeviceError, Found, Pace, Readiness, Storage,
 };
@@ -33,13 +33,13 @@ pub(crate) struct GpuOptions {
 pub(crate) struct Gpu {
     // Dropped first, which cancels its batches: freeing anything else waits for them.
     queue: Queue,
-    pub(super) shelf: Shelf,
+    pub(super) dag_cache: DagCache,
     kernels: Kernels,
     pub(super) context: Rc<Context>,
-    card: Card,
+    card: CardInfo,
     compiler: Arc<Compiler>,
     options: GpuOptions,
-    tuning: Option<Tuning>,
+    tuning: Option<StoredTuning>,
     /// What `prepare` last found ready.
     ready: Option<(Work, Arc<LightCache>)>,
     build_ahead: Option<Arc<LightCache>>,
@@ -50,7 +50,7 @@ pub(crate) struct Gpu {
 
 impl Gpu {
     pub fn open(
-        card: &Card,
+        card: &CardInfo,
         compiler: &Arc<Compiler>,
         options: &GpuOptions,
     ) -> Result<Gpu, DeviceError> {
@@ -61,7 +61,7 @@ impl Gpu {
         let context = Context::open(card.driver, card.ordinal)?;
         Ok(Gpu {
             queue: Queue::new(&context)?,
-            shelf: Shelf::new(&context, options.spare_epochs)?,
+            dag_cache: DagCache::new(&context, options.spare_epochs)?,
             kernels,
             context,
             card: card.clone(),
@@ -113,13 +113,17 @@ impl Gpu {
         Ok(Occupancy::explain(&self.card, &function, usage))
     }
 
-    fn tuning_for(&mut self, algorithm: Algorithm) -> Result<&Tuning, DeviceError> {
+    fn tuning_for(&mut self, algorithm: Algorithm) -> Result<&StoredTuning, DeviceError> {
         let GpuOptions { variant, storage, .. } = &self.options;
         let tuning = match self.tuning.take().filter(|tuning| tuning.algorithm == algorithm) {
             Some(tuning) => tuning,
-            None => {
-                Tuning::new(&self.card, algorithm, *variant, self.compiler.nvrtc.version, storage)?
-            }
+            None => StoredTuning::new(
+                &self.card,
+                algorithm,
+                *variant,
+                self.compiler.nvrtc.version,
+                storage,
+            )?,
         };
         Ok(self.tuning.insert(tuning))
     }
@@ -147,7 +151,7 @@ impl Gpu {
 
     fn step_dag(&mut self, at: usize, size: StepSize) -> Result<(), DeviceError> {
         let Some(kernel) = self.kernels.load(&self.context, Kernel::Dag)? else { return Ok(()) };
-        let (dag, label) = (&mut self.shelf.dags[at], self.card.label());
+        let (dag, label) = (&mut self.dag_cache.dags[at], self.card.label());
         let epoch = dag.epoch.number;
         let _span = match dag.is_built {
             true => timeline::span!("check DAG", epoch),
@@ -190,16 +194,16 @@ impl Device for Gpu {
         self.ready = None;
         let search = self.tuning_for(work.algorithm)?.best_kernel(work);
         self.kernels.want(&self.wanted(work));
-        let (true, Some(cache)) = (self.shelf.select(work.epoch, cache)?, cache) else {
+        let (true, Some(cache)) = (self.dag_cache.select(work.epoch, cache)?, cache) else {
             return Ok(Readiness::NeedsCache);
         };
 
-        let at = self.shelf.dags.len() - 1;
-        if !self.shelf.dags[at].is_built {
+        let at = self.dag_cache.dags.len() - 1;
+        if !self.dag_cache.dags[at].is_built {
             if self.kernels.load(&self.context, Kernel::Dag)?.is_none() {
                 return Ok(Readiness::Compiling);
             }
-            let progress = self.shelf.dags[at].progress();
+            let progress = self.dag_cache.dags[at].progress();
             self.step_dag(at, StepSize::long(self.card.multiprocessors))?;
             return Ok(Readiness::BuildingDag(progress));
         }
@@ -212,7 +216,9 @@ impl Device for Gpu {
 
     fn launch(&mut self, batch: &Batch) -> Result<(), DeviceError> {
         let unprepared = || DeviceError::Failed("a batch came before its work was prepared".into());
-        let (Some(Tuning { tuner, .. }), Some(dag)) = (&self.tuning, self.shelf.dags.last()) else {
+        let (Some(StoredTuning { tuner, .. }), Some(dag)) =
+            (&self.tuning, self.dag_cache.dags.last())
+        else {
             return Err(unprepared());
         };
         let loaded =
@@ -229,7 +235,7 @@ impl Device for Gpu {
             && let (Some((batch, variant)), Some(tuning)) = (oldest, &mut self.tuning)
             // A cancelled batch, or one between chores, is too much tail.
             && hashed == batch.size
-            && !self.shelf.dags.iter().any(Dag::has_task)
+            && !self.dag_cache.dags.iter().any(Dag::has_task)
         {
             tuning.record(variant, batch.work.period, hashed, busy);
         }
@@ -240,15 +246,15 @@ impl Device for Gpu {
         self.queue.cancel();
     }
 
-    fn has_chores(&self) -> bool {
+    fn needs_maintenance(&self) -> bool {
         let Some((work, _)) = &self.ready else { return false };
         self.build_ahead.is_some()
-            || self.shelf.is_due_to_give_way()
-            || self.shelf.dags.iter().any(Dag::has_task)
+            || self.dag_cache.is_due_to_evict()
+            || self.dag_cache.dags.iter().any(Dag::has_task)
             || self.wanted(work).into_iter().any(|kernel| self.kernels.needs_attention(kernel))
     }
 
-    fn do_chore(&mut self) -> Result<(), DeviceError> {
+    fn maintain(&mut self) -> Result<(), DeviceError> {
         let (Some((work, _)), Some(tuning)) = (&self.ready, &self.tuning) else { return Ok(()) };
         let (wanted, needed) = (self.wanted(work), [Kernel::Dag, tuning.best_kernel(work)]);
         self.kernels.want(&wanted);
@@ -259,10 +265,10 @@ impl Device for Gpu {
                 self.load_ahead(kernel);
             }
         } else if let Some(cache) = self.build_ahead.take() {
-            self.shelf.allocate_ahead(&cache)?;
-        } else if self.shelf.is_due_to_give_way() {
-            self.shelf.give_way()?;
-        } else if let Some(at) = self.shelf.dags.iter().rposition(Dag::has_task) {
+            self.dag_cache.allocate_ahead(&cache)?;
+        } else if self.dag_cache.is_due_to_evict() {
+            self.dag_cache.evict()?;
+        } else if let Some(at) = self.dag_cache.dags.iter().rposition(Dag::has_task) {
             self.step_dag(at, StepSize::short(self.card.multiprocessors))?;
         }
         Ok(())
@@ -273,13 +279,13 @@ impl Device for Gpu {
     }
 
     fn check_dag(&mut self) {
-        if let (Some(dag), Some((_, cache))) = (self.shelf.dags.last_mut(), &self.ready) {
+        if let (Some(dag), Some((_, cache))) = (self.dag_cache.dags.last_mut(), &self.ready) {
             dag.start_pass(cache);
         }
     }
 
     fn measure_ceiling(&mut self) -> Result<Option<f64>, DeviceError> {
-        let (Some(dag), Some((work, _))) = (self.shelf.dags.last(), &self.ready) else {
+        let (Some(dag), Some((work, _))) = (self.dag_cache.dags.last(), &self.ready) else {
             return Ok(None);
         };
         let function = self.kernels.load_now(&self.context, Kernel::Ceiling)?;
@@ -294,12 +300,19 @@ impl Device for Gpu {
             self.wanted(work).into_iter().all(|kernel| self.kernels.loaded(kernel).is_some())
         };
         Details {
-            is_settling: tuning || self.has_chores() || !self.ready.as_ref().is_some_and(is_loaded),
+            is_warming_up: tuning
+                || self.needs_maintenance()
+                || !self.ready.as_ref().is_some_and(is_loaded),
             variant: tuner.map(|tuner| tuner.best().name),
             tuning,
-            dag_build: self.shelf.dags.last().filter(|dag| dag.is_built).map(|dag| dag.build_time),
+            dag_build: self
+                .dag_cache
+                .dags
+                .last()
+                .filter(|dag| dag.is_built)
+                .map(|dag| dag.build_time),
             dag_rebuilds: self.dag_rebuilds,
-            usable_bytes: Some(self.shelf.usable_bytes),
+            usable_bytes: Some(self.dag_cache.usable_bytes),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! How full a kernel keeps a multiprocessor, and what holds it back.
 
 use super::driver::Function;
-use super::{Card, Usage};
+use super::{CardInfo, Usage};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Occupancy {
@@ -13,7 +13,7 @@ pub(crate) struct Occupancy {
 
 impl Occupancy {
     /// The driver gives the number of blocks. The card's limits then show what stops one more.
-    pub(super) fn explain(card: &Card, function: &Function, usage: Usage) -> Occupancy {
+    pub(super) fn explain(card: &CardInfo, function: &Function, usage: Usage) -> Occupancy {
         let (blocks, threads) = (function.resident_blocks, function.block_threads);
         // Registers are granted eight a thread, and from Ampere on a block costs 1 KiB more.
         let reserved = if card.arch.0 >= 80 { 1024 } else { 0 };

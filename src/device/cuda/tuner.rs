@@ -1,6 +1,6 @@
 //! Picks a card's fastest variant while it mines, so tuning costs no start-up time.
 //!
-//! The best so far meets each other variant in a duel: a turn each, on the same program, since
+//! The best so far meets each other variant in a trial: a turn each, on the same program, since
 //! programs differ more than variants do. A turn's start does not count. On a card at its power
 //! limit, it still runs at the clocks that the other variant left.
 
@@ -15,13 +15,13 @@ const MARGIN: f64 = 1.01;
 /// A card at its power limit wanders by more than that margin, so one win may be luck.
 const WINS_NEEDED: u32 = 3;
 
-pub(super) struct Tuner {
+pub(super) struct VariantTuner {
     best: Variant,
     challengers: Vec<Variant>,
     /// Of the first challenger. A single loss puts it out.
     wins: u32,
-    /// The period of the duel, and the tallies of the best and of the challenger.
-    duel: (u64, [Tally; 2]),
+    /// The period of the trial, and the tallies of the best and of the challenger.
+    trial: (u64, [Tally; 2]),
 }
 
 #[derive(Clone, Copy, Default)]
@@ -31,11 +31,11 @@ struct Tally {
     busy: Duration,
 }
 
-impl Tuner {
+impl VariantTuner {
     /// `candidates` is not empty, and starts with the likeliest.
-    pub fn new(candidates: &[Variant]) -> Tuner {
+    pub fn new(candidates: &[Variant]) -> VariantTuner {
         let challengers = candidates[1..].to_vec();
-        Tuner { best: candidates[0], challengers, wins: 0, duel: Default::default() }
+        VariantTuner { best: candidates[0], challengers, wins: 0, trial: Default::default() }
     }
 
     pub fn best(&self) -> Variant {
@@ -49,21 +49,21 @@ impl Tuner {
 
     pub fn withdraw(&mut self, challenger: Variant) {
         self.challengers.retain(|other| *other != challenger);
-        (self.wins, self.duel.1) = Default::default();
+        (self.wins, self.trial.1) = Default::default();
     }
 
     /// The variant whose turn it is.
     pub fn next(&self) -> Variant {
-        self.challenger().filter(|_| self.duel.1[1].busy < MEASURED).unwrap_or(self.best)
+        self.challenger().filter(|_| self.trial.1[1].busy < MEASURED).unwrap_or(self.best)
     }
 
     /// Takes a whole batch into account. Returns true when that ends the tuning.
     pub fn record(&mut self, variant: Variant, period: u64, hashes: u32, busy: Duration) -> bool {
         let Some(challenger) = self.challenger() else { return false };
-        if self.duel.0 != period {
-            self.duel = (period, Default::default());
+        if self.trial.0 != period {
+            self.trial = (period, Default::default());
         }
-        let [best, other] = &mut self.duel.1;
+        let [best, other] = &mut self.trial.1;
         let tally = match variant {
             _ if variant == challenger => &mut *other,
             _ if variant == self.best && other.busy >= MEASURED => &mut *best,
@@ -79,14 +79,15 @@ impl Tuner {
             return false;
         }
 
-        let [best, other] = self.duel.1.map(|tally| tally.hashes as f64 / tally.busy.as_secs_f64());
+        let [best, other] =
+            self.trial.1.map(|tally| tally.hashes as f64 / tally.busy.as_secs_f64());
         tracing::debug!(
             "{} makes {:.3} of {}'s rate",
             challenger.name,
             other / best,
             self.best.name
         );
-        self.duel.1 = Default::default();
+        self.trial.1 = Default::default();
         self.wins = if other > best * MARGIN { self.wins + 1 } else { 0 };
         if self.wins == WINS_NEEDED {
             self.best = challenger;
@@ -106,13 +107,13 @@ mod tests {
     #[test]
     fn the_fastest_variant_wins_although_periods_differ_more_than_variants() {
         let variants = Variant::fitting(Family::Ethash, u32::MAX);
-        let mut tuner = Tuner::new(&variants);
+        let mut tuner = VariantTuner::new(&variants);
         let mut finished = false;
         for batch in 0..200_u64 {
             let (variant, period) = (tuner.next(), batch / 20);
             let speed =
                 [1000, 1003, 1030, 900][variants.iter().position(|v| *v == variant).unwrap()];
-            // The second is lucky in its first duel.
+            // The second is lucky in its first trial.
             let speed = speed + if variant == variants[1] && batch < 10 { 100 } else { 0 };
             let program_speed = 100 - 4 * period as u32;
             finished |=

@@ -3,30 +3,30 @@
 use std::thread;
 use std::time::Duration;
 
-use super::tuner::Tuner;
-use super::{Card, Kernel, Variant, Version, source};
+use super::tuner::VariantTuner;
+use super::{CardInfo, Kernel, Variant, Version, source};
 use crate::device::{DeviceError, Storage};
 use crate::pow::{Algorithm, Family, Work};
 
 const NAME_BYTES: usize = 32;
 
-pub(super) struct Tuning {
+pub(super) struct StoredTuning {
     pub algorithm: Algorithm,
-    pub tuner: Tuner,
+    pub tuner: VariantTuner,
     label: String,
     storage: Storage,
     /// A result holds for one card model, algorithm, compiler and kernel text.
     file: String,
 }
 
-impl Tuning {
+impl StoredTuning {
     pub fn new(
-        card: &Card,
+        card: &CardInfo,
         algorithm: Algorithm,
         forced: Option<Variant>,
         nvrtc: Version,
         storage: &Storage,
-    ) -> Result<Tuning, DeviceError> {
+    ) -> Result<StoredTuning, DeviceError> {
         let (family, label) = (algorithm.row().family, card.label());
         let mut candidates = Variant::candidates(family, card.shared_bytes_per_block, forced)
             .map_err(DeviceError::Unusable)?;
@@ -41,8 +41,8 @@ impl Tuning {
         if let Some(known) = recall(storage, &file).filter(|known| candidates.contains(known)) {
             candidates = vec![known];
         }
-        let tuner = Tuner::new(&candidates);
-        Ok(Tuning { algorithm, tuner, label, storage: storage.clone(), file })
+        let tuner = VariantTuner::new(&candidates);
+        Ok(StoredTuning { algorithm, tuner, label, storage: storage.clone(), file })
     }
 
     /// The one that mining cannot do without.

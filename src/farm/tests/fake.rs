@@ -11,10 +11,10 @@ use tokio::time::{Instant, sleep};
 use crate::device::{
     Batch, BatchState, Device, DeviceError, Found, Identity, Pace, Pending, Readiness,
 };
-use crate::farm::post::Post;
 use crate::farm::worker::Worker;
+use crate::farm::worker_shared::WorkerShared;
 use crate::farm::{
-    Caches, DeviceSetup, Ending, Handle, HeatLimit, HeatLimits, Policy, PoolStatus, Supervisor,
+    Caches, DeviceSetup, Handle, HeatLimit, HeatLimits, Policy, PoolStatus, StopReason, Supervisor,
 };
 use crate::pow::{Epoch, Hash256, Hashes, LightCache, Work};
 use crate::stratum::Client;
@@ -175,9 +175,9 @@ impl Device for FakeDevice {
 
 pub struct Farm {
     pub cards: Vec<Arc<Mutex<Card>>>,
-    pub posts: Vec<Arc<Post>>,
+    pub posts: Vec<Arc<WorkerShared>>,
     pub handle: Handle,
-    pub ending: JoinHandle<Ending>,
+    pub ending: JoinHandle<StopReason>,
 }
 
 impl Farm {

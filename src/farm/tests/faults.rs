@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::fake::{Ailment, Farm, RATE, fake_hash};
 use crate::device::{DeviceError, Readings};
-use crate::farm::{Control, DeviceStatus, Ending, OnGpuError, Policy, State};
+use crate::farm::{Control, DeviceStatus, OnGpuError, Policy, State, StopReason};
 use crate::pow::{Hash256, Job, Target, Verdict, Work};
 use crate::stratum::{Client, Command, Event};
 use crate::testing::algorithm;
@@ -208,7 +208,7 @@ fn an_error_that_only_a_restart_clears_ends_the_farm_or_sets_the_card_aside() {
             scene.pass(35.0).await;
             assert!(matches!(
                 (&mut scene.farm.ending).await,
-                Ok(Ending::Device(_, DeviceError::NeedsRestart(_)))
+                Ok(StopReason::Device(_, DeviceError::NeedsRestart(_)))
             ));
         });
     }

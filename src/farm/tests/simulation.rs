@@ -12,7 +12,7 @@ use tokio::task::LocalSet;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::fake::{Ailment, Farm, fake_hash};
-use crate::farm::{Control, Ending, OnGpuError, Policy, Shares, State, Status};
+use crate::farm::{Control, OnGpuError, Policy, Shares, State, Status, StopReason};
 use crate::pow::{Hash256, Target, Work, parse_hex_u64};
 use crate::stratum::{Client, Options, Pool};
 use crate::testing::algorithm;
@@ -155,7 +155,7 @@ async fn simulate() {
     assert!(tokio::time::timeout(HOUR, all_mine).await.is_ok());
 
     farm.handle.controls.send(Control::Stop).await.unwrap();
-    assert_eq!(farm.ending.await.unwrap(), Ending::Stopped);
+    assert_eq!(farm.ending.await.unwrap(), StopReason::Stopped);
     let (status, books) = (farm.handle.snapshot(), books.lock());
     audit(&status, &books);
     let Shares { accepted, rejected, stale, invalid, unanswered, pending, .. } = status.shares;

@@ -52,32 +52,34 @@ impl Protocol for Eip1571 {
     fn greet(&self, pool: &Pool) -> Action {
         let (host, port) = (&pool.url.address.host, format!("{:x}", pool.url.address.port));
         let params = json!({"agent": wire::AGENT, "host": host, "port": port, "proto": NAME});
-        Action::Ask(Ask::Hello, json!({"method": "mining.hello", "params": params}))
+        Action::Request(RequestKind::Hello, json!({"method": "mining.hello", "params": params}))
     }
 
-    fn answered(&mut self, pool: &Pool, ask: Ask, outcome: Outcome) -> Vec<Action> {
+    fn answered(&mut self, pool: &Pool, ask: RequestKind, outcome: Outcome) -> Vec<Action> {
         match (ask, outcome) {
-            (Ask::Login, Ok(token)) if token.is_string() => {
+            (RequestKind::Login, Ok(token)) if token.is_string() => {
                 self.token = token;
                 vec![Action::LoggedIn]
             }
-            (Ask::Login, Err(Refusal { code: Some(500..600), text })) => {
+            (RequestKind::Login, Err(RpcError { code: Some(500..600), text })) => {
                 vec![Action::End(Fault::Lost(pool.quote(&text)))]
             }
-            (Ask::Login, outcome) => authorized(pool, outcome, false),
+            (RequestKind::Login, outcome) => authorized(pool, outcome, false),
             (_, Err(refusal)) => wrong_dialect(pool, &refusal.text),
-            (Ask::Hello, Ok(hello)) if hello["proto"] != NAME || hello["encoding"] == "gzip" => {
+            (RequestKind::Hello, Ok(hello))
+                if hello["proto"] != NAME || hello["encoding"] == "gzip" =>
+            {
                 wrong_dialect(pool, &format!("it does not offer {NAME} in plain text"))
             }
-            (Ask::Hello, Ok(hello)) => {
+            (RequestKind::Hello, Ok(hello)) => {
                 let seconds = wire::hex_number(&hello["timeout"]).filter(|seconds| *seconds > 0);
                 self.idle_limit = seconds.map(|seconds| Duration::from_secs(seconds.min(3600)));
-                vec![Action::Ask(Ask::Subscribe, json!({"method": "mining.subscribe"}))]
+                vec![Action::Request(RequestKind::Subscribe, json!({"method": "mining.subscribe"}))]
             }
             _ => {
                 let params = json!([pool.login_name(true), pool.password.0]);
-                vec![Action::Ask(
-                    Ask::Login,
+                vec![Action::Request(
+                    RequestKind::Login,
                     json!({"method": "mining.authorize", "params": params}),
                 )]
             }
@@ -99,9 +101,9 @@ impl Protocol for Eip1571 {
     }
 
     /// Success has no result, and the codes from 200 to 299 accept with a remark.
-    fn judge(&self, _: &Pool, outcome: Outcome) -> Result<(), Refusal> {
+    fn judge(&self, _: &Pool, outcome: Outcome) -> Result<(), RpcError> {
         match outcome {
-            Ok(Value::Null) | Err(Refusal { code: Some(200..300), .. }) => Ok(()),
+            Ok(Value::Null) | Err(RpcError { code: Some(200..300), .. }) => Ok(()),
             outcome => wire::affirmed(outcome),
         }
     }
@@ -111,6 +113,6 @@ impl Protocol for Eip1571 {
     }
 
     fn heartbeat(&self, _: &Pool) -> Option<(Duration, Action)> {
-        Some((self.idle_limit? / 2, Action::Tell(json!({"method": "mining.noop"}))))
+        Some((self.idle_limit? / 2, Action::Notify(json!({"method": "mining.noop"}))))
     }
 }

@@ -8,7 +8,7 @@ use super::*;
 pub(super) struct EthProxy;
 
 fn get_work() -> Action {
-    Action::Ask(Ask::Work, request("eth_getWork", json!([])))
+    Action::Request(RequestKind::Work, request("eth_getWork", json!([])))
 }
 
 /// `[header, seed, target, height]`. Only some servers give the height, and not always.
@@ -34,13 +34,13 @@ impl Protocol for EthProxy {
             return get_work();
         }
         let login = request("eth_submitLogin", json!([pool.login_name(false), pool.password.0]));
-        Action::Ask(Ask::Login, with_worker(pool, login))
+        Action::Request(RequestKind::Login, with_worker(pool, login))
     }
 
-    fn answered(&mut self, pool: &Pool, ask: Ask, outcome: Outcome) -> Vec<Action> {
+    fn answered(&mut self, pool: &Pool, ask: RequestKind, outcome: Outcome) -> Vec<Action> {
         match (ask, outcome) {
             (_, Err(refusal)) if refusal.is_unknown_method() => wrong_dialect(pool, &refusal.text),
-            (Ask::Login, outcome) => match wire::affirmed(outcome) {
+            (RequestKind::Login, outcome) => match wire::affirmed(outcome) {
                 Ok(()) => vec![Action::LoggedIn, get_work()],
                 Err(refusal) => refused(pool, &refusal),
             },

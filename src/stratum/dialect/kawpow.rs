@@ -41,12 +41,12 @@ impl KawPow {
 impl Protocol for KawPow {
     fn greet(&self, _: &Pool) -> Action {
         let params = if self.plain { json!([]) } else { json!([wire::AGENT]) };
-        Action::Ask(Ask::Subscribe, request("mining.subscribe", params))
+        Action::Request(RequestKind::Subscribe, request("mining.subscribe", params))
     }
 
-    fn answered(&mut self, pool: &Pool, ask: Ask, outcome: Outcome) -> Vec<Action> {
+    fn answered(&mut self, pool: &Pool, ask: RequestKind, outcome: Outcome) -> Vec<Action> {
         match (ask, outcome) {
-            (Ask::Login, outcome) => authorized(pool, outcome, !self.plain),
+            (RequestKind::Login, outcome) => authorized(pool, outcome, !self.plain),
             (_, Err(refusal)) => wrong_dialect(pool, &refusal.text),
             (_, Ok(_)) if self.plain => vec![authorize(pool)],
             (_, Ok(result)) => {

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::Pool;
 use super::fault::Fault;
-use super::wire::{self, Outcome, Refusal};
+use super::wire::{self, Outcome, RpcError};
 use crate::pow::{Extranonce, Hash256, Share, Target, Work};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,7 +75,7 @@ impl fmt::Display for Dialect {
 
 /// What a request is for, which tells how to read its answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Ask {
+pub(super) enum RequestKind {
     Hello,
     Subscribe,
     Login,
@@ -97,9 +97,9 @@ pub(super) struct Offer {
 /// What a dialect wants done about a message. Requests are JSON objects that lack only the id.
 pub(super) enum Action {
     /// Send this, and require an answer in time.
-    Ask(Ask, Value),
+    Request(RequestKind, Value),
     /// Send this, and ignore whatever comes of it.
-    Tell(Value),
+    Notify(Value),
     LoggedIn,
     /// A job, or why it cannot be mined.
     Job(Result<Offer, String>),
@@ -113,14 +113,14 @@ pub(super) enum Action {
 pub(super) trait Protocol: Send {
     fn greet(&self, pool: &Pool) -> Action;
 
-    fn answered(&mut self, pool: &Pool, ask: Ask, outcome: Outcome) -> Vec<Action>;
+    fn answered(&mut self, pool: &Pool, ask: RequestKind, outcome: Outcome) -> Vec<Action>;
 
     /// `None` if the method is not this dialect's. A result that nobody asked for has method "".
     fn notified(&mut self, pool: &Pool, method: &str, params: &Value) -> Option<Vec<Action>>;
 
     fn submit(&self, pool: &Pool, share: &Share) -> Value;
 
-    fn judge(&self, _: &Pool, outcome: Outcome) -> Result<(), Refusal> {
+    fn judge(&self, _: &Pool, outcome: Outcome) -> Result<(), RpcError> {
         wire::affirmed(outcome)
     }
 
@@ -146,8 +146,8 @@ fn with_worker(pool: &Pool, mut request: Value) -> Value {
 }
 
 fn authorize(pool: &Pool) -> Action {
-    Action::Ask(
-        Ask::Login,
+    Action::Request(
+        RequestKind::Login,
         request("mining.authorize", json!([pool.login_name(true), pool.password.0])),
     )
 }
@@ -156,14 +156,17 @@ fn authorize(pool: &Pool) -> Action {
 fn authorized(pool: &Pool, outcome: Outcome, has_extranonce: bool) -> Vec<Action> {
     match wire::affirmed(outcome) {
         Ok(()) if has_extranonce && pool.subscribe_extranonce => {
-            vec![Action::LoggedIn, Action::Tell(request("mining.extranonce.subscribe", json!([])))]
+            vec![
+                Action::LoggedIn,
+                Action::Notify(request("mining.extranonce.subscribe", json!([]))),
+            ]
         }
         Ok(()) => vec![Action::LoggedIn],
         Err(refusal) => refused(pool, &refusal),
     }
 }
 
-fn refused(pool: &Pool, refusal: &Refusal) -> Vec<Action> {
+fn refused(pool: &Pool, refusal: &RpcError) -> Vec<Action> {
     let fault = if refusal.is_passing() { Fault::Lost } else { Fault::Refused };
     vec![Action::End(fault(pool.quote(&refusal.text)))]
 }

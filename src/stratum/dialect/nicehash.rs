@@ -38,15 +38,18 @@ impl NiceHash {
 
 impl Protocol for NiceHash {
     fn greet(&self, _: &Pool) -> Action {
-        Action::Ask(Ask::Subscribe, request("mining.subscribe", json!([wire::AGENT, NAME])))
+        Action::Request(
+            RequestKind::Subscribe,
+            request("mining.subscribe", json!([wire::AGENT, NAME])),
+        )
     }
 
-    fn answered(&mut self, pool: &Pool, ask: Ask, outcome: Outcome) -> Vec<Action> {
+    fn answered(&mut self, pool: &Pool, ask: RequestKind, outcome: Outcome) -> Vec<Action> {
         // Pools of other dialects accept the greeting too. Only the name, or the user, confirms it.
         let confirms =
             |result: &Value| result[0].to_string().contains(NAME) || pool.dialects().len() == 1;
         match (ask, outcome) {
-            (Ask::Login, outcome) => authorized(pool, outcome, true),
+            (RequestKind::Login, outcome) => authorized(pool, outcome, true),
             (_, Err(refusal)) => wrong_dialect(pool, &refusal.text),
             (_, Ok(result)) if confirms(&result) => {
                 vec![set_extranonce(&mut self.extranonce, &result[1]).unwrap_or(authorize(pool))]

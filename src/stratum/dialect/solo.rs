@@ -3,12 +3,12 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::pow::Venue;
+use crate::pow::ProtocolFamily;
 
 pub(super) struct Solo;
 
 fn is_firo(pool: &Pool) -> bool {
-    pool.algorithm.row().venue == Venue::Firo
+    pool.algorithm.row().protocol_family == ProtocolFamily::Firo
 }
 
 fn read_job(pool: &Pool, template: &Value) -> Result<Offer, String> {
@@ -33,10 +33,10 @@ impl Protocol for Solo {
     fn greet(&self, pool: &Pool) -> Action {
         // Ravencoin refuses a second parameter.
         let params = if is_firo(pool) { json!([{}, pool.reward_address]) } else { json!([{}]) };
-        Action::Ask(Ask::Work, request("getblocktemplate", params))
+        Action::Request(RequestKind::Work, request("getblocktemplate", params))
     }
 
-    fn answered(&mut self, pool: &Pool, _: Ask, outcome: Outcome) -> Vec<Action> {
+    fn answered(&mut self, pool: &Pool, _: RequestKind, outcome: Outcome) -> Vec<Action> {
         match outcome {
             Err(refusal) if refusal.is_unknown_method() => wrong_dialect(pool, &refusal.text),
             Err(refusal) => vec![Action::LoggedIn, Action::NoWork(refusal.text)],
@@ -55,7 +55,7 @@ impl Protocol for Solo {
         request("pprpcsb", json!([share.job.origin.id, mix_hash, nonce]))
     }
 
-    fn judge(&self, pool: &Pool, outcome: Outcome) -> Result<(), Refusal> {
+    fn judge(&self, pool: &Pool, outcome: Outcome) -> Result<(), RpcError> {
         match outcome {
             Ok(Value::Null) if is_firo(pool) => Ok(()),
             outcome => wire::affirmed(outcome),

@@ -3,7 +3,7 @@
 use crate::device::cuda::{Arch, Build, Compiler, Kernel, Output, Variant};
 use crate::testing::small_work;
 
-pub(super) fn compiler(cards: &[crate::device::cuda::Card]) -> Compiler {
+pub(super) fn compiler(cards: &[crate::device::cuda::CardInfo]) -> Compiler {
     let given = std::env::var_os("WARPICK_NVRTC");
     let force_ptx = std::env::var_os("WARPICK_FORCE_PTX").is_some();
     Compiler::find(given.as_deref().map(AsRef::as_ref), cards, Build::Release, force_ptx)

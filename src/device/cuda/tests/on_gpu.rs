@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use crate::device::cuda::driver::Function;
-use crate::device::cuda::{Card, Compiler, Gpu, GpuOptions, Variant};
+use crate::device::cuda::{CardInfo, Compiler, Gpu, GpuOptions, Variant};
 use crate::device::{Batch, BatchState, Device, DeviceError, Readiness};
 use crate::pow::{Hash256, LightCache, Target, Work};
 use crate::testing::{algorithm, for_each_vector, small_work};
 
-fn first_card() -> (Card, Arc<Compiler>) {
-    let cards = Card::all().unwrap();
+fn first_card() -> (CardInfo, Arc<Compiler>) {
+    let cards = CardInfo::all().unwrap();
     (cards[0].clone(), Arc::new(super::compile::compiler(&cards[..1])))
 }
 
@@ -23,9 +23,9 @@ fn real_work(name: &str, height: u64) -> (Work, Arc<LightCache>) {
     (work, Arc::new(LightCache::new(work.epoch).unwrap()))
 }
 
-fn finish_chores(gpu: &mut Gpu, work: &Work, cache: &Arc<LightCache>) {
-    while gpu.prepare(work, Some(cache)).unwrap() != Readiness::Ready || gpu.has_chores() {
-        gpu.do_chore().unwrap();
+fn finish_maintenance(gpu: &mut Gpu, work: &Work, cache: &Arc<LightCache>) {
+    while gpu.prepare(work, Some(cache)).unwrap() != Readiness::Ready || gpu.needs_maintenance() {
+        gpu.maintain().unwrap();
     }
 }
 
@@ -75,7 +75,7 @@ fn every_variant_matches_the_cpu_on_a_small_dag() {
         for variant in fitting.into_iter().take(count) {
             let options = GpuOptions { variant: Some(variant), ..GpuOptions::default() };
             let mut gpu = Gpu::open(&card, &compiler, &options).unwrap();
-            finish_chores(&mut gpu, &work, &cache);
+            finish_maintenance(&mut gpu, &work, &cache);
             assert_eq!(wrong_hashes(&mut gpu, work, &cache), 0, "{name} {}", variant.name);
             assert_eq!(gpu.details().dag_rebuilds, 0);
             assert!(name != "progpowz" || gpu.measure_ceiling().unwrap() > Some(0.0));
@@ -91,7 +91,7 @@ fn the_last_nodes_are_right_on_both_sides_of_4_gib() {
         let (work, cache) = real_work("ethash", epoch * 30_000);
         assert_eq!(wrong_hashes(&mut gpu, work, &cache), 0);
         let last: [[u32; 16]; 4] =
-            gpu.shelf.dags[0].nodes.read(work.epoch.dag_bytes() - 256).unwrap();
+            gpu.dag_cache.dags[0].nodes.read(work.epoch.dag_bytes() - 256).unwrap();
         assert_eq!(last, cache.nodes::<4>(work.epoch.dag_nodes() - 4));
     }
 }
@@ -101,7 +101,7 @@ fn the_last_nodes_are_right_on_both_sides_of_4_gib() {
 fn planted_damage_is_found_and_mended() {
     let (work, cache) = real_work("ethash", 0);
     let mut gpu = open(&GpuOptions::default());
-    finish_chores(&mut gpu, &work, &cache);
+    finish_maintenance(&mut gpu, &work, &cache);
     let items = u64::from(work.epoch.dag_items);
 
     // One word in 0.01% of the items, scattered; then 1% of the DAG in one piece.
@@ -111,13 +111,13 @@ fn planted_damage_is_found_and_mended() {
         [scattered, vec![(1 << 29, 128 * items as usize / 100)]].iter().enumerate()
     {
         for &(offset, bytes) in damage {
-            gpu.shelf.dags[0].nodes.write(offset, &vec![0xa5; bytes]).unwrap();
+            gpu.dag_cache.dags[0].nodes.write(offset, &vec![0xa5; bytes]).unwrap();
         }
         if round == 1 {
             assert!(wrong_hashes(&mut gpu, work, &cache) > 50);
         }
         gpu.check_dag();
-        finish_chores(&mut gpu, &work, &cache);
+        finish_maintenance(&mut gpu, &work, &cache);
         assert_eq!(gpu.details().dag_rebuilds, round as u64 + 1);
         assert_eq!(wrong_hashes(&mut gpu, work, &cache), 0);
     }
@@ -128,14 +128,14 @@ fn planted_damage_is_found_and_mended() {
 fn a_dag_built_ahead_is_ready_at_once_and_old_ones_give_way() {
     let epochs = [0, 30_000, 60_000].map(|height| real_work("ethash", height));
     let mut gpu = open(&GpuOptions { spare_epochs: 1, ..GpuOptions::default() });
-    finish_chores(&mut gpu, &epochs[0].0, &epochs[0].1);
+    finish_maintenance(&mut gpu, &epochs[0].0, &epochs[0].1);
     for pair in epochs.windows(2) {
         let ((work, cache), (next, next_cache)) = (&pair[0], &pair[1]);
         gpu.build_ahead(next_cache);
-        finish_chores(&mut gpu, work, cache);
+        finish_maintenance(&mut gpu, work, cache);
         assert_eq!(gpu.prepare(next, Some(next_cache)), Ok(Readiness::Ready));
         assert_eq!(wrong_hashes(&mut gpu, *next, next_cache), 0);
-        assert_eq!(gpu.shelf.dags.len(), 2);
+        assert_eq!(gpu.dag_cache.dags.len(), 2);
     }
 }
 
@@ -144,7 +144,7 @@ fn a_dag_built_ahead_is_ready_at_once_and_old_ones_give_way() {
 fn a_cancelled_batch_counts_exactly_the_nonces_that_it_hashed() {
     let (work, cache) = real_work("kawpow", 0);
     let mut gpu = open(&GpuOptions::default());
-    finish_chores(&mut gpu, &work, &cache);
+    finish_maintenance(&mut gpu, &work, &cache);
     let batch = Batch {
         work,
         first_nonce: 0,

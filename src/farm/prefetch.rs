@@ -10,15 +10,15 @@ const BLOCKS_AHEAD: u64 = 120;
 const SETTLED: Duration = Duration::from_secs(600);
 
 /// The view from the epoch last mined.
-pub(super) struct Outlook {
+pub(super) struct EpochPrefetch {
     pub epoch: Epoch,
     since: Instant,
     has_seen_to_next: bool,
 }
 
-impl Outlook {
-    pub fn new(epoch: Epoch, now: Instant) -> Outlook {
-        Outlook { epoch, since: now, has_seen_to_next: false }
+impl EpochPrefetch {
+    pub fn new(epoch: Epoch, now: Instant) -> EpochPrefetch {
+        EpochPrefetch { epoch, since: now, has_seen_to_next: false }
     }
 
     /// The next epoch, the first time that it is near. `job` is of the present one.
@@ -65,7 +65,7 @@ mod tests {
             ("firopow", u64::MAX, None),
         ] {
             let job = job(name, height);
-            let due = Outlook::new(job.work.epoch, now).take_due(&job, now);
+            let due = EpochPrefetch::new(job.work.epoch, now).take_due(&job, now);
             assert_eq!(due.map(Epoch::number), expected, "{name} at {height}");
         }
     }
@@ -73,7 +73,7 @@ mod tests {
     #[test]
     fn without_heights_the_next_epoch_is_due_once_after_ten_minutes() {
         let (job, start) = (Job { height: None, ..job("etchash", 11_700_000) }, Instant::now());
-        let mut outlook = Outlook::new(job.work.epoch, start);
+        let mut outlook = EpochPrefetch::new(job.work.epoch, start);
         let due = [599, 600, 601].map(|seconds| {
             outlook.take_due(&job, start + Duration::from_secs(seconds)).map(Epoch::number)
         });

@@ -17,7 +17,7 @@ const ALARM_MARGIN: f64 = 0.03;
 const COUNTING_LAG_SECONDS: f64 = 1.0;
 
 #[derive(Default)]
-pub(super) struct Ledger {
+pub(super) struct ShareStats {
     sent: HashSet<(Hash256, u64)>,
     sent_in_order: VecDeque<(Hash256, u64)>,
     /// The sum of the accepted shares' difficulties, and of their squares.
@@ -31,7 +31,7 @@ pub(super) struct Ledger {
     pub latency: DelayLog,
 }
 
-impl Ledger {
+impl ShareStats {
     /// False for a share seen before, which only a faulty device can produce.
     pub fn is_new(&mut self, share: &Share) -> bool {
         let key = (share.job.work.header, share.nonce);
@@ -121,8 +121,11 @@ mod tests {
     #[test]
     fn only_a_real_gap_is_a_disagreement() {
         let after = |shares: f64, hashes| {
-            let ledger =
-                Ledger { work: shares * 1e3, work_squared: shares * 1e6, ..Ledger::default() };
+            let ledger = ShareStats {
+                work: shares * 1e3,
+                work_squared: shares * 1e6,
+                ..ShareStats::default()
+            };
             ledger.implied(hashes, 0, Duration::from_secs(100), 1e3).unwrap()
         };
         assert_eq!(
@@ -137,7 +140,7 @@ mod tests {
     fn many_shares_from_a_batch_that_is_not_yet_counted_are_no_disagreement() {
         let after = |seconds: u64, hashes| {
             let shares = 700.0 * seconds as f64;
-            let ledger = Ledger { work: shares, work_squared: shares, ..Ledger::default() };
+            let ledger = ShareStats { work: shares, work_squared: shares, ..ShareStats::default() };
             ledger.implied(hashes, 0, Duration::from_secs(seconds), 1.0).unwrap().agrees
         };
         assert!(after(1, 420) && after(2, 1120));

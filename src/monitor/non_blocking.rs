@@ -17,17 +17,17 @@ enum Item {
 
 /// Each `write` is one line. When the queue is full, lines are dropped and counted.
 #[derive(Clone)]
-pub(super) struct Outlet {
+pub(super) struct NonBlockingWriter {
     queue: Sender<Item>,
     dropped: Arc<AtomicU64>,
 }
 
-impl Outlet {
+impl NonBlockingWriter {
     /// `sink` gets each line, and how many were dropped just before it.
     pub fn new(
         name: &str,
         mut sink: impl FnMut(&[u8], u64) + Send + 'static,
-    ) -> io::Result<Outlet> {
+    ) -> io::Result<NonBlockingWriter> {
         let (queue, items) = bounded(QUEUE);
         let dropped = Arc::new(AtomicU64::new(0));
         let count = dropped.clone();
@@ -39,7 +39,7 @@ impl Outlet {
                 }
             }
         })?;
-        Ok(Outlet { queue, dropped })
+        Ok(NonBlockingWriter { queue, dropped })
     }
 
     /// Waits for what is queued to be written, but not past `deadline`.
@@ -51,7 +51,7 @@ impl Outlet {
     }
 }
 
-impl Write for Outlet {
+impl Write for NonBlockingWriter {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         if self.queue.try_send(Item::Line(line.into())).is_err() {
             self.dropped.fetch_add(1, Relaxed);

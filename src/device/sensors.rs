@@ -20,7 +20,7 @@ const THROTTLES: [(ThrottleReasons, &str); 5] = [
 pub(crate) struct Sensors(Nvml);
 
 /// A program that holds a context on a card.
-pub(crate) struct Tenant {
+pub(crate) struct GpuProcess {
     pub pid: u32,
     pub name: String,
     pub bytes: Option<u64>,
@@ -68,10 +68,10 @@ impl Sensors {
     }
 
     /// The other programs that compute on the card.
-    pub fn tenants(&self, card: &Identity) -> Option<Vec<Tenant>> {
+    pub fn other_processes(&self, card: &Identity) -> Option<Vec<GpuProcess>> {
         let processes = self.find(card)?.running_compute_processes().ok()?;
         let others = processes.into_iter().filter(|process| process.pid != std::process::id());
-        let describe = |process: nvml_wrapper::struct_wrappers::device::ProcessInfo| Tenant {
+        let describe = |process: nvml_wrapper::struct_wrappers::device::ProcessInfo| GpuProcess {
             pid: process.pid,
             name: self.0.sys_process_name(process.pid, 256).unwrap_or_else(|_| "unknown".into()),
             bytes: match process.used_gpu_memory {

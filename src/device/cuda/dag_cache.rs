@@ -10,10 +10,10 @@ use crate::device::DeviceError;
 use crate::pow::{Epoch, LightCache};
 
 /// Spare DAGs are kept only while other programs would still find this much memory.
-const COURTESY_BYTES: u64 = 1 << 30;
+const HEADROOM_BYTES: u64 = 1 << 30;
 const MEMORY_CHECK_INTERVAL: Duration = Duration::from_secs(10);
 
-pub(super) struct Shelf {
+pub(super) struct DagCache {
     /// In order of their last use, so the one in use is last.
     pub dags: Vec<Dag>,
     /// Free memory, and what the DAGs hold.
@@ -23,10 +23,10 @@ pub(super) struct Shelf {
     context: Rc<Context>,
 }
 
-impl Shelf {
-    pub fn new(context: &Rc<Context>, max_spares: usize) -> Result<Shelf, DeviceError> {
+impl DagCache {
+    pub fn new(context: &Rc<Context>, max_spares: usize) -> Result<DagCache, DeviceError> {
         let (usable_bytes, context) = (context.free_bytes()?, context.clone());
-        Ok(Shelf {
+        Ok(DagCache {
             dags: Vec::new(),
             usable_bytes,
             max_spares,
@@ -83,7 +83,7 @@ impl Shelf {
     /// and to spare.
     fn make_room(&mut self, epoch: Epoch, keep: usize) -> Result<bool, DeviceError> {
         while self.dags.len() > self.max_spares
-            || self.context.free_bytes()? < epoch.device_bytes() + COURTESY_BYTES
+            || self.context.free_bytes()? < epoch.device_bytes() + HEADROOM_BYTES
         {
             if self.dags.len() <= keep {
                 return Ok(false);
@@ -93,14 +93,14 @@ impl Shelf {
         Ok(true)
     }
 
-    pub fn is_due_to_give_way(&self) -> bool {
+    pub fn is_due_to_evict(&self) -> bool {
         self.dags.len() > 1 && self.memory_checked.elapsed() > MEMORY_CHECK_INTERVAL
     }
 
     /// Frees a spare DAG if another program has come to need the memory.
-    pub fn give_way(&mut self) -> Result<(), DeviceError> {
+    pub fn evict(&mut self) -> Result<(), DeviceError> {
         self.memory_checked = Instant::now();
-        if self.dags.len() > 1 && self.context.free_bytes()? < COURTESY_BYTES / 2 {
+        if self.dags.len() > 1 && self.context.free_bytes()? < HEADROOM_BYTES / 2 {
             self.dags.remove(0);
         }
         Ok(())

@@ -2,7 +2,7 @@
 
 use super::layers::{Layer, Layers};
 use super::{Config, GpuArgs, List};
-use crate::pow::Venue;
+use crate::pow::ProtocolFamily;
 use crate::stratum::{Pool, Trust};
 
 /// Keys that do nothing without another.
@@ -33,14 +33,14 @@ pub(super) fn about(config: &Config, layers: &Layers) -> Vec<String> {
     let is_set =
         |key| layers.gpus.iter().chain([&layers.rig]).any(|layer| layer.get(key).is_some());
     let dependent = DEPENDENT.iter().filter(|(key, needed)| is_set(key) && !is_set(needed));
-    let mut doubts: Vec<_> =
+    let mut warnings: Vec<_> =
         dependent.map(|(key, needed)| format!("--{key} does nothing without --{needed}")).collect();
-    doubts.extend(about_authority(&config.pools, &layers.pools));
-    doubts.extend(about_reward(&config.pools));
+    warnings.extend(about_authority(&config.pools, &layers.pools));
+    warnings.extend(about_reward(&config.pools));
     if let Some(devices) = &config.rig.devices.devices {
-        doubts.extend(about_lists(&config.gpus.all, devices.0.len()));
+        warnings.extend(about_lists(&config.gpus.all, devices.0.len()));
     }
-    doubts
+    warnings
 }
 
 fn about_authority(pools: &[Pool], layers: &[Layer]) -> Option<String> {
@@ -55,7 +55,8 @@ fn about_authority(pools: &[Pool], layers: &[Layer]) -> Option<String> {
 fn about_reward(pools: &[Pool]) -> Option<String> {
     let mut given = pools.iter().filter(|pool| pool.reward_address.is_some()).peekable();
     given.peek()?;
-    let is_used = given.any(|pool| pool.url.http && pool.algorithm.row().venue == Venue::Firo);
+    let is_used = given
+        .any(|pool| pool.url.http && pool.algorithm.row().protocol_family == ProtocolFamily::Firo);
     (!is_used).then(|| {
         "--reward-address is only for Firo's nodes: a pool pays the login, and another node the \
          address that it was started with (-miningaddress, --miner.etherbase)"

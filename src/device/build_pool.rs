@@ -40,42 +40,42 @@ impl<T> Pending<T> {
     }
 }
 
-type Recipe<K, T> = dyn Fn(&K, &Pending<T>) + Send + Sync;
+type BuildFn<K, T> = dyn Fn(&K, &Pending<T>) + Send + Sync;
 
-pub(crate) struct Workshop<K, T> {
+pub(crate) struct BuildPool<K, T> {
     name: &'static str,
     max_threads: usize,
-    recipe: Arc<Recipe<K, T>>,
-    books: Arc<Mutex<Books<K, T>>>,
+    build: Arc<BuildFn<K, T>>,
+    state: Arc<Mutex<State<K, T>>>,
 }
 
-struct Books<K, T> {
+struct State<K, T> {
     known: Vec<(K, Weak<Pending<T>>)>,
     waiting: VecDeque<(K, Weak<Pending<T>>)>,
     threads: usize,
 }
 
-impl<K, T, E> Workshop<K, Result<T, E>>
+impl<K, T, E> BuildPool<K, Result<T, E>>
 where
     K: Clone + PartialEq + Send + 'static,
     Result<T, E>: Send + Sync + 'static,
 {
-    /// `recipe` must deliver a value.
+    /// `build` must deliver a value.
     pub fn new(
         name: &'static str,
         max_threads: usize,
-        recipe: impl Fn(&K, &Pending<Result<T, E>>) + Send + Sync + 'static,
+        build: impl Fn(&K, &Pending<Result<T, E>>) + Send + Sync + 'static,
     ) -> Self {
-        let books = Books { known: Vec::new(), waiting: VecDeque::new(), threads: 0 };
-        Workshop { name, max_threads, recipe: Arc::new(recipe), books: Arc::new(books.into()) }
+        let state = State { known: Vec::new(), waiting: VecDeque::new(), threads: 0 };
+        BuildPool { name, max_threads, build: Arc::new(build), state: Arc::new(state.into()) }
     }
 
     /// The value for `key`, shared with everyone who still holds it. A failure is tried again.
     pub fn request(&self, key: &K) -> Arc<Pending<Result<T, E>>> {
-        let mut books = self.books.lock();
-        books.known.retain(|(_, pending)| pending.strong_count() > 0);
-        books.waiting.retain(|(_, pending)| pending.strong_count() > 0);
-        let known = books.known.iter().filter(|(known, _)| known == key);
+        let mut state = self.state.lock();
+        state.known.retain(|(_, pending)| pending.strong_count() > 0);
+        state.waiting.retain(|(_, pending)| pending.strong_count() > 0);
+        let known = state.known.iter().filter(|(known, _)| known == key);
         if let Some(pending) = known
             .filter_map(|(_, pending)| pending.upgrade())
             .find(|pending| !matches!(pending.get(), Some(Err(_))))
@@ -84,13 +84,13 @@ where
         }
 
         let pending = Arc::new(Pending::new());
-        books.known.push((key.clone(), Arc::downgrade(&pending)));
-        books.waiting.push_back((key.clone(), Arc::downgrade(&pending)));
-        if books.threads < self.max_threads {
-            let (shared, recipe) = (self.books.clone(), self.recipe.clone());
-            let thread = thread::Builder::new().name(format!("{} {}", self.name, books.threads));
-            match thread.spawn(move || work_through(&shared, &*recipe)) {
-                Ok(_) => books.threads += 1,
+        state.known.push((key.clone(), Arc::downgrade(&pending)));
+        state.waiting.push_back((key.clone(), Arc::downgrade(&pending)));
+        if state.threads < self.max_threads {
+            let (shared, build) = (self.state.clone(), self.build.clone());
+            let thread = thread::Builder::new().name(format!("{} {}", self.name, state.threads));
+            match thread.spawn(move || work_through(&shared, &*build)) {
+                Ok(_) => state.threads += 1,
                 Err(error) => tracing::error!("cannot start a {} thread: {error}", self.name),
             }
         }
@@ -98,16 +98,16 @@ where
     }
 }
 
-fn work_through<K, T>(books: &Mutex<Books<K, T>>, recipe: &Recipe<K, T>) {
+fn work_through<K, T>(state: &Mutex<State<K, T>>, build: &BuildFn<K, T>) {
     loop {
-        let mut books = books.lock();
-        let Some((key, pending)) = books.waiting.pop_front() else {
-            books.threads -= 1;
+        let mut state = state.lock();
+        let Some((key, pending)) = state.waiting.pop_front() else {
+            state.threads -= 1;
             return;
         };
-        drop(books);
+        drop(state);
         if let Some(pending) = pending.upgrade() {
-            recipe(&key, &pending);
+            build(&key, &pending);
         }
     }
 }
@@ -121,19 +121,19 @@ mod tests {
         let (gate, opened) = crossbeam_channel::unbounded::<()>();
         let made = Arc::new(Mutex::new(Vec::new()));
         let log = made.clone();
-        let workshop = Workshop::new("test", 1, move |key: &u32, pending| {
+        let build_pool = BuildPool::new("test", 1, move |key: &u32, pending| {
             let _ = opened.recv();
             log.lock().push(*key);
             pending.deliver(if *key == 3 { Err(()) } else { Ok(key * 10) });
         });
 
-        let (first, again) = (workshop.request(&1), workshop.request(&1));
-        drop(workshop.request(&2));
-        let last = workshop.request(&3);
+        let (first, again) = (build_pool.request(&1), build_pool.request(&1));
+        drop(build_pool.request(&2));
+        let last = build_pool.request(&3);
         drop(gate);
 
         assert_eq!((*first.wait(), *again.wait(), *last.wait()), (Ok(10), Ok(10), Err(())));
-        workshop.request(&3).wait().unwrap_err();
+        build_pool.request(&3).wait().unwrap_err();
         assert_eq!(*made.lock(), [1, 3, 3]);
     }
 }

@@ -16,13 +16,13 @@ use crate::pow::Job;
 
 /// A worker's place in the farm.
 #[derive(Clone)]
-pub(super) struct Station {
+pub(super) struct WorkerContext {
     pub index: usize,
     pub label: String,
     /// The percentage of the time to mine.
     pub intensity: u8,
     pub policy: Policy,
-    pub post: Arc<Post>,
+    pub post: Arc<WorkerShared>,
     pub candidates: Sender<Candidate>,
 }
 
@@ -34,35 +34,35 @@ pub(super) struct Assignment {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Orders {
+pub(super) struct WorkerControl {
     /// Only the newest counts.
     pub assignment: Option<Arc<Assignment>>,
     /// The coming epoch's, when it is time to build its DAG.
     pub next_cache: Option<PendingCache>,
     pub paused: bool,
     pub stop: bool,
-    pub errands: Errands,
+    pub errands: Requests,
 }
 
-/// Orders that are carried out once.
+/// WorkerControl that are carried out once.
 #[derive(Clone, Default)]
-pub(super) struct Errands {
+pub(super) struct Requests {
     pub check_dag: bool,
     pub measure_ceiling: bool,
     /// The device's hashes are wrong: treat it as having failed.
-    pub condemn: bool,
+    pub force_reopen: bool,
 }
 
 /// What had to change for a device to take up a new job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Change {
+pub(super) enum SwitchKind {
     Job,
     Period,
     Epoch,
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Report {
+pub(super) struct WorkerReport {
     /// Rises with every step that the worker takes.
     pub heartbeat: u64,
     pub state: State,
@@ -72,41 +72,41 @@ pub(super) struct Report {
     pub first_hash: Option<Instant>,
     pub faults: u64,
     pub ceiling: Option<Option<f64>>,
-    pub news: News,
+    pub news: WorkerEvents,
 }
 
 /// The parts of a report that are handed over once.
 #[derive(Clone, Default)]
-pub(super) struct News {
+pub(super) struct WorkerEvents {
     /// From reading each job to hashing it.
-    pub switches: Vec<(Change, Duration)>,
+    pub switches: Vec<(SwitchKind, Duration)>,
     /// Shares that found the verifier's queue full.
     pub overflow: u64,
 }
 
 #[derive(Default)]
-pub(super) struct Post {
+pub(super) struct WorkerShared {
     /// And whether they have changed since the worker last looked.
-    orders: Mutex<(Orders, bool)>,
+    orders: Mutex<(WorkerControl, bool)>,
     bell: Condvar,
-    pub report: Mutex<Report>,
+    pub report: Mutex<WorkerReport>,
     /// The sensors' newest, until the supervisor takes them.
     pub readings: Mutex<Option<Readings>>,
 }
 
-impl Post {
-    pub fn order(&self, change: impl FnOnce(&mut Orders)) {
+impl WorkerShared {
+    pub fn order(&self, change: impl FnOnce(&mut WorkerControl)) {
         let mut orders = self.orders.lock();
         change(&mut orders.0);
         orders.1 = true;
         self.bell.notify_one();
     }
 
-    pub fn take_orders(&self) -> Orders {
+    pub fn take_orders(&self) -> WorkerControl {
         let mut orders = self.orders.lock();
         orders.1 = false;
         let errands = take(&mut orders.0.errands);
-        Orders { errands, ..orders.0.clone() }
+        WorkerControl { errands, ..orders.0.clone() }
     }
 
     /// Sleeps for `time`, or until the orders change.
@@ -117,9 +117,9 @@ impl Post {
         }
     }
 
-    pub fn take_report(&self) -> Report {
+    pub fn take_report(&self) -> WorkerReport {
         let mut report = self.report.lock();
         let news = take(&mut report.news);
-        Report { news, ..report.clone() }
+        WorkerReport { news, ..report.clone() }
     }
 }

@@ -5,14 +5,14 @@ use std::time::{Duration, Instant};
 
 use super::health::{Accuracy, Remedy};
 use super::meter::Meter;
-use super::post::{News, Post};
+use super::worker_shared::{WorkerEvents, WorkerShared};
 use super::{DeviceStatus, HeatLimits, Policy, Progress, State};
 use crate::device::{DeviceError, Identity, Readings};
 use crate::pow::{Epoch, Job};
 use crate::units::megahashes_per_joule;
 
-pub(super) struct Unit {
-    pub post: Arc<Post>,
+pub(super) struct DeviceRecord {
+    pub post: Arc<WorkerShared>,
     pub status: DeviceStatus,
     meter: Meter,
     accuracy: Accuracy,
@@ -27,9 +27,9 @@ pub(super) struct Unit {
     forecast_for: Option<Epoch>,
 }
 
-impl Unit {
-    pub fn new(identity: Identity, heat: HeatLimits) -> Unit {
-        Unit {
+impl DeviceRecord {
+    pub fn new(identity: Identity, heat: HeatLimits) -> DeviceRecord {
+        DeviceRecord {
             post: Arc::default(),
             status: DeviceStatus { identity, heat, ..DeviceStatus::default() },
             meter: Meter::default(),
@@ -64,13 +64,13 @@ impl Unit {
         }
         match self.accuracy.record(wrong) {
             Some(Remedy::CheckDag) => self.post.order(|orders| orders.errands.check_dag = true),
-            Some(Remedy::Reopen) => self.post.order(|orders| orders.errands.condemn = true),
+            Some(Remedy::Reopen) => self.post.order(|orders| orders.errands.force_reopen = true),
             None => {}
         }
     }
 
     /// Reads the worker's report and the sensors into `status`. Called once a tick.
-    pub fn refresh(&mut self, policy: &Policy, job: Option<&Job>, now: Instant) -> News {
+    pub fn refresh(&mut self, policy: &Policy, job: Option<&Job>, now: Instant) -> WorkerEvents {
         let report = self.post.take_report();
         let is_silent =
             std::mem::replace(&mut self.heartbeat, report.heartbeat) == report.heartbeat;
