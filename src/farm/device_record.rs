@@ -12,7 +12,7 @@ use crate::pow::{Epoch, Job};
 use crate::units::megahashes_per_joule;
 
 pub(super) struct DeviceRecord {
-    pub post: Arc<WorkerShared>,
+    pub shared: Arc<WorkerShared>,
     pub status: DeviceStatus,
     meter: Meter,
     accuracy: Accuracy,
@@ -30,7 +30,7 @@ pub(super) struct DeviceRecord {
 impl DeviceRecord {
     pub fn new(identity: Identity, heat: HeatLimits) -> DeviceRecord {
         DeviceRecord {
-            post: Arc::default(),
+            shared: Arc::default(),
             status: DeviceStatus { identity, heat, ..DeviceStatus::default() },
             meter: Meter::default(),
             accuracy: Accuracy::default(),
@@ -51,27 +51,37 @@ impl DeviceRecord {
         if std::mem::replace(&mut self.paused_by_user, paused) != paused {
             tracing::info!("{} is {}", self.label(), if paused { "paused" } else { "resumed" });
         }
-        self.post.order(|orders| orders.paused = paused || self.too_hot);
+        self.shared.update_control(|control| control.paused = paused || self.too_hot);
     }
 
-    /// Takes one checked result into account.
-    pub fn judge(&mut self, wrong: bool) {
-        if wrong {
-            self.status.wrong += 1;
-            tracing::warn!("{} gave a wrong result, which was not sent", self.label());
-        } else {
-            self.status.verified += 1;
+    /// Counts a result that the CPU has confirmed.
+    pub fn record_right_result(&mut self) {
+        self.status.verified += 1;
+        self.watch_accuracy(false);
+    }
+
+    /// Counts a result that the CPU has refuted, or that the device had given before.
+    pub fn record_wrong_result(&mut self, claimed_share: bool) {
+        tracing::warn!("{} gave a wrong result, which was not sent", self.label());
+        self.status.wrong += 1;
+        if claimed_share {
+            self.status.shares.found += 1;
+            self.status.shares.invalid += 1;
         }
-        match self.accuracy.record(wrong) {
-            Some(Remedy::CheckDag) => self.post.order(|orders| orders.errands.check_dag = true),
-            Some(Remedy::Reopen) => self.post.order(|orders| orders.errands.force_reopen = true),
-            None => {}
-        }
+        self.watch_accuracy(true);
+    }
+
+    fn watch_accuracy(&mut self, was_wrong: bool) {
+        let Some(remedy) = self.accuracy.record(was_wrong) else { return };
+        self.shared.update_control(|control| match remedy {
+            Remedy::CheckDag => control.requests.check_dag = true,
+            Remedy::Reopen => control.requests.force_reopen = true,
+        });
     }
 
     /// Reads the worker's report and the sensors into `status`. Called once a tick.
     pub fn refresh(&mut self, policy: &Policy, job: Option<&Job>, now: Instant) -> WorkerEvents {
-        let report = self.post.take_report();
+        let report = self.shared.take_report();
         let is_silent =
             std::mem::replace(&mut self.heartbeat, report.heartbeat) == report.heartbeat;
         self.silent_for = if is_silent { self.silent_for + policy.tick } else { Duration::ZERO };
@@ -113,16 +123,16 @@ impl DeviceRecord {
             (report.faults, report.details, report.progress);
         (status.hashing, status.first_hash, status.ceiling) =
             (report.hashing, report.first_hash, report.ceiling);
-        status.shares.found += report.news.overflow;
-        status.shares.unanswered += report.news.overflow;
+        status.shares.found += report.events.overflow;
+        status.shares.unanswered += report.events.overflow;
 
         self.forecast(job);
-        report.news
+        report.events
     }
 
     /// Old readings are withdrawn. A card that was last seen too hot waits for a temperature.
     fn take_readings(&mut self, policy: &Policy) {
-        let fresh = self.post.readings.lock().take();
+        let fresh = self.shared.readings.lock().take();
         self.readings_age =
             if fresh.is_some() { Duration::ZERO } else { self.readings_age + policy.tick };
         if fresh.is_none() && self.readings_age <= policy.stuck {

@@ -1,12 +1,15 @@
 //! Joins a pool client to the devices.
 //!
-//! The `supervisor` runs on the async runtime. It hands jobs to one `worker` thread per device
-//! through that device's `post`. A worker's `pipeline` of batches sends what it finds to the
-//! `verifier` threads, whose results return to the supervisor, and from there go to the pool.
-//! The `publisher` puts everything that can be watched into one `Status`.
+//! The `supervisor` runs on the async runtime. It takes jobs from a `feed`, and hands them to one
+//! `worker` thread for each device, through `worker_shared`. A worker's `pipeline` of batches
+//! sends what it finds to the `verifier` threads, whose results return to the supervisor, and
+//! from there go to the pool. The `publisher` puts all that can be watched into one `Status`.
+//!
+//! No share reaches a pool unverified, and no worker waits for the network.
 
 mod caches;
 mod device_record;
+mod feed;
 mod handle;
 mod health;
 mod meter;

@@ -1,4 +1,5 @@
-//! Hands out each nonce of each header once, to whichever device asks.
+//! Hands out each nonce of each header once, to whichever device asks, and notices a share that
+//! comes back twice. Both memories are bounded.
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
@@ -6,10 +7,11 @@ use std::sync::Arc;
 use lru::LruCache;
 use parking_lot::Mutex;
 
-use crate::pow::{Extranonce, Hash256, Job};
+use crate::pow::{Extranonce, Hash256, Job, Share};
 
 /// Pools do go back to earlier jobs, but not this far.
 const REMEMBERED_HEADERS: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
+const REMEMBERED_SHARES: NonZeroUsize = NonZeroUsize::new(1 << 14).unwrap();
 /// With this much room, starting at random in the lower half loses nothing.
 const ROOMY: u64 = 1 << 44;
 
@@ -24,7 +26,8 @@ pub(super) struct Nonces {
 impl Nonces {
     fn new(extranonce: Extranonce) -> Nonces {
         // Other rigs may have the same header and prefix, and so may this one after a restart.
-        let (first, room) = (extranonce.first_nonce(), extranonce.last_offset());
+        let first = extranonce.first_nonce();
+        let room = extranonce.last_offset();
         let skipped = if room >= ROOMY { fastrand::u64(..room / 2) } else { 0 };
         Nonces { next: Mutex::new(Some(first + skipped)), last: first + room }
     }
@@ -33,23 +36,39 @@ impl Nonces {
     pub fn take(&self, wanted: u32) -> Option<(u64, u32)> {
         let mut next = self.next.lock();
         let first = (*next)?;
-        let more = (self.last - first).min(u64::from(wanted.max(1) - 1));
-        *next = (first + more < self.last).then(|| first + more + 1);
-        Some((first, more as u32 + 1))
+        // Counted after the first, since all 2^64 nonces together would overflow.
+        let further = (self.last - first).min(u64::from(wanted.max(1) - 1));
+        let last_taken = first + further;
+        *next = if last_taken < self.last { Some(last_taken + 1) } else { None };
+        Some((first, further as u32 + 1))
     }
 }
 
-pub(super) struct NonceAllocator(LruCache<(Hash256, Extranonce), Arc<Nonces>>);
+/// The whole farm's record of the nonces that have been handed out and of the shares among them.
+pub(super) struct NonceAllocator {
+    ranges: LruCache<(Hash256, Extranonce), Arc<Nonces>>,
+    /// By header and nonce.
+    shares: LruCache<(Hash256, u64), ()>,
+}
 
 impl NonceAllocator {
     pub fn new() -> NonceAllocator {
-        NonceAllocator(LruCache::new(REMEMBERED_HEADERS))
+        NonceAllocator {
+            ranges: LruCache::new(REMEMBERED_HEADERS),
+            shares: LruCache::new(REMEMBERED_SHARES),
+        }
     }
 
     /// Work that has been seen before goes on where it stopped.
     pub fn nonces_for(&mut self, job: &Job) -> Arc<Nonces> {
         let key = (job.work.header, job.extranonce);
-        self.0.get_or_insert(key, || Arc::new(Nonces::new(job.extranonce))).clone()
+        self.ranges.get_or_insert(key, || Arc::new(Nonces::new(job.extranonce))).clone()
+    }
+
+    /// Returns false for a share seen before, which only a faulty device can produce.
+    pub fn record_share(&mut self, share: &Share) -> bool {
+        let key = (share.job.work.header, share.nonce);
+        self.shares.put(key, ()).is_none()
     }
 }
 

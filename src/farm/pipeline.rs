@@ -22,7 +22,7 @@ pub(super) struct Pipeline {
     pub hashing: Option<(u64, Work)>,
     /// Below full intensity, each batch earns a rest.
     pub rests_until: Instant,
-    station: WorkerContext,
+    context: WorkerContext,
     samples: Throttle,
     in_flight: VecDeque<InFlight>,
     /// When the oldest batch in flight got its turn.
@@ -42,13 +42,13 @@ struct InFlight {
 }
 
 impl Pipeline {
-    pub fn new(station: WorkerContext, now: Instant) -> Pipeline {
+    pub fn new(context: WorkerContext, now: Instant) -> Pipeline {
         Pipeline {
-            pacing: Pacing::new(station.policy),
+            pacing: Pacing::new(context.policy),
             hashing: None,
             rests_until: now,
-            samples: Throttle::new(station.policy.checked_samples_per_second, 2.0),
-            station,
+            samples: Throttle::new(context.policy.checked_samples_per_second, 2.0),
+            context,
             in_flight: VecDeque::new(),
             turn_began: now,
             eager_since: None,
@@ -94,15 +94,15 @@ impl Pipeline {
         device: &mut dyn Device,
         assignment: &Arc<Assignment>,
         cache: &Arc<LightCache>,
-        has_errand: bool,
+        has_request: bool,
         now: Instant,
     ) -> Result<(), DeviceError> {
         if self.in_flight.len() == FULL {
             return Ok(());
         }
-        let Policy { batch, short_batch, .. } = self.station.policy;
+        let Policy { batch, short_batch, .. } = self.context.policy;
         let (depth, time) =
-            if has_errand || device.needs_maintenance() || self.station.intensity < 100 {
+            if has_request || device.needs_maintenance() || self.context.intensity < 100 {
                 // Chores and rests need the queue to run empty, and often.
                 (1, short_batch)
             } else if device.details().tuning {
@@ -118,7 +118,7 @@ impl Pipeline {
         {
             let target = self.pacing.target_for(job.target);
             if target < job.target && !std::mem::replace(&mut self.warned_of_flood, true) {
-                let (label, most) = (&self.station.label, self.station.policy.shares_per_second);
+                let (label, most) = (&self.context.label, self.context.policy.shares_per_second);
                 tracing::warn!(
                     "{label} sends only its best {most:.0} shares a second; ask for a higher difficulty"
                 );
@@ -183,7 +183,7 @@ impl Pipeline {
                 continue;
             }
             let (waited, limit) =
-                (now - *oldest.first_polled.get_or_insert(now), self.station.policy.hang);
+                (now - *oldest.first_polled.get_or_insert(now), self.context.policy.hang);
             self.in_flight.push_front(oldest);
             if waited > limit {
                 return Err(DeviceError::Failed(format!(
@@ -204,9 +204,9 @@ impl Pipeline {
         let (job, cache) = (from.assignment.job.clone(), from.cache.clone());
         let in_batch =
             found.nonce.wrapping_sub(from.batch.first_nonce) < u64::from(from.batch.size);
-        let candidate = Candidate { device: self.station.index, job, cache, found, in_batch };
-        if self.station.candidates.try_send(candidate).is_err() && is_share {
-            self.station.post.report.lock().news.overflow += 1;
+        let candidate = Candidate { device: self.context.index, job, cache, found, in_batch };
+        if self.context.candidates.try_send(candidate).is_err() && is_share {
+            self.context.shared.report.lock().events.overflow += 1;
         }
     }
 
@@ -221,9 +221,9 @@ impl Pipeline {
                 work if work.period != before.period => SwitchKind::Period,
                 _ => SwitchKind::Job,
             });
-        let mut report = self.station.post.report.lock();
+        let mut report = self.context.shared.report.lock();
         report.first_hash.get_or_insert(now);
-        report.news.switches.extend(change.map(|change| (change, now - job.origin.received)));
+        report.events.switches.extend(change.map(|change| (change, now - job.origin.received)));
     }
 
     fn book(
@@ -235,14 +235,14 @@ impl Pipeline {
     ) -> Result<(), DeviceError> {
         timeline::mark!(
             "batch",
-            track = self.station.label,
+            track = self.context.label,
             ago_us = (now - self.turn_began).as_micros() as u64,
             lasted_us = busy.as_micros() as u64,
             job = done.assignment.job.origin.serial,
             hashes = hashed,
         );
         (self.turn_began, self.eager_since) = (now, None);
-        let intensity = u32::from(self.station.intensity);
+        let intensity = u32::from(self.context.intensity);
         self.rests_until = now + busy * (100 - intensity) / intensity;
 
         let is_believable =

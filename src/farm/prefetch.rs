@@ -73,9 +73,9 @@ mod tests {
     #[test]
     fn without_heights_the_next_epoch_is_due_once_after_ten_minutes() {
         let (job, start) = (Job { height: None, ..job("etchash", 11_700_000) }, Instant::now());
-        let mut outlook = EpochPrefetch::new(job.work.epoch, start);
+        let mut prefetch = EpochPrefetch::new(job.work.epoch, start);
         let due = [599, 600, 601].map(|seconds| {
-            outlook.take_due(&job, start + Duration::from_secs(seconds)).map(Epoch::number)
+            prefetch.take_due(&job, start + Duration::from_secs(seconds)).map(Epoch::number)
         });
         assert_eq!(due, [None, Some(196), None]);
     }

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::HeatLimits;
 use crate::device::{Details, DeviceError, Identity, Readings};
+use crate::pow::Verdict;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub(crate) struct Status {
@@ -236,6 +237,25 @@ pub(crate) struct Shares {
     pub invalid: u64,
     pub unanswered: u64,
     pub pending: u64,
+}
+
+impl Shares {
+    /// Moves one pending share to the count for its verdict.
+    pub(super) fn record(&mut self, verdict: &Verdict) {
+        self.pending -= 1;
+        match verdict {
+            Verdict::Accepted => self.accepted += 1,
+            Verdict::Stale => self.stale += 1,
+            Verdict::Rejected(_) => self.rejected += 1,
+            Verdict::Unanswered => self.unanswered += 1,
+        }
+    }
+
+    /// For when no more verdicts can come.
+    pub(super) fn give_up_pending(&mut self) {
+        self.unanswered += self.pending;
+        self.pending = 0;
+    }
 }
 
 impl Sum for Shares {

@@ -1,14 +1,17 @@
 //! The farm's event loop: jobs to the workers, and verified shares to the pool.
+//!
+//! It runs on the network thread, so nothing here may be slow or wait for a worker. Every share
+//! that is found ends in exactly one count.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tokio::sync::mpsc;
 use tokio::time::{MissedTickBehavior, interval, timeout};
 
 use super::device_record::DeviceRecord;
+use super::feed::{Feed, FeedChange, ShareResult};
 use super::nonces::NonceAllocator;
-use super::prefetch::EpochPrefetch;
 use super::publisher::Publisher;
 use super::verifier::{Candidate, Checked, Outcome};
 use super::worker_shared::{Assignment, WorkerContext, WorkerControl};
@@ -16,16 +19,16 @@ use super::{Caches, Control, DeviceSetup, Handle, OnGpuError, Policy, PoolStatus
 use crate::clock::now;
 use crate::device::{DeviceError, Opener};
 use crate::pow::{Job, Share, Verdict};
-use crate::stratum::{Client, Command, Event};
-use crate::text::printable;
+use crate::stratum::{Client, Event};
 use crate::timeline;
 use crate::units::Difficulty;
 
-const QUEUE: usize = 1024;
-const HASHRATE_REPORT_INTERVAL: Duration = Duration::from_secs(60);
+const RESULT_QUEUE: usize = 1024;
+const CONTROL_QUEUE: usize = 64;
 /// How long a stop waits for the last verdicts.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_millis(500);
 
+/// Why the farm stopped.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum StopReason {
     Stopped,
@@ -35,7 +38,7 @@ pub(crate) enum StopReason {
     Device(String, DeviceError),
 }
 
-/// The ends of a new supervisor's wires, for whoever runs the workers and the verifier.
+/// The other ends of a new supervisor's queues, for whoever runs the workers and the verifier.
 pub(super) struct Wiring {
     pub handle: Handle,
     /// What each device's worker is made from. Unlike a worker, it can move between threads.
@@ -44,101 +47,109 @@ pub(super) struct Wiring {
     pub checked: mpsc::Sender<Checked>,
 }
 
+/// Owns the farm's state. Nothing is mined until it is run.
 pub(crate) struct Supervisor {
     policy: Policy,
-    client: Client,
+    feed: Feed,
     checked: mpsc::Receiver<Checked>,
     controls: mpsc::Receiver<Control>,
-    units: Vec<DeviceRecord>,
+    devices: Vec<DeviceRecord>,
     caches: Caches,
     nonces: NonceAllocator,
     publisher: Publisher,
-    job: Option<Arc<Job>>,
-    outlook: Option<EpochPrefetch>,
-    hashrate_reported: Instant,
 }
 
 impl Supervisor {
     pub(super) fn new(
         client: Client,
         pools: Vec<PoolStatus>,
-        devices: Vec<DeviceSetup>,
+        setups: Vec<DeviceSetup>,
         caches: Caches,
         policy: Policy,
     ) -> (Supervisor, Wiring) {
-        let (candidates_in, candidates) = crossbeam_channel::bounded(QUEUE);
-        let (checked_in, checked) = mpsc::channel(QUEUE);
-        let (controls_in, controls) = mpsc::channel(64);
+        let (candidate_sender, candidates) = crossbeam_channel::bounded(RESULT_QUEUE);
+        let (checked_sender, checked) = mpsc::channel(RESULT_QUEUE);
+        let (control_sender, controls) = mpsc::channel(CONTROL_QUEUE);
 
-        let each =
-            Policy { shares_per_second: policy.shares_per_second / devices.len() as f64, ..policy };
-        let wire = |(index, DeviceSetup { identity, open, intensity, heat })| {
-            let unit = DeviceRecord::new(identity, heat);
-            let (label, post, candidates) =
-                (unit.label().into(), unit.post.clone(), candidates_in.clone());
-            (
-                unit,
-                (WorkerContext { index, label, intensity, policy: each, post, candidates }, open),
-            )
-        };
-        let (units, workers) = devices.into_iter().enumerate().map(wire).unzip();
+        // The rig's allowance of shares is split evenly between the devices.
+        let shares_per_second = policy.shares_per_second / setups.len() as f64;
+        let mut devices = Vec::new();
+        let mut workers = Vec::new();
+        for (index, setup) in setups.into_iter().enumerate() {
+            let device = DeviceRecord::new(setup.identity, setup.heat);
+            let context = WorkerContext {
+                index,
+                label: device.label().into(),
+                intensity: setup.intensity,
+                policy: Policy { shares_per_second, ..policy },
+                shared: device.shared.clone(),
+                candidates: candidate_sender.clone(),
+            };
+            devices.push(device);
+            workers.push((context, setup.open));
+        }
+
         let mut supervisor = Supervisor {
             policy,
-            client,
+            feed: Feed::new(client, pools, now()),
             checked,
             controls,
-            units,
+            devices,
             caches,
             nonces: NonceAllocator::new(),
-            publisher: Publisher::new(pools, now()),
-            job: None,
-            outlook: None,
-            hashrate_reported: now(),
+            publisher: Publisher::new(now()),
         };
         supervisor.publish();
-        let handle = Handle { status: supervisor.publisher.subscribe(), controls: controls_in };
-        (supervisor, Wiring { handle, workers, candidates, checked: checked_in })
+        let handle = Handle { status: supervisor.publisher.subscribe(), controls: control_sender };
+        (supervisor, Wiring { handle, workers, candidates, checked: checked_sender })
     }
 
-    /// Mines until there is a reason to end. The last snapshot then has no pending share.
+    /// Mines until there is a reason to stop. The last snapshot then has no pending share.
     pub async fn run(mut self) -> StopReason {
+        let reason = self.mine().await;
+
+        self.update_workers(|control| control.stop = true);
+        let _ = timeout(SHUTDOWN_TIMEOUT, self.collect_last_verdicts()).await;
+        self.refresh_devices();
+        for device in &mut self.devices {
+            device.status.shares.give_up_pending();
+        }
+        self.publish();
+        reason
+    }
+
+    async fn mine(&mut self) -> StopReason {
         let mut ticks = interval(self.policy.tick);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let ending = loop {
-            let ending = tokio::select! {
+        loop {
+            let stop_reason = tokio::select! {
                 biased;
                 Some(control) = self.controls.recv() => self.on_control(control),
                 _ = ticks.tick() => self.on_tick(),
-                event = self.client.next_event() => self.on_event(event.unwrap_or(Event::Exhausted)),
+                event = self.feed.next_event() => self.on_event(event),
                 Some(checked) = self.checked.recv() => {
                     self.on_checked(checked);
                     None
                 }
             };
-            if let Some(ending) = ending {
-                break ending;
+            if let Some(reason) = stop_reason {
+                return reason;
             }
-        };
-
-        self.order_all(|orders| orders.stop = true);
-        let _ = timeout(SHUTDOWN_TIMEOUT, self.settle()).await;
-        self.refresh_units();
-        for unit in &mut self.units {
-            unit.status.shares.unanswered += std::mem::take(&mut unit.status.shares.pending);
         }
-        self.publish();
-        ending
     }
 
     /// Sends the shares that are still being verified, and waits for all verdicts.
-    async fn settle(&mut self) {
+    async fn collect_last_verdicts(&mut self) {
+        let mut is_feed_alive = true;
         loop {
-            let is_waiting = self.units.iter().any(|unit| unit.status.shares.pending > 0);
+            let awaits_verdicts = is_feed_alive && self.total_shares().pending > 0;
             tokio::select! {
                 Some(checked) = self.checked.recv() => self.on_checked(checked),
-                Some(event) = self.client.next_event(), if is_waiting => {
-                    if let Event::Verdict { share, verdict, latency } = event {
-                        self.on_verdict(&share, &verdict, latency);
+                event = self.feed.next_event(), if awaits_verdicts => {
+                    match self.feed.handle(event, now()) {
+                        Some(FeedChange::Verdict(result)) => self.on_verdict(&result),
+                        Some(FeedChange::Ended(_)) => is_feed_alive = false,
+                        _ => {}
                     }
                 }
                 else => return,
@@ -146,22 +157,28 @@ impl Supervisor {
         }
     }
 
-    fn order_all(&self, change: impl Fn(&mut WorkerControl)) {
-        self.units.iter().for_each(|unit| unit.post.order(&change));
+    fn update_workers(&self, change: impl Fn(&mut WorkerControl)) {
+        for device in &self.devices {
+            device.shared.update_control(&change);
+        }
+    }
+
+    fn total_shares(&self) -> Shares {
+        self.devices.iter().map(|device| device.status.shares).sum()
     }
 
     fn on_control(&mut self, control: Control) -> Option<StopReason> {
         match control {
-            Control::SetPaused(which, paused) => {
-                let units = self.units.iter_mut().enumerate();
-                let chosen = units.filter(|(index, _)| which.is_none_or(|which| which == *index));
-                chosen.for_each(|(_, unit)| unit.set_paused(paused));
+            Control::SetPaused(chosen, paused) => {
+                for (index, device) in self.devices.iter_mut().enumerate() {
+                    if chosen.is_none_or(|chosen| chosen == index) {
+                        device.set_paused(paused);
+                    }
+                }
             }
-            Control::PreferPool(index) => {
-                drop(self.client.commands.try_send(Command::Prefer(index)))
-            }
+            Control::PreferPool(index) => self.feed.prefer(index),
             Control::MeasureCeiling => {
-                self.order_all(|orders| orders.errands.measure_ceiling = true)
+                self.update_workers(|control| control.requests.measure_ceiling = true);
             }
             Control::Stop => return Some(StopReason::Stopped),
         }
@@ -169,149 +186,113 @@ impl Supervisor {
     }
 
     fn on_event(&mut self, event: Event) -> Option<StopReason> {
-        match event {
-            Event::Connected { pool, dialect } => {
-                self.disconnect();
-                self.publisher.note_connection(pool, dialect);
-            }
-            Event::Disconnected => self.disconnect(),
-            Event::Job(job) => self.on_job(job),
-            Event::Verdict { share, verdict, latency } => {
-                self.on_verdict(&share, &verdict, latency)
-            }
-            Event::Message(text) => {
-                tracing::info!("the pool says: {text}");
-                self.publisher.status.message = Some(text);
-            }
-            Event::Refused(reason) => return Some(StopReason::LoginRefused(reason)),
-            Event::Exhausted => return Some(StopReason::OutOfPools),
+        match self.feed.handle(event, now())? {
+            FeedChange::Assign { job, is_new_epoch } => self.assign(job, is_new_epoch),
+            FeedChange::Idle => self.update_workers(|control| control.assignment = None),
+            FeedChange::Verdict(result) => self.on_verdict(&result),
+            FeedChange::Ended(reason) => return Some(reason),
         }
         None
     }
 
-    /// The devices idle, and keep their DAGs.
-    fn disconnect(&mut self) {
-        self.job = None;
-        self.order_all(|orders| orders.assignment = None);
-        self.publisher.note_disconnection();
-    }
-
-    fn on_job(&mut self, job: Arc<Job>) {
-        let epoch = job.work.epoch;
-        let is_new_epoch = self.outlook.as_ref().is_none_or(|outlook| outlook.epoch != epoch);
-        let (nonces, cache) = (self.nonces.nonces_for(&job), self.caches.current(epoch));
-        let assignment = Arc::new(Assignment { job: job.clone(), nonces, cache });
-        self.order_all(|orders| {
-            orders.assignment = Some(assignment.clone());
-            orders.next_cache.take_if(|_| is_new_epoch);
+    fn assign(&mut self, job: Arc<Job>, is_new_epoch: bool) {
+        let nonces = self.nonces.nonces_for(&job);
+        let cache = self.caches.current(job.work.epoch);
+        let assignment = Arc::new(Assignment { job, nonces, cache });
+        self.update_workers(|control| {
+            control.assignment = Some(assignment.clone());
+            if is_new_epoch {
+                control.next_cache = None;
+            }
         });
-
-        timeline::mark!("job", job = job.origin.serial, height = job.height);
-        if is_new_epoch && self.outlook.replace(EpochPrefetch::new(epoch, now())).is_some() {
-            self.publisher.status.epoch_changes += 1;
-        }
-        // Some pools send several a second. Only a change of terms is news.
-        let is_news =
-            is_new_epoch || self.job.as_ref().is_none_or(|last| last.target != job.target);
-        if is_news && self.publisher.pool.is_some() {
-            tracing::info!("{}", describe(&job));
-        } else {
-            tracing::debug!("{}", describe(&job));
-        }
-        self.publisher.note_job(&job);
-        self.job = Some(job);
     }
 
-    fn on_checked(&mut self, Checked { device, outcome }: Checked) {
-        let unit = &mut self.units[device];
-        match outcome {
-            Outcome::Sample => unit.judge(false),
-            Outcome::Share(share) if self.publisher.ledger.is_new(&share) => {
-                unit.judge(false);
-                unit.status.shares.found += 1;
-                unit.status.shares.pending += 1;
-                timeline::mark!("submit", job = share.job.origin.serial, nonce = share.nonce);
-                if !self.client.submit(share.clone()) {
-                    self.on_verdict(&share, &Verdict::Unanswered, None);
-                }
-            }
-            Outcome::Wrong { claimed_share: false } => unit.judge(true),
-            Outcome::Share(_) | Outcome::Wrong { claimed_share: true } => {
-                unit.judge(true);
-                unit.status.shares.found += 1;
-                unit.status.shares.invalid += 1;
+    fn on_checked(&mut self, checked: Checked) {
+        match checked.outcome {
+            Outcome::Sample => self.devices[checked.device].record_right_result(),
+            Outcome::Share(share) => self.on_share(share),
+            Outcome::Wrong { claimed_share } => {
+                self.devices[checked.device].record_wrong_result(claimed_share);
             }
         }
     }
 
-    fn on_verdict(&mut self, share: &Share, verdict: &Verdict, latency: Option<Duration>) {
-        let shares = &mut self.units[share.finder].status.shares;
-        shares.pending -= 1;
-        let (count, word) = match verdict {
-            Verdict::Accepted => (&mut shares.accepted, "accepted"),
-            Verdict::Stale => (&mut shares.stale, "stale"),
-            Verdict::Rejected(_) => (&mut shares.rejected, "rejected"),
-            Verdict::Unanswered => (&mut shares.unanswered, "unanswered"),
-        };
-        *count += 1;
-        if let Some(latency) = latency {
-            self.publisher.ledger.latency.record(latency);
+    fn on_share(&mut self, share: Share) {
+        let device = &mut self.devices[share.finder];
+        let is_new = self.nonces.record_share(&share);
+        if !is_new {
+            device.record_wrong_result(true);
+            return;
         }
-        timeline::mark!("verdict", job = share.job.origin.serial, verdict = word);
+        device.record_right_result();
+        device.status.shares.found += 1;
+        device.status.shares.pending += 1;
 
-        let line = || {
-            let totals: Shares = self.units.iter().map(|unit| unit.status.shares).sum();
-            let (label, difficulty) =
-                (self.units[share.finder].label(), Difficulty(share.job.target.difficulty()));
-            let latency =
-                latency.map_or(String::new(), |time| format!(", {} ms", time.as_millis()));
-            let (accepted, all) = (totals.accepted, totals.found - totals.pending);
-            format!("{label} share {word} ({accepted} of {all}), difficulty {difficulty}{latency}")
-        };
-        match verdict {
-            Verdict::Accepted if self.publisher.ledger.accept(share, now()) => {
-                tracing::info!("{}: a block!", line())
-            }
-            Verdict::Accepted | Verdict::Stale => tracing::info!("{}", line()),
-            Verdict::Unanswered => tracing::warn!("{}", line()),
-            Verdict::Rejected(reason) => {
-                self.publisher.ledger.reject(reason);
-                tracing::warn!("{}: {reason}", line());
-            }
+        timeline::mark!("submit", job = share.job.origin.serial, nonce = share.nonce);
+        let is_queued = self.feed.submit(share.clone());
+        if !is_queued {
+            let verdict = Verdict::Unanswered;
+            self.on_verdict(&ShareResult { share, verdict, latency: None, is_block: false });
         }
+    }
+
+    fn on_verdict(&mut self, result: &ShareResult) {
+        self.devices[result.share.finder].status.shares.record(&result.verdict);
+        let word = verdict_word(&result.verdict);
+        timeline::mark!("verdict", job = result.share.job.origin.serial, verdict = word);
+
+        let line = self.verdict_line(result);
+        match &result.verdict {
+            Verdict::Accepted if result.is_block => tracing::info!("{line}: a block!"),
+            Verdict::Accepted | Verdict::Stale => tracing::info!("{line}"),
+            Verdict::Unanswered => tracing::warn!("{line}"),
+            Verdict::Rejected(reason) => tracing::warn!("{line}: {reason}"),
+        }
+    }
+
+    fn verdict_line(&self, result: &ShareResult) -> String {
+        let label = self.devices[result.share.finder].label();
+        let word = verdict_word(&result.verdict);
+        let totals = self.total_shares();
+        let accepted = totals.accepted;
+        let decided = totals.found - totals.pending;
+        let difficulty = Difficulty(result.share.job.target.difficulty());
+        let latency = match result.latency {
+            Some(time) => format!(", {} ms", time.as_millis()),
+            None => String::new(),
+        };
+        format!("{label} share {word} ({accepted} of {decided}), difficulty {difficulty}{latency}")
     }
 
     fn on_tick(&mut self) -> Option<StopReason> {
-        self.refresh_units();
-        self.look_ahead();
+        self.refresh_devices();
+        self.prefetch_next_epoch();
         self.publish();
-        if now() - self.hashrate_reported >= HASHRATE_REPORT_INTERVAL {
-            self.hashrate_reported = now();
-            let rate = self.publisher.status.hashrate.now() as u64;
-            let _ = self.client.commands.try_send(Command::Hashrate(rate));
-        }
+        self.feed.tick(self.publisher.latest().hashrate.now(), now());
         self.reason_to_end()
     }
 
-    fn refresh_units(&mut self) {
-        let is_alone = self.units.len() == 1;
-        for unit in &mut self.units {
-            let was_set_aside = matches!(unit.status.state, State::SetAside(_));
-            for (change, delay) in unit.refresh(&self.policy, self.job.as_deref(), now()).switches {
-                self.publisher.note_switch(change, delay);
+    fn refresh_devices(&mut self) {
+        let is_alone = self.devices.len() == 1;
+        let job = self.feed.job().map(Arc::as_ref);
+        for device in &mut self.devices {
+            let was_set_aside = matches!(device.status.state, State::SetAside(_));
+            let events = device.refresh(&self.policy, job, now());
+            for (kind, delay) in events.switches {
+                self.publisher.note_switch(kind, delay);
             }
             // The only device's error ends the program, which says it then.
-            if let State::SetAside(error) = &unit.status.state
+            if let State::SetAside(error) = &device.status.state
                 && !(was_set_aside || is_alone)
             {
-                tracing::error!("{} is set aside: {error}", unit.label());
+                tracing::error!("{} is set aside: {error}", device.label());
             }
         }
     }
 
     fn reason_to_end(&self) -> Option<StopReason> {
-        let set_aside = self.units.iter().filter_map(|unit| match &unit.status.state {
-            State::SetAside(error) => Some((unit.label(), error)),
+        let set_aside = self.devices.iter().filter_map(|device| match &device.status.state {
+            State::SetAside(error) => Some((device.label(), error)),
             _ => None,
         });
         let set_aside: Vec<_> = set_aside.collect();
@@ -321,29 +302,33 @@ impl Supervisor {
             (Some(stubborn), OnGpuError::EndAfter(time)) => {
                 (now() - self.publisher.started >= time).then_some(stubborn)
             }
-            _ => set_aside.first().filter(|_| set_aside.len() == self.units.len()),
+            _ => set_aside.first().filter(|_| set_aside.len() == self.devices.len()),
         }?;
         Some(StopReason::Device(label.to_string(), (*error).clone()))
     }
 
     /// Has the next epoch prepared when it is near, but never at the cost of the present one.
-    fn look_ahead(&mut self) {
-        if let (Some(job), Some(outlook)) = (&self.job, &mut self.outlook)
-            && self.units.iter().any(|unit| unit.status.state == State::Mining)
-            && let Some(next) = outlook.take_due(job, now())
-        {
-            let cache = self.caches.ahead(next);
-            self.order_all(|orders| orders.next_cache.clone_from(&cache));
+    fn prefetch_next_epoch(&mut self) {
+        let is_mining = self.devices.iter().any(|device| device.status.state == State::Mining);
+        if !is_mining {
+            return;
         }
+        let Some(next) = self.feed.take_due_epoch(now()) else { return };
+        let cache = self.caches.ahead(next);
+        self.update_workers(|control| control.next_cache.clone_from(&cache));
     }
 
     fn publish(&mut self) {
-        self.publisher.publish(self.units.iter().map(|unit| unit.status.clone()).collect(), now());
+        let devices = self.devices.iter().map(|device| device.status.clone()).collect();
+        self.publisher.publish(&mut self.feed, devices, now());
     }
 }
 
-fn describe(job: &Job) -> String {
-    let height = job.height.map_or(String::new(), |height| format!("height {height}, "));
-    let (id, difficulty) = (printable(&job.origin.id), Difficulty(job.target.difficulty()));
-    format!("job {id:.12}: {height}epoch {}, difficulty {difficulty}", job.work.epoch.number)
+fn verdict_word(verdict: &Verdict) -> &'static str {
+    match verdict {
+        Verdict::Accepted => "accepted",
+        Verdict::Stale => "stale",
+        Verdict::Rejected(_) => "rejected",
+        Verdict::Unanswered => "unanswered",
+    }
 }

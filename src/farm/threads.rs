@@ -32,16 +32,18 @@ pub(crate) fn start(
         Supervisor::new(client, pools, devices, caches, policy);
 
     let sensors = Arc::new(OnceLock::new());
-    for (card, (station, opener)) in identities.into_iter().zip(workers) {
+    for (card, (context, opener)) in identities.into_iter().zip(workers) {
         if card.uuid.is_some() {
-            let (sensors, post) = (sensors.clone(), Arc::downgrade(&station.post));
-            spawn(format!("sensors {}", card.label), move || read_sensors(&sensors, &card, &post))?;
+            let (sensors, shared) = (sensors.clone(), Arc::downgrade(&context.shared));
+            spawn(format!("sensors {}", card.label), move || {
+                read_sensors(&sensors, &card, &shared)
+            })?;
         }
-        spawn(station.label.clone(), move || {
-            let post = station.post.clone();
-            let mut worker = Worker::new(station, opener, Instant::now());
+        spawn(context.label.clone(), move || {
+            let shared = context.shared.clone();
+            let mut worker = Worker::new(context, opener, Instant::now());
             while let Some(time) = worker.step(Instant::now()) {
-                post.wait(time);
+                shared.wait(time);
             }
         })?;
     }
@@ -61,7 +63,7 @@ fn spawn(name: String, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
 }
 
 /// A thread for each card, because NVML blocks on one that is in trouble.
-fn read_sensors(sensors: &OnceLock<Option<Sensors>>, card: &Identity, post: &Weak<WorkerShared>) {
+fn read_sensors(sensors: &OnceLock<Option<Sensors>>, card: &Identity, shared: &Weak<WorkerShared>) {
     // Loading NVML takes the driver's locks, which start-up needs more.
     thread::sleep(FIRST_READING);
     let warn = |error: &String| {
@@ -72,9 +74,9 @@ fn read_sensors(sensors: &OnceLock<Option<Sensors>>, card: &Identity, post: &Wea
     };
     loop {
         let readings = sensors.read(card);
-        let Some(post) = post.upgrade() else { return };
-        *post.readings.lock() = Some(readings);
-        drop(post);
+        let Some(shared) = shared.upgrade() else { return };
+        *shared.readings.lock() = Some(readings);
+        drop(shared);
         thread::sleep(SENSOR_INTERVAL);
     }
 }

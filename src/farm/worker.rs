@@ -19,7 +19,7 @@ const IDLE: Duration = Duration::from_secs(1);
 const WAITING: Duration = Duration::from_millis(3);
 
 pub(super) struct Worker {
-    station: WorkerContext,
+    context: WorkerContext,
     opener: Opener,
     /// `None` until it is opened, and after a fault.
     device: Option<Box<dyn Device>>,
@@ -33,31 +33,31 @@ pub(super) struct Worker {
 }
 
 impl Worker {
-    pub fn new(station: WorkerContext, opener: Opener, now: Instant) -> Worker {
+    pub fn new(context: WorkerContext, opener: Opener, now: Instant) -> Worker {
         Worker {
             opener,
             device: None,
             open_at: now,
-            backoff: Backoff::new(station.policy.first_retry, station.policy.longest_retry),
+            backoff: Backoff::new(context.policy.first_retry, context.policy.longest_retry),
             failed_at: None,
             state: State::Starting,
-            pipeline: Pipeline::new(station.clone(), now),
+            pipeline: Pipeline::new(context.clone(), now),
             building_ahead: None,
             owes_ceiling: false,
-            station,
+            context,
         }
     }
 
     /// Does what is due. Returns how long to sleep, or `None` once told to stop.
     pub fn step(&mut self, now: Instant) -> Option<Duration> {
-        let orders = self.station.post.take_orders();
-        if orders.stop {
+        let control = self.context.shared.take_control();
+        if control.stop {
             return None;
         }
-        self.owes_ceiling |= orders.errands.measure_ceiling;
+        self.owes_ceiling |= control.requests.measure_ceiling;
         let mut device = self.device.take();
         let outcome = match &mut device {
-            Some(device) => self.drive(&mut **device, &orders, now),
+            Some(device) => self.drive(&mut **device, &control, now),
             None if matches!(self.state, State::SetAside(_)) => Ok(IDLE),
             None if now < self.open_at => Ok(self.open_at - now),
             None => self.open().map(|opened| {
@@ -69,7 +69,7 @@ impl Worker {
             self.fail(error, now);
         }
 
-        let mut report = self.station.post.report.lock();
+        let mut report = self.context.shared.report.lock();
         report.heartbeat += 1;
         report.state.clone_from(&self.state);
         report.hashing = self.pipeline.hashing.map(|(serial, _)| serial);
@@ -91,17 +91,17 @@ impl Worker {
     fn fail(&mut self, error: &DeviceError, now: Instant) {
         self.pipeline.abandon();
         self.building_ahead = None;
-        self.station.post.report.lock().faults += 1;
+        self.context.shared.report.lock().faults += 1;
         if matches!(error, DeviceError::Unusable(_) | DeviceError::NeedsRestart(_)) {
             self.state = State::SetAside(error.clone());
             return;
         }
-        let forgiven_after = 2 * self.station.policy.longest_retry;
+        let forgiven_after = 2 * self.context.policy.longest_retry;
         if self.failed_at.replace(now).is_some_and(|then| now - then > forgiven_after) {
             self.backoff.reset();
         }
         let wait = self.backoff.next();
-        tracing::error!("{} failed: {error}; trying it again in {wait:.0?}", self.station.label);
+        tracing::error!("{} failed: {error}; trying it again in {wait:.0?}", self.context.label);
         self.state = State::Recovering(error.clone());
         self.open_at = now + wait;
     }
@@ -109,18 +109,18 @@ impl Worker {
     fn drive(
         &mut self,
         device: &mut dyn Device,
-        orders: &WorkerControl,
+        control: &WorkerControl,
         now: Instant,
     ) -> Result<Duration, DeviceError> {
-        self.run_errands(device, orders)?;
+        self.handle_requests(device, control)?;
         self.pipeline.collect(device, now)?;
 
-        let wanted = orders.assignment.as_ref().filter(|_| !orders.paused);
+        let wanted = control.assignment.as_ref().filter(|_| !control.paused);
         if let Some(wait) = self.pipeline.cancel_others(device, wanted, now) {
             return Ok(wait);
         }
         let Some(assignment) = wanted else {
-            self.state = if orders.paused { State::Paused } else { State::Idle };
+            self.state = if control.paused { State::Paused } else { State::Idle };
             self.pipeline.hashing = None;
             return Ok(IDLE);
         };
@@ -142,25 +142,25 @@ impl Worker {
         self.pipeline.fill(device, assignment, &cache, self.owes_ceiling, now)?;
         let wait = self.pipeline.time_to_next_look(device, now);
         if wait.is_none() && self.state != State::OutOfNonces {
-            let label = &self.station.label;
+            let label = &self.context.label;
             tracing::warn!("{label} has used up the job's nonces and waits for the next");
         }
         self.state = if wait.is_some() { State::Mining } else { State::OutOfNonces };
         Ok(wait.unwrap_or(IDLE))
     }
 
-    fn run_errands(
+    fn handle_requests(
         &mut self,
         device: &mut dyn Device,
-        orders: &WorkerControl,
+        control: &WorkerControl,
     ) -> Result<(), DeviceError> {
-        if orders.errands.force_reopen {
+        if control.requests.force_reopen {
             return Err(DeviceError::Failed("its hashes are wrong; lower its clocks".into()));
         }
-        if orders.errands.check_dag {
+        if control.requests.check_dag {
             device.check_dag();
         }
-        if let Some(Ok(cache)) = orders.next_cache.as_ref().and_then(|pending| pending.get())
+        if let Some(Ok(cache)) = control.next_cache.as_ref().and_then(|pending| pending.get())
             && self.building_ahead.replace(cache.epoch()) != Some(cache.epoch())
         {
             device.build_ahead(cache);
@@ -185,7 +185,7 @@ impl Worker {
                 device.maintain()?;
             } else if std::mem::take(&mut self.owes_ceiling) {
                 let ceiling = device.measure_ceiling()?;
-                self.station.post.report.lock().ceiling = Some(ceiling);
+                self.context.shared.report.lock().ceiling = Some(ceiling);
                 return Ok(Some(Duration::ZERO));
             }
         }
@@ -199,7 +199,7 @@ impl Worker {
             Ok(Readiness::BuildingDag(fraction)) => (State::BuildingDag(fraction), Duration::ZERO),
             Err(error @ DeviceError::TooSmall { .. }) => {
                 if !matches!(self.state, State::TooSmall(_)) {
-                    tracing::warn!("{} idles until a job fits: {error}", self.station.label);
+                    tracing::warn!("{} idles until a job fits: {error}", self.context.label);
                 }
                 (State::TooSmall(error), IDLE)
             }

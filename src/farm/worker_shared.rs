@@ -22,7 +22,7 @@ pub(super) struct WorkerContext {
     /// The percentage of the time to mine.
     pub intensity: u8,
     pub policy: Policy,
-    pub post: Arc<WorkerShared>,
+    pub shared: Arc<WorkerShared>,
     pub candidates: Sender<Candidate>,
 }
 
@@ -41,7 +41,7 @@ pub(super) struct WorkerControl {
     pub next_cache: Option<PendingCache>,
     pub paused: bool,
     pub stop: bool,
-    pub errands: Requests,
+    pub requests: Requests,
 }
 
 /// WorkerControl that are carried out once.
@@ -72,7 +72,7 @@ pub(super) struct WorkerReport {
     pub first_hash: Option<Instant>,
     pub faults: u64,
     pub ceiling: Option<Option<f64>>,
-    pub news: WorkerEvents,
+    pub events: WorkerEvents,
 }
 
 /// The parts of a report that are handed over once.
@@ -87,7 +87,7 @@ pub(super) struct WorkerEvents {
 #[derive(Default)]
 pub(super) struct WorkerShared {
     /// And whether they have changed since the worker last looked.
-    orders: Mutex<(WorkerControl, bool)>,
+    control: Mutex<(WorkerControl, bool)>,
     bell: Condvar,
     pub report: Mutex<WorkerReport>,
     /// The sensors' newest, until the supervisor takes them.
@@ -95,31 +95,31 @@ pub(super) struct WorkerShared {
 }
 
 impl WorkerShared {
-    pub fn order(&self, change: impl FnOnce(&mut WorkerControl)) {
-        let mut orders = self.orders.lock();
-        change(&mut orders.0);
-        orders.1 = true;
+    pub fn update_control(&self, change: impl FnOnce(&mut WorkerControl)) {
+        let mut control = self.control.lock();
+        change(&mut control.0);
+        control.1 = true;
         self.bell.notify_one();
     }
 
-    pub fn take_orders(&self) -> WorkerControl {
-        let mut orders = self.orders.lock();
-        orders.1 = false;
-        let errands = take(&mut orders.0.errands);
-        WorkerControl { errands, ..orders.0.clone() }
+    pub fn take_control(&self) -> WorkerControl {
+        let mut control = self.control.lock();
+        control.1 = false;
+        let requests = take(&mut control.0.requests);
+        WorkerControl { requests, ..control.0.clone() }
     }
 
-    /// Sleeps for `time`, or until the orders change.
+    /// Sleeps for `time`, or until the control change.
     pub fn wait(&self, time: Duration) {
-        let mut orders = self.orders.lock();
-        if !orders.1 && !time.is_zero() {
-            self.bell.wait_for(&mut orders, time);
+        let mut control = self.control.lock();
+        if !control.1 && !time.is_zero() {
+            self.bell.wait_for(&mut control, time);
         }
     }
 
     pub fn take_report(&self) -> WorkerReport {
         let mut report = self.report.lock();
-        let news = take(&mut report.news);
-        WorkerReport { news, ..report.clone() }
+        let events = take(&mut report.events);
+        WorkerReport { events, ..report.clone() }
     }
 }

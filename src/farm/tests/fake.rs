@@ -175,9 +175,9 @@ impl Device for FakeDevice {
 
 pub struct Farm {
     pub cards: Vec<Arc<Mutex<Card>>>,
-    pub posts: Vec<Arc<WorkerShared>>,
+    pub shared: Vec<Arc<WorkerShared>>,
     pub handle: Handle,
-    pub ending: JoinHandle<StopReason>,
+    pub stop_reason: JoinHandle<StopReason>,
 }
 
 impl Farm {
@@ -215,12 +215,12 @@ impl Farm {
         let (supervisor, wiring) =
             Supervisor::new(client, vec![PoolStatus::default(); 2], devices, caches, policy);
 
-        let posts = wiring.workers.iter().map(|(station, _)| station.post.clone()).collect();
+        let shared = wiring.workers.iter().map(|(context, _)| context.shared.clone()).collect();
         let now = || Instant::now().into_std();
         let mut workers: Vec<_> = wiring
             .workers
             .into_iter()
-            .map(|(station, opener)| Worker::new(station, opener, now()))
+            .map(|(context, opener)| Worker::new(context, opener, now()))
             .zip(cards.clone())
             .collect();
         spawn_local(async move {
@@ -236,6 +236,6 @@ impl Farm {
                 sleep(pace).await;
             }
         });
-        Farm { cards, posts, handle: wiring.handle, ending: spawn_local(supervisor.run()) }
+        Farm { cards, shared, handle: wiring.handle, stop_reason: spawn_local(supervisor.run()) }
     }
 }

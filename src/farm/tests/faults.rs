@@ -111,7 +111,7 @@ impl Scene {
 
     fn heat(&self, index: usize, celsius: u32) {
         let readings = Readings { core_celsius: Some(celsius), ..Readings::default() };
-        *self.farm.posts[index].readings.lock() = Some(readings);
+        *self.farm.shared[index].readings.lock() = Some(readings);
     }
 
     fn afflict(&self, index: usize, ailment: Ailment) {
@@ -207,7 +207,7 @@ fn an_error_that_only_a_restart_clears_ends_the_farm_or_sets_the_card_aside() {
             scene.afflict(0, ailment);
             scene.pass(35.0).await;
             assert!(matches!(
-                (&mut scene.farm.ending).await,
+                (&mut scene.farm.stop_reason).await,
                 Ok(StopReason::Device(_, DeviceError::NeedsRestart(_)))
             ));
         });
@@ -223,7 +223,7 @@ fn an_error_that_only_a_restart_clears_ends_the_farm_or_sets_the_card_aside() {
             );
             scene.afflict(1, Ailment::Poisoned);
             scene.pass(5.0).await;
-            assert!(scene.farm.ending.is_finished(), "no card is left");
+            assert!(scene.farm.stop_reason.is_finished(), "no card is left");
         },
     );
 }
@@ -318,7 +318,7 @@ fn readings_that_stop_coming_are_withdrawn_and_a_hot_card_waits_for_new_ones() {
         assert_eq!([scene.device(0).state, scene.device(1).state], [State::Paused, State::Mining]);
 
         // What a round of failed calls gives.
-        *scene.farm.posts[0].readings.lock() = Some(Readings::default());
+        *scene.farm.shared[0].readings.lock() = Some(Readings::default());
         scene.pass(2.0).await;
         assert_eq!(scene.device(0).state, State::Paused);
 

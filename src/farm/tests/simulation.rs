@@ -155,7 +155,7 @@ async fn simulate() {
     assert!(tokio::time::timeout(HOUR, all_mine).await.is_ok());
 
     farm.handle.controls.send(Control::Stop).await.unwrap();
-    assert_eq!(farm.ending.await.unwrap(), StopReason::Stopped);
+    assert_eq!(farm.stop_reason.await.unwrap(), StopReason::Stopped);
     let (status, books) = (farm.handle.snapshot(), books.lock());
     audit(&status, &books);
     let Shares { accepted, rejected, stale, invalid, unanswered, pending, .. } = status.shares;
