@@ -1,14 +1,17 @@
-//! `warpick demo`
+//! `warpick demo`: mines a few shares for the built-in pool, on loopback, and ends by itself.
+//!
+//! It succeeds only if that pool has accepted a share.
 
 use std::time::Duration;
 
 use clap::Args;
 
 use super::rig::Rig;
+use super::signals::Interrupt;
 use super::{Choice, Context, Exit, Failure, mine, process};
 use crate::config::{Config, DeviceArgs, DeviceName, List};
-use crate::farm::{Handle, State};
-use crate::pow::Target;
+use crate::farm::{Handle, State, Status};
+use crate::pow::{Algorithm, Target};
 use crate::sim::{self, Chain, Settings};
 
 const ENOUGH_SHARES: u64 = 10;
@@ -29,62 +32,70 @@ pub(super) struct Demo {
 impl Demo {
     pub fn run(self, context: &Context) -> Result<(), Failure> {
         let algorithm = self.choice.get().expect("it has a default");
-        process::block_on(async |interrupt| {
-            let devices = process::unless_interrupted(&interrupt, || gpus_or_cpu(self.devices));
-            let Some(devices) = devices.await else { return Ok(()) };
-            let difficulty = if devices.has_gpu() { GPU_DIFFICULTY } else { CPU_DIFFICULTY };
-            // The first epoch has the smallest DAG, which is the quickest to build.
-            let chain = Chain::new(Settings::new(
-                algorithm,
-                1,
-                Target::from_difficulty(difficulty).unwrap_or(Target::MAX),
-            ))?;
-            let listener = process::listen(([127, 0, 0, 1], 0).into()).await?;
-            let url = listener.local_addr()?.to_string();
-            tokio::spawn(sim::serve(chain.clone(), listener));
-
-            let mut config =
-                Config::from_arguments(&["-a", algorithm.name(), "-o", &url, "-u", "demo"])?;
-            // The environment may name one, and it could not reach our loopback.
-            config.pools[0].proxy = None;
-            config.rig.devices = devices;
-            let watch = async |mut handle: Handle| {
-                let is_over = handle.status.wait_for(|status| {
-                    status.shares.accepted >= ENOUGH_SHARES
-                        || status
-                            .devices
-                            .iter()
-                            .all(|device| matches!(device.state, State::TooSmall(_)))
-                });
-                let _ = tokio::time::timeout(TIME_LIMIT, is_over).await;
-            };
-            let status = mine::mine(context, &config, interrupt, watch).await?;
-
-            let trouble = status
-                .devices
-                .iter()
-                .find_map(|device| Some((&device.identity.label, device.state.error()?)));
-            match (chain.tally().accepted, trouble) {
-                (0, Some((label, error))) => Err(Failure::of_device(label, error.clone())),
-                (0, None) => Err(Failure::new(
-                    Exit::Other,
-                    "no share was accepted; `warpick doctor` may tell why",
-                )),
-                (accepted, _) => {
-                    tracing::info!("the demo worked: the built-in pool accepted {accepted} shares");
-                    Ok(())
-                }
-            }
-        })
+        process::block_on(async |interrupt| demo(context, algorithm, self.devices, interrupt).await)
     }
 }
 
+async fn demo(
+    context: &Context,
+    algorithm: Algorithm,
+    devices: DeviceArgs,
+    interrupt: Interrupt,
+) -> Result<(), Failure> {
+    let devices = process::unless_interrupted(&interrupt, || gpus_or_cpu(devices)).await;
+    let Some(devices) = devices else { return Ok(()) };
+
+    let difficulty = if devices.has_gpu() { GPU_DIFFICULTY } else { CPU_DIFFICULTY };
+    let target = Target::from_difficulty(difficulty).unwrap_or(Target::MAX);
+    // The first epoch has the smallest DAG, which is the quickest to build.
+    let chain = Chain::new(Settings::new(algorithm, 1, target))?;
+    let listener = process::listen(([127, 0, 0, 1], 0).into()).await?;
+    let url = listener.local_addr()?.to_string();
+    tokio::spawn(sim::serve(chain.clone(), listener));
+
+    let mut config = Config::from_arguments(&["-a", algorithm.name(), "-o", &url, "-u", "demo"])?;
+    // The environment may name one, and it could not reach our loopback.
+    config.pools[0].proxy = None;
+    config.rig.devices = devices;
+    let status = mine::mine(context, &config, interrupt, until_over).await?;
+
+    let accepted = chain.tally().accepted;
+    if accepted == 0 {
+        return Err(why_no_share(&status));
+    }
+    tracing::info!("the demo worked: the built-in pool accepted {accepted} shares");
+    Ok(())
+}
+
+/// Waits until there are enough shares, or no hope of any.
+async fn until_over(mut farm: Handle) {
+    let is_over = farm.status.wait_for(|status| {
+        let fits_no_card =
+            status.devices.iter().all(|device| matches!(device.state, State::TooSmall(_)));
+        fits_no_card || status.shares.accepted >= ENOUGH_SHARES
+    });
+    let _ = tokio::time::timeout(TIME_LIMIT, is_over).await;
+}
+
+fn why_no_share(status: &Status) -> Failure {
+    for device in &status.devices {
+        if let Some(error) = device.state.error() {
+            return Failure::of_device(&device.identity.label, error.clone());
+        }
+    }
+    Failure::new(Exit::Other, "no share was accepted; `warpick doctor` may tell why")
+}
+
+/// The devices that the user named, or else the GPUs, or else the CPU.
 fn gpus_or_cpu(args: DeviceArgs) -> DeviceArgs {
-    match args.devices.is_none().then(|| Rig::find(args.clone())) {
-        Some(Err(failure)) => {
+    if args.devices.is_some() {
+        return args;
+    }
+    match Rig::find(args.clone()) {
+        Ok(_) => args,
+        Err(failure) => {
             tracing::warn!("the demo runs on the CPU, because of this: {failure}");
             DeviceArgs { devices: Some(List(vec![DeviceName::Cpu])), ..args }
         }
-        _ => args,
     }
 }

@@ -1,4 +1,6 @@
 //! Why a command failed, and the exit status that says so.
+//!
+//! A failure's message gives the cause and the remedy. It is shown once, as the program ends.
 
 use std::fmt::Display;
 
@@ -35,6 +37,7 @@ impl Exit {
     }
 }
 
+/// The end of a command that did not succeed.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub(super) struct Failure {
@@ -56,16 +59,17 @@ impl Failure {
         Failure::new(exit, format!("{label}: {message}"))
     }
 
-    pub fn unless_stopped(ending: StopReason) -> Result<(), Failure> {
-        Err(match ending {
-            StopReason::Stopped => return Ok(()),
-            StopReason::LoginRefused(reason) => Failure::new(Exit::LoginRefused, reason),
-            StopReason::OutOfPools => Failure::new(
+    /// Every end of a farm is a failure, except a stop that was asked for.
+    pub fn unless_stopped(reason: StopReason) -> Result<(), Failure> {
+        match reason {
+            StopReason::Stopped => Ok(()),
+            StopReason::LoginRefused(reason) => Err(Failure::new(Exit::LoginRefused, reason)),
+            StopReason::OutOfPools => Err(Failure::new(
                 Exit::OutOfPools,
                 "every pool has failed; without --exit-after-last-pool or -P exit, they would be tried again",
-            ),
-            StopReason::Device(label, error) => Failure::of_device(&label, error),
-        })
+            )),
+            StopReason::Device(label, error) => Err(Failure::of_device(&label, error)),
+        }
     }
 }
 

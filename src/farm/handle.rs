@@ -6,6 +6,7 @@ use tokio::sync::{mpsc, watch};
 
 use super::Status;
 
+/// What a farm can be told. Callers must check that the device or pool exists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Control {
     /// One device, by its place in the status, or all.

@@ -1,21 +1,25 @@
 //! One device's batches, from their launch to their results and the count of their hashes.
+//!
+//! No call waits for the device: each says how long to sleep instead. After an error, the caller
+//! must `abandon` the batches and close the device.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::pacing::Pacing;
+use super::Progress;
+use super::pacing::{BatchOutcome, Pacing};
 use super::verifier::Candidate;
 use super::worker_shared::{Assignment, SwitchKind, WorkerContext};
-use super::{Policy, Progress};
-use crate::device::{Batch, BatchState, Device, DeviceError, Found};
+use crate::device::{Batch, BatchState, Device, DeviceError, Found, Pace};
 use crate::pow::{LightCache, Work};
 use crate::throttle::Throttle;
 use crate::timeline;
 
 /// The second batch keeps the card busy while the worker sleeps.
-const FULL: usize = 2;
+const MAX_IN_FLIGHT: usize = 2;
 
+/// The batches that a worker has launched on its device and not yet seen end.
 pub(super) struct Pipeline {
     pub pacing: Pacing,
     /// The serial and work of the job that the device was last seen to hash.
@@ -23,10 +27,12 @@ pub(super) struct Pipeline {
     /// Below full intensity, each batch earns a rest.
     pub rests_until: Instant,
     context: WorkerContext,
+    /// Limits how many samples the CPU recomputes.
     samples: Throttle,
     in_flight: VecDeque<InFlight>,
     /// When the oldest batch in flight got its turn.
     turn_began: Instant,
+    /// Since when something has been due at any moment.
     eager_since: Option<Instant>,
     warned_of_flood: bool,
 }
@@ -84,8 +90,10 @@ impl Pipeline {
             return None;
         }
         device.cancel();
-        self.in_flight.iter_mut().for_each(|batch| batch.cancelled = true);
-        Some(self.eager_wait(device, now))
+        for batch in &mut self.in_flight {
+            batch.cancelled = true;
+        }
+        Some(self.eager_wait(device.pace(), now))
     }
 
     /// Launches batches while there is room for them and the job has nonces left.
@@ -97,34 +105,32 @@ impl Pipeline {
         has_request: bool,
         now: Instant,
     ) -> Result<(), DeviceError> {
-        if self.in_flight.len() == FULL {
+        if self.in_flight.len() == MAX_IN_FLIGHT {
             return Ok(());
         }
-        let Policy { batch, short_batch, .. } = self.context.policy;
-        let (depth, time) =
-            if has_request || device.needs_maintenance() || self.context.intensity < 100 {
-                // Chores and rests need the queue to run empty, and often.
-                (1, short_batch)
-            } else if device.details().tuning {
-                // The tuner decides between batches.
-                (FULL, batch / 4)
-            } else {
-                (FULL, batch)
-            };
+        let policy = self.context.policy;
+        let mut depth = MAX_IN_FLIGHT;
+        let mut batch_time = policy.batch;
+        if has_request || device.needs_maintenance() || self.context.intensity < 100 {
+            // Maintenance and rests need the queue to run empty, and often.
+            depth = 1;
+            batch_time = policy.short_batch;
+        } else if device.details().tuning {
+            // The tuner decides between batches.
+            batch_time /= 4;
+        }
 
         let job = &assignment.job;
-        while self.in_flight.len() < depth
-            && let Some((first_nonce, size)) = assignment.nonces.take(self.pacing.size_for(time))
-        {
+        while self.in_flight.len() < depth {
+            let wanted = self.pacing.size_for(batch_time);
+            let Some((first_nonce, size)) = assignment.nonces.take(wanted) else { break };
             let target = self.pacing.target_for(job.target);
-            if target < job.target && !std::mem::replace(&mut self.warned_of_flood, true) {
-                let (label, most) = (&self.context.label, self.context.policy.shares_per_second);
-                tracing::warn!(
-                    "{label} sends only its best {most:.0} shares a second; ask for a higher difficulty"
-                );
+            if target < job.target {
+                self.warn_of_flood();
             }
             let batch = Batch { work: job.work, first_nonce, size, target };
             device.launch(&batch)?;
+
             if self.in_flight.is_empty() {
                 self.turn_began = now;
             }
@@ -141,92 +147,116 @@ impl Pipeline {
         Ok(())
     }
 
+    /// Says, once, that the target was tightened to stem a flood of shares.
+    fn warn_of_flood(&mut self) {
+        if self.warned_of_flood {
+            return;
+        }
+        self.warned_of_flood = true;
+        tracing::warn!(
+            "{} sends only its best {:.0} shares a second; ask for a higher difficulty",
+            self.context.label,
+            self.context.policy.shares_per_second
+        );
+    }
+
     /// `None` with nothing in flight.
-    pub fn time_to_next_look(&mut self, device: &dyn Device, now: Instant) -> Option<Duration> {
-        let pace = device.pace();
+    pub fn time_to_next_poll(&mut self, pace: Pace, now: Instant) -> Option<Duration> {
         let oldest = self.in_flight.front()?;
-        let time_left = (self.turn_began + self.pacing.time_for(oldest.batch.size))
-            .saturating_duration_since(now);
-        // With nothing queued behind it, be there when it ends.
+        let expected_end = self.turn_began + self.pacing.time_for(oldest.batch.size);
+        let time_left = expected_end.saturating_duration_since(now);
         let is_last = self.in_flight.len() == 1;
-        if !self.is_hashing(&oldest.assignment) || (is_last && time_left.is_zero()) {
-            return Some(self.eager_wait(device, now));
+
+        let is_about_to_start = !self.is_hashing(&oldest.assignment);
+        if is_about_to_start || (is_last && time_left.is_zero()) {
+            return Some(self.eager_wait(pace, now));
         }
         self.eager_since = None;
-        Some(if is_last {
-            (time_left * 3 / 4).clamp(pace.quick_poll, pace.poll)
+        if is_last {
+            // With nothing queued behind it, be there when it ends.
+            Some((time_left * 3 / 4).clamp(pace.quick_poll, pace.poll))
         } else {
-            pace.poll
-        })
+            Some(pace.poll)
+        }
     }
 
     /// For something that is due any moment. The longer it fails to come, the longer the wait.
-    fn eager_wait(&mut self, device: &dyn Device, now: Instant) -> Duration {
-        let pace = device.pace();
-        ((now - *self.eager_since.get_or_insert(now)) / 8).clamp(pace.quick_poll, pace.poll)
+    fn eager_wait(&mut self, pace: Pace, now: Instant) -> Duration {
+        let since = *self.eager_since.get_or_insert(now);
+        ((now - since) / 8).clamp(pace.quick_poll, pace.poll)
     }
 
-    /// Passes on new results, and books the batches that have ended.
+    /// Passes on new results, and counts the batches that have ended.
     pub fn collect(&mut self, device: &mut dyn Device, now: Instant) -> Result<(), DeviceError> {
-        while let Some(mut oldest) = self.in_flight.pop_front() {
-            let mut found = Vec::new();
-            let state = device.poll(&mut found)?;
-            oldest.had_results |= !found.is_empty();
-            for found in found {
-                self.forward(&oldest, found, now);
+        loop {
+            let Some(mut oldest) = self.in_flight.pop_front() else { return Ok(()) };
+            let mut results = Vec::new();
+            let state = device.poll(&mut results)?;
+            for found in results {
+                oldest.had_results = true;
+                self.send_to_verifier(&oldest, found, now);
             }
             if state != BatchState::Queued && !oldest.cancelled {
-                self.note_start(&oldest.assignment, now);
+                self.record_start(&oldest.assignment, now);
             }
-            if let BatchState::Done { hashed, busy } = state {
-                self.book(&oldest, hashed, busy, now)?;
-                continue;
-            }
-            let (waited, limit) =
-                (now - *oldest.first_polled.get_or_insert(now), self.context.policy.hang);
-            self.in_flight.push_front(oldest);
-            if waited > limit {
-                return Err(DeviceError::Failed(format!(
-                    "it hangs: a batch has taken over {limit:.0?}"
-                )));
-            }
-            break;
+
+            let BatchState::Done { hashed, busy } = state else {
+                let first_polled = *oldest.first_polled.get_or_insert(now);
+                self.in_flight.push_front(oldest);
+                return self.check_for_hang(now - first_polled);
+            };
+            self.record_end(&oldest, hashed, busy, now)?;
+        }
+    }
+
+    fn check_for_hang(&self, waited: Duration) -> Result<(), DeviceError> {
+        let limit = self.context.policy.hang;
+        if waited > limit {
+            let cause = format!("it hangs: a batch has taken over {limit:.0?}");
+            return Err(DeviceError::Failed(cause));
         }
         Ok(())
     }
 
-    fn forward(&mut self, from: &InFlight, found: Found, now: Instant) {
-        let is_share = from.assignment.job.target.is_met_by(found.hashes.final_hash);
+    fn send_to_verifier(&mut self, from: &InFlight, found: Found, now: Instant) {
+        let job = &from.assignment.job;
+        let is_share = job.target.is_met_by(found.hashes.final_hash);
         // A share serves as a sample too, and so uses up a token.
-        if !self.samples.allow(now) && !is_share {
+        let is_sample_due = self.samples.allow(now);
+        if !is_share && !is_sample_due {
             return;
         }
-        let (job, cache) = (from.assignment.job.clone(), from.cache.clone());
-        let in_batch =
-            found.nonce.wrapping_sub(from.batch.first_nonce) < u64::from(from.batch.size);
-        let candidate = Candidate { device: self.context.index, job, cache, found, in_batch };
-        if self.context.candidates.try_send(candidate).is_err() && is_share {
+
+        let offset = found.nonce.wrapping_sub(from.batch.first_nonce);
+        let candidate = Candidate {
+            device: self.context.index,
+            job: job.clone(),
+            cache: from.cache.clone(),
+            found,
+            in_batch: offset < u64::from(from.batch.size),
+        };
+        let sent = self.context.candidates.try_send(candidate);
+        if sent.is_err() && is_share {
             self.context.shared.report.lock().events.overflow += 1;
         }
     }
 
-    fn note_start(&mut self, assignment: &Assignment, now: Instant) {
+    /// Notes the moment at which the device is first seen to hash a job.
+    fn record_start(&mut self, assignment: &Assignment, now: Instant) {
         if self.is_hashing(assignment) {
             return;
         }
         let job = &assignment.job;
-        let change =
-            self.hashing.replace((job.origin.serial, job.work)).map(|(_, before)| match job.work {
-                work if work.epoch != before.epoch => SwitchKind::Epoch,
-                work if work.period != before.period => SwitchKind::Period,
-                _ => SwitchKind::Job,
-            });
         let mut report = self.context.shared.report.lock();
         report.first_hash.get_or_insert(now);
-        report.events.switches.extend(change.map(|change| (change, now - job.origin.received)));
+        if let Some((_, earlier_work)) = &self.hashing {
+            let kind = SwitchKind::between(earlier_work, &job.work);
+            report.events.switches.push((kind, now - job.origin.received));
+        }
+        self.hashing = Some((job.origin.serial, job.work));
     }
 
-    fn book(
+    fn record_end(
         &mut self,
         done: &InFlight,
         hashed: u32,
@@ -241,13 +271,16 @@ impl Pipeline {
             job = done.assignment.job.origin.serial,
             hashes = hashed,
         );
-        (self.turn_began, self.eager_since) = (now, None);
+        self.turn_began = now;
+        self.eager_since = None;
         let intensity = u32::from(self.context.intensity);
         self.rests_until = now + busy * (100 - intensity) / intensity;
 
-        let is_believable =
-            self.pacing.finished(hashed, busy, done.batch.target, done.had_results, now);
-        if !is_believable || (hashed < done.batch.size && !done.cancelled) {
+        let outcome =
+            BatchOutcome { hashed, busy, target: done.batch.target, had_results: done.had_results };
+        self.pacing.record(&outcome, now);
+        let stopped_short = hashed < done.batch.size && !done.cancelled;
+        if stopped_short || !self.pacing.is_believable() {
             return Err(DeviceError::Failed("it ends its batches without doing the work".into()));
         }
         Ok(())

@@ -14,12 +14,13 @@ pub(crate) enum OnGpuError {
     SetAside,
 }
 
+/// The farm's times and rates. The default is what mining uses.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Policy {
     /// Long enough that a batch's tail costs about 0.1%. Neither a new job nor a result waits
     /// for its end.
     pub batch: Duration,
-    /// For when the device has chores between batches, or must leave room for a desktop.
+    /// For when the device needs maintenance between batches, or must leave room for a desktop.
     pub short_batch: Duration,
     /// A batch that takes this long has hung.
     pub hang: Duration,
@@ -60,6 +61,7 @@ impl Default for Policy {
     }
 }
 
+/// One device as the farm is given it: not yet opened.
 pub(crate) struct DeviceSetup {
     pub identity: Identity,
     pub open: Opener,

@@ -1,45 +1,54 @@
-//! When it is time to prepare the next epoch.
+//! When it is time to prepare the next epoch, so that the change of DAG costs no mining time.
 
 use std::time::{Duration, Instant};
 
-use crate::pow::{Epoch, Job};
+use crate::pow::{Algorithm, Epoch, Job};
 
 /// The next epoch is prepared from this many blocks before it...
 const BLOCKS_AHEAD: u64 = 120;
 /// ...or, where jobs have no height, once the present one has been mined this long.
 const SETTLED: Duration = Duration::from_secs(600);
 
-/// The view from the epoch last mined.
+/// Names the epoch after `epoch`, once. A new one is made for each epoch that is mined.
 pub(super) struct EpochPrefetch {
     pub epoch: Epoch,
     since: Instant,
-    has_seen_to_next: bool,
+    is_taken: bool,
 }
 
 impl EpochPrefetch {
     pub fn new(epoch: Epoch, now: Instant) -> EpochPrefetch {
-        EpochPrefetch { epoch, since: now, has_seen_to_next: false }
+        EpochPrefetch { epoch, since: now, is_taken: false }
     }
 
     /// The next epoch, the first time that it is near. `job` is of the present one.
     pub fn take_due(&mut self, job: &Job, now: Instant) -> Option<Epoch> {
+        if self.is_taken {
+            return None;
+        }
         let algorithm = job.work.algorithm;
-        let length = algorithm.row().epoch_length;
         let first_height = match job.height {
-            _ if self.has_seen_to_next => None,
-            // Finding an epoch's sizes takes a search for primes, so most heights skip it.
-            Some(height) if length - height % length <= BLOCKS_AHEAD => {
-                algorithm.next_epoch_height(height).filter(|next| next - height <= BLOCKS_AHEAD)
-            }
+            Some(height) => near_boundary(algorithm, height)?,
             None if now - self.since >= SETTLED => {
-                algorithm.next_epoch_height(u64::from(self.epoch.seed_index) * length)
+                let start = u64::from(self.epoch.seed_index) * algorithm.row().epoch_length;
+                algorithm.next_epoch_height(start)?
             }
-            _ => None,
+            None => return None,
         };
-        let next = algorithm.epoch_at(first_height?).ok()?;
-        self.has_seen_to_next = true;
+        let next = algorithm.epoch_at(first_height).ok()?;
+        self.is_taken = true;
         Some(next)
     }
+}
+
+/// The first height of the next DAG, if that is within `BLOCKS_AHEAD`.
+fn near_boundary(algorithm: Algorithm, height: u64) -> Option<u64> {
+    // Finding an epoch's sizes takes a search for primes, so most heights skip it.
+    let length = algorithm.row().epoch_length;
+    if length - height % length > BLOCKS_AHEAD {
+        return None;
+    }
+    algorithm.next_epoch_height(height).filter(|next| next - height <= BLOCKS_AHEAD)
 }
 
 #[cfg(test)]
@@ -72,7 +81,8 @@ mod tests {
 
     #[test]
     fn without_heights_the_next_epoch_is_due_once_after_ten_minutes() {
-        let (job, start) = (Job { height: None, ..job("etchash", 11_700_000) }, Instant::now());
+        let job = Job { height: None, ..job("etchash", 11_700_000) };
+        let start = Instant::now();
         let mut prefetch = EpochPrefetch::new(job.work.epoch, start);
         let due = [599, 600, 601].map(|seconds| {
             prefetch.take_due(&job, start + Duration::from_secs(seconds)).map(Epoch::number)

@@ -1,4 +1,6 @@
 //! The one snapshot that every view reads. Its JSON form is `/api/status`.
+//!
+//! Scripts rely on that form, so a field may be added but never renamed or removed.
 
 use std::fmt;
 use std::iter::Sum;
@@ -10,6 +12,7 @@ use super::HeatLimits;
 use crate::device::{Details, DeviceError, Identity, Readings};
 use crate::pow::Verdict;
 
+/// The whole rig at one moment.
 #[derive(Clone, Debug, Default, Serialize)]
 pub(crate) struct Status {
     pub version: &'static str,
@@ -55,6 +58,7 @@ pub(crate) struct PoolStatus {
     pub dialect: Option<String>,
 }
 
+/// The job that is being mined.
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct JobStatus {
     pub algorithm: &'static str,
@@ -65,6 +69,7 @@ pub(crate) struct JobStatus {
     pub dag_bytes: u64,
 }
 
+/// One device. Its counts are since the start.
 #[derive(Clone, Debug, Default, Serialize)]
 pub(crate) struct DeviceStatus {
     #[serde(flatten)]
@@ -103,6 +108,7 @@ pub(crate) struct DeviceStatus {
     pub ceiling: Option<Option<f64>>,
 }
 
+/// What a device is doing. A number is the fraction done.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) enum State {
     #[default]
@@ -179,7 +185,10 @@ pub(crate) struct Progress {
 
 impl Progress {
     pub fn rate_since(self, earlier: Progress) -> Option<f64> {
-        let time = Some(self.at - earlier.at).filter(|time| !time.is_zero())?;
+        let time = self.at - earlier.at;
+        if time.is_zero() {
+            return None;
+        }
         Some((self.hashes - earlier.hashes) as f64 / time.as_secs_f64())
     }
 }
@@ -282,6 +291,7 @@ impl fmt::Display for Shares {
     }
 }
 
+/// The rejected shares, by the reason that the pool gave.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub(crate) struct Rejections {
     pub low_difficulty: u64,

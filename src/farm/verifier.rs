@@ -1,4 +1,6 @@
 //! Nothing reaches a pool before the CPU has computed the same hashes as the device.
+//!
+//! A check takes milliseconds, so it belongs on a verifier thread.
 
 use std::sync::Arc;
 
@@ -16,6 +18,7 @@ pub(super) struct Candidate {
     pub in_batch: bool,
 }
 
+/// What the CPU made of a candidate.
 pub(super) struct Checked {
     pub device: usize,
     pub outcome: Outcome,
@@ -25,6 +28,7 @@ pub(super) enum Outcome {
     Share(Share),
     /// Right, and wanted only as proof of work done.
     Sample,
+    /// `claimed_share` is whether the device said that it met the pool's target.
     Wrong {
         claimed_share: bool,
     },
@@ -37,11 +41,14 @@ impl Candidate {
         self.check_against(truth)
     }
 
+    /// `truth` is what the nonce really hashes to.
     pub fn check_against(self, truth: Hashes) -> Checked {
         let Candidate { device, job, found, in_batch, .. } = self;
-        let claimed_share = job.target.is_met_by(found.hashes.final_hash);
+        if found.hashes != truth || !in_batch {
+            let claimed_share = job.target.is_met_by(found.hashes.final_hash);
+            return Checked { device, outcome: Outcome::Wrong { claimed_share } };
+        }
         let outcome = match Share::new(job, found.nonce, truth) {
-            _ if found.hashes != truth || !in_batch => Outcome::Wrong { claimed_share },
             Some(share) => Outcome::Share(Share { finder: device, ..share }),
             None => Outcome::Sample,
         };

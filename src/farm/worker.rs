@@ -140,7 +140,7 @@ impl Worker {
         }
         let Some(cache) = cache else { return Ok(WAITING) };
         self.pipeline.fill(device, assignment, &cache, self.owes_ceiling, now)?;
-        let wait = self.pipeline.time_to_next_look(device, now);
+        let wait = self.pipeline.time_to_next_poll(device.pace(), now);
         if wait.is_none() && self.state != State::OutOfNonces {
             let label = &self.context.label;
             tracing::warn!("{label} has used up the job's nonces and waits for the next");

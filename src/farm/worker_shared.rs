@@ -1,4 +1,7 @@
-//! Where the supervisor and one worker leave things for each other. Neither waits for the other.
+//! Where the supervisor and one worker leave things for each other.
+//!
+//! Each lock is held only to copy a few fields, and never across a call into the driver. So the
+//! supervisor goes on even when the worker is stuck.
 
 use std::mem::take;
 use std::sync::Arc;
@@ -12,11 +15,12 @@ use super::nonces::Nonces;
 use super::verifier::Candidate;
 use super::{Policy, Progress, State};
 use crate::device::{Details, Readings};
-use crate::pow::Job;
+use crate::pow::{Job, Work};
 
-/// A worker's place in the farm.
+/// What a worker is built from, besides the means to open its device.
 #[derive(Clone)]
 pub(super) struct WorkerContext {
+    /// The device's place in the status.
     pub index: usize,
     pub label: String,
     /// The percentage of the time to mine.
@@ -33,6 +37,7 @@ pub(super) struct Assignment {
     pub cache: PendingCache,
 }
 
+/// What the supervisor wants of a worker.
 #[derive(Clone, Default)]
 pub(super) struct WorkerControl {
     /// Only the newest counts.
@@ -44,7 +49,7 @@ pub(super) struct WorkerControl {
     pub requests: Requests,
 }
 
-/// WorkerControl that are carried out once.
+/// Things to do once. Reading the control clears them.
 #[derive(Clone, Default)]
 pub(super) struct Requests {
     pub check_dag: bool,
@@ -61,6 +66,19 @@ pub(super) enum SwitchKind {
     Epoch,
 }
 
+impl SwitchKind {
+    pub fn between(before: &Work, after: &Work) -> SwitchKind {
+        if before.epoch != after.epoch {
+            SwitchKind::Epoch
+        } else if before.period != after.period {
+            SwitchKind::Period
+        } else {
+            SwitchKind::Job
+        }
+    }
+}
+
+/// What a worker says of itself after each step. `DeviceStatus` explains the fields.
 #[derive(Clone, Default)]
 pub(super) struct WorkerReport {
     /// Rises with every step that the worker takes.
@@ -84,37 +102,46 @@ pub(super) struct WorkerEvents {
     pub overflow: u64,
 }
 
+/// The state that the supervisor, one worker and its card's sensor thread all hold.
 #[derive(Default)]
 pub(super) struct WorkerShared {
-    /// And whether they have changed since the worker last looked.
-    control: Mutex<(WorkerControl, bool)>,
-    bell: Condvar,
+    control: Mutex<ControlSlot>,
+    control_changed: Condvar,
     pub report: Mutex<WorkerReport>,
     /// The sensors' newest, until the supervisor takes them.
     pub readings: Mutex<Option<Readings>>,
 }
 
+#[derive(Default)]
+struct ControlSlot {
+    control: WorkerControl,
+    /// It has changed since the worker last looked.
+    is_unread: bool,
+}
+
 impl WorkerShared {
+    /// Changes the control, and wakes the worker.
     pub fn update_control(&self, change: impl FnOnce(&mut WorkerControl)) {
-        let mut control = self.control.lock();
-        change(&mut control.0);
-        control.1 = true;
-        self.bell.notify_one();
+        let mut slot = self.control.lock();
+        change(&mut slot.control);
+        slot.is_unread = true;
+        self.control_changed.notify_one();
     }
 
     pub fn take_control(&self) -> WorkerControl {
-        let mut control = self.control.lock();
-        control.1 = false;
-        let requests = take(&mut control.0.requests);
-        WorkerControl { requests, ..control.0.clone() }
+        let mut slot = self.control.lock();
+        slot.is_unread = false;
+        let requests = take(&mut slot.control.requests);
+        WorkerControl { requests, ..slot.control.clone() }
     }
 
-    /// Sleeps for `time`, or until the control change.
+    /// Sleeps for `time`, or until the control changes.
     pub fn wait(&self, time: Duration) {
-        let mut control = self.control.lock();
-        if !control.1 && !time.is_zero() {
-            self.bell.wait_for(&mut control, time);
+        let mut slot = self.control.lock();
+        if slot.is_unread || time.is_zero() {
+            return;
         }
+        self.control_changed.wait_for(&mut slot, time);
     }
 
     pub fn take_report(&self) -> WorkerReport {

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::task::{JoinHandle, spawn_local};
+use tokio::task::{JoinHandle, LocalSet, spawn_local};
 use tokio::time::{Instant, sleep};
 
+use crate::clock::now;
 use crate::device::{
     Batch, BatchState, Device, DeviceError, Found, Identity, Pace, Pending, Readiness,
 };
+use crate::farm::supervisor::Wiring;
 use crate::farm::worker::Worker;
 use crate::farm::worker_shared::WorkerShared;
 use crate::farm::{
@@ -39,6 +41,7 @@ pub fn fake_hash(work: &Work, nonce: u64) -> Hashes {
     }
 }
 
+/// What is wrong with a card.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Ailment {
     #[default]
@@ -70,25 +73,78 @@ pub struct Card {
 struct FakeDevice {
     card: Arc<Mutex<Card>>,
     pace: Duration,
-    dag: Option<(Epoch, u32)>,
+    dag: Option<Epoch>,
+    /// The calls to `prepare` that have gone into that DAG.
+    build_steps: u32,
     period: u64,
-    /// With the time at which each starts.
-    queue: VecDeque<(Batch, Instant)>,
-    /// Of the oldest batch.
+    queue: VecDeque<Queued>,
+    /// The nonces of the oldest batch whose results have been given.
     reported: u32,
 }
 
+#[derive(Clone, Copy)]
+struct Queued {
+    batch: Batch,
+    start: Instant,
+}
+
+impl Queued {
+    fn end(&self) -> Instant {
+        self.start + time_for(self.batch.size)
+    }
+
+    fn done_by_now(&self) -> u32 {
+        ((self.start.elapsed().as_secs_f64() * RATE) as u32).min(self.batch.size)
+    }
+}
+
+fn time_for(hashes: u32) -> Duration {
+    Duration::from_secs_f64(f64::from(hashes) / RATE)
+}
+
 impl FakeDevice {
+    fn open(card: &Arc<Mutex<Card>>, pace: Duration) -> Result<Box<dyn Device>, DeviceError> {
+        match card.lock().ailment {
+            Ailment::Vanished => Err(DeviceError::Failed("it is gone".into())),
+            Ailment::Poisoned => Err(DeviceError::NeedsRestart("it is poisoned".into())),
+            _ => Ok(Box::new(FakeDevice {
+                card: card.clone(),
+                pace,
+                dag: None,
+                build_steps: 0,
+                period: 0,
+                queue: VecDeque::new(),
+                reported: 0,
+            })),
+        }
+    }
+
     fn check(&self) -> Result<Ailment, DeviceError> {
         match self.card.lock().ailment {
             Ailment::Vanished | Ailment::Poisoned => Err(DeviceError::Failed("it is gone".into())),
             ailment => Ok(ailment),
         }
     }
-}
 
-fn done_by_now(batch: &Batch, start: Instant) -> u32 {
-    ((start.elapsed().as_secs_f64() * RATE) as u32).min(batch.size)
+    /// The results among the batch's first `hashed` nonces that have not been given yet.
+    fn new_results(&self, batch: &Batch, hashed: u32, ailment: Ailment) -> Vec<Found> {
+        // With the DAG and the program that it has, whatever the batch says.
+        let work = Work { epoch: self.dag.unwrap(), period: self.period, ..batch.work };
+        let stride = (batch.target.difficulty() as u64).next_power_of_two();
+        let first = (batch.first_nonce + u64::from(self.reported)).next_multiple_of(stride);
+        let end = batch.first_nonce + u64::from(hashed);
+
+        let mut results = Vec::new();
+        for nonce in (first..end).step_by(stride as usize) {
+            let mut hashes = fake_hash(&work, nonce);
+            let is_damaged = ailment == Ailment::DamagedDag && nonce % 3 == 0;
+            if is_damaged || ailment == Ailment::WrongHashes {
+                hashes.mix_hash.0[0] ^= 1;
+            }
+            results.push(Found { nonce, hashes });
+        }
+        results
+    }
 }
 
 impl Device for FakeDevice {
@@ -107,57 +163,58 @@ impl Device for FakeDevice {
         if let Some(free) = self.card.lock().memory.filter(|free| *free < needed) {
             return Err(DeviceError::TooSmall { needed, free });
         }
-        let steps =
-            self.dag.filter(|dag| dag.0 == work.epoch).map_or(0, |dag| dag.1.saturating_add(1));
-        (self.dag, self.period) = (Some((work.epoch, steps)), work.period);
-        self.card.lock().dags_built += u32::from(steps == BUILD_STEPS);
-        Ok(if steps < BUILD_STEPS { Readiness::BuildingDag(0.5) } else { Readiness::Ready })
+
+        self.period = work.period;
+        if self.dag == Some(work.epoch) {
+            self.build_steps = self.build_steps.saturating_add(1);
+        } else {
+            self.dag = Some(work.epoch);
+            self.build_steps = 0;
+        }
+        if self.build_steps < BUILD_STEPS {
+            return Ok(Readiness::BuildingDag(0.5));
+        }
+        if self.build_steps == BUILD_STEPS {
+            self.card.lock().dags_built += 1;
+        }
+        Ok(Readiness::Ready)
     }
 
     fn launch(&mut self, batch: &Batch) -> Result<(), DeviceError> {
         assert!(self.queue.len() < 2);
-        let end = |(batch, start): &(Batch, Instant)| {
-            *start + Duration::from_secs_f64(f64::from(batch.size) / RATE)
-        };
-        self.queue
-            .push_back((*batch, self.queue.back().map_or(Instant::now(), end).max(Instant::now())));
+        let now = Instant::now();
+        let start = self.queue.back().map_or(now, Queued::end).max(now);
+        self.queue.push_back(Queued { batch: *batch, start });
         self.card.lock().last_batch = Some(*batch);
         self.check().map(drop)
     }
 
     fn poll(&mut self, found: &mut Vec<Found>) -> Result<BatchState, DeviceError> {
-        let (ailment, (batch, start)) = (self.check()?, self.queue[0]);
-        let (hashed, busy) = match ailment {
+        let ailment = self.check()?;
+        let oldest = self.queue[0];
+        let hashed = oldest.batch.size;
+        let busy = match ailment {
             Ailment::Hangs => return Ok(BatchState::Running),
-            Ailment::Cheats => (batch.size, Duration::from_micros(5)),
+            Ailment::Cheats => Duration::from_micros(5),
             _ => {
-                let hashed = done_by_now(&batch, start);
-                // With the DAG and the program that it has, whatever the batch says.
-                let work = Work { epoch: self.dag.unwrap().0, period: self.period, ..batch.work };
-                let stride = (batch.target.difficulty() as u64).next_power_of_two();
-                let first = (batch.first_nonce + u64::from(self.reported)).next_multiple_of(stride);
-                for nonce in (first..batch.first_nonce + u64::from(hashed)).step_by(stride as usize)
-                {
-                    let mut hashes = fake_hash(&work, nonce);
-                    let is_wrong = ailment == Ailment::WrongHashes
-                        || (ailment == Ailment::DamagedDag && nonce % 3 == 0);
-                    hashes.mix_hash.0[0] ^= u8::from(is_wrong);
-                    found.push(Found { nonce, hashes });
+                let done = oldest.done_by_now();
+                found.extend(self.new_results(&oldest.batch, done, ailment));
+                self.reported = done;
+                if done < hashed {
+                    return Ok(BatchState::Running);
                 }
-                (hashed, Duration::from_secs_f64(f64::from(hashed) / RATE))
+                time_for(hashed)
             }
         };
-        self.reported = hashed;
-        if hashed < batch.size {
-            return Ok(BatchState::Running);
-        }
         self.queue.pop_front();
         self.reported = 0;
         Ok(BatchState::Done { hashed, busy })
     }
 
     fn cancel(&mut self) {
-        self.queue.iter_mut().for_each(|(batch, start)| batch.size = done_by_now(batch, *start));
+        for queued in &mut self.queue {
+            queued.batch.size = queued.done_by_now();
+        }
     }
 
     fn build_ahead(&mut self, _: &Arc<LightCache>) {
@@ -173,6 +230,7 @@ impl Device for FakeDevice {
     }
 }
 
+/// A real supervisor and real workers, on fake devices.
 pub struct Farm {
     pub cards: Vec<Arc<Mutex<Card>>>,
     pub shared: Vec<Arc<WorkerShared>>,
@@ -184,58 +242,61 @@ impl Farm {
     /// Needs a `LocalSet`. Each worker takes a few steps every `pace`.
     pub fn start(client: Client, intensities: &[u8], policy: Policy, pace: Duration) -> Farm {
         let cards: Vec<Arc<Mutex<Card>>> = intensities.iter().map(|_| Arc::default()).collect();
-        let set_up = |(card, &intensity): (&Arc<Mutex<Card>>, _)| {
+        let mut setups = Vec::new();
+        for (card, &intensity) in cards.iter().zip(intensities) {
             let card = card.clone();
-            let open = Box::new(move || match card.lock().ailment {
-                Ailment::Vanished => Err(DeviceError::Failed("it is gone".into())),
-                Ailment::Poisoned => Err(DeviceError::NeedsRestart("it is poisoned".into())),
-                _ => Ok(Box::new(FakeDevice {
-                    card: card.clone(),
-                    pace,
-                    dag: None,
-                    period: 0,
-                    queue: VecDeque::new(),
-                    reported: 0,
-                }) as _),
-            });
-            DeviceSetup {
+            let core = Some(HeatLimit { pause_at: 80, resume_at: 60 });
+            setups.push(DeviceSetup {
                 identity: Identity::default(),
-                open,
+                open: Box::new(move || FakeDevice::open(&card, pace)),
                 intensity,
-                heat: HeatLimits {
-                    core: Some(HeatLimit { pause_at: 80, resume_at: 60 }),
-                    memory: None,
-                },
-            }
-        };
-        let cache = Arc::new(Pending::new());
-        cache.deliver(Ok(small_work("ethash", 0).1));
-        let caches = Caches::with(Box::new(move |_| cache.clone()), || u64::MAX, 3);
-        let devices = cards.iter().zip(intensities).map(set_up).collect();
-        let (supervisor, wiring) =
-            Supervisor::new(client, vec![PoolStatus::default(); 2], devices, caches, policy);
+                heat: HeatLimits { core, memory: None },
+            });
+        }
+        let pools = vec![PoolStatus::default(); 2];
+        let (supervisor, wiring) = Supervisor::new(client, pools, setups, ready_caches(), policy);
 
         let shared = wiring.workers.iter().map(|(context, _)| context.shared.clone()).collect();
-        let now = || Instant::now().into_std();
-        let mut workers: Vec<_> = wiring
-            .workers
-            .into_iter()
-            .map(|(context, opener)| Worker::new(context, opener, now()))
-            .zip(cards.clone())
-            .collect();
-        spawn_local(async move {
-            while !workers.is_empty() {
-                workers.retain_mut(|(worker, card)| {
-                    let is_blocked = card.lock().ailment == Ailment::Blocks;
-                    is_blocked || (0..2).all(|_| worker.step(now()).is_some())
-                });
-                for candidate in wiring.candidates.try_iter() {
-                    let truth = fake_hash(&candidate.job.work, candidate.found.nonce);
-                    let _ = wiring.checked.send(candidate.check_against(truth)).await;
-                }
-                sleep(pace).await;
-            }
-        });
-        Farm { cards, shared, handle: wiring.handle, stop_reason: spawn_local(supervisor.run()) }
+        let handle = wiring.handle.clone();
+        spawn_local(run_workers(wiring, cards.clone(), pace));
+        Farm { cards, shared, handle, stop_reason: spawn_local(supervisor.run()) }
     }
+}
+
+/// One tiny light cache, which is there at once for every epoch.
+fn ready_caches() -> Caches {
+    let (_, light_cache) = small_work("ethash", 0);
+    let cache = Arc::new(Pending::new());
+    cache.deliver(Ok(light_cache));
+    Caches::with(Box::new(move |_| cache.clone()), || u64::MAX, 3)
+}
+
+/// Stands in for the threads of the workers and the verifier.
+async fn run_workers(wiring: Wiring, cards: Vec<Arc<Mutex<Card>>>, pace: Duration) {
+    let mut workers = Vec::new();
+    for ((context, opener), card) in wiring.workers.into_iter().zip(cards) {
+        workers.push((Worker::new(context, opener, now()), card));
+    }
+    while !workers.is_empty() {
+        workers.retain_mut(|(worker, card)| {
+            if card.lock().ailment == Ailment::Blocks {
+                return true;
+            }
+            worker.step(now());
+            let next_wait = worker.step(now());
+            next_wait.is_some()
+        });
+        for candidate in wiring.candidates.try_iter() {
+            let truth = fake_hash(&candidate.job.work, candidate.found.nonce);
+            let _ = wiring.checked.send(candidate.check_against(truth)).await;
+        }
+        sleep(pace).await;
+    }
+}
+
+/// Runs a test on a paused clock, where a `Farm` can be started.
+pub fn on_paused_clock(test: impl Future<Output = ()>) {
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    let runtime = builder.enable_time().start_paused(true).build().unwrap();
+    LocalSet::new().block_on(&runtime, test);
 }
