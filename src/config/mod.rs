@@ -94,6 +94,7 @@ impl Config {
         Options {
             return_interval: Some(failover_return.0).filter(|time| !time.is_zero()),
             give_up: if exit_after_last_pool { GiveUp::AfterLastPool } else { GiveUp::IfRefused },
+            ..Options::default()
         }
     }
 }

@@ -1,122 +1,50 @@
-//! Which pool to be connected to: retries, failover, and the return to a better one.
+//! The client's task. It makes and ends connections as the selector decides, tells the selector
+//! what comes of them, and passes commands in and events out.
 
+use std::future::{pending, poll_fn};
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::sync::mpsc;
-use tokio::time::{sleep, sleep_until, timeout};
+use tokio::time::{sleep_until, timeout};
 
 use super::connection::Connection;
 use super::fault::Fault;
-use super::session::Session;
-use super::{Address, Command, Dial, Dialect, Event, Pool};
-use crate::backoff::Backoff;
+use super::selector::{Decision, Input, Selector};
+use super::{Address, Command, Dial, Dialect, Event, Options, Pool};
 use crate::clock::now;
 use crate::pow::{Hash256, Verdict};
 
-const FIRST_RETRY: Duration = Duration::from_millis(500);
-const LONGEST_RETRY: Duration = Duration::from_secs(30);
-/// A connection that lasted this long was no failure.
-const STEADY: Duration = Duration::from_secs(10);
-/// How long open shares are waited for when we are the ones who leave.
-const PARTING_WAIT: Duration = Duration::from_millis(700);
-/// The same failure is logged again after this many repeats.
-const QUIET_REPEATS: u32 = 20;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum GiveUp {
-    Never,
-    /// When every pool has refused the login, and none has ever accepted it.
-    IfRefused,
-    /// That, or when each pool has failed in turn, as with ethminer's `-P exit`.
-    AfterLastPool,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Options {
-    /// How often better pools are tried from a backup. `None` is never.
-    pub return_interval: Option<Duration>,
-    pub give_up: GiveUp,
-}
-
-impl Default for Options {
-    fn default() -> Options {
-        Options { return_interval: Some(Duration::from_secs(30)), give_up: GiveUp::IfRefused }
-    }
-}
-
-/// A pool and our experience of it.
-struct PoolState {
-    pool: Arc<Pool>,
-    dialect: Option<Dialect>,
-    /// Where it asked us to go next, once.
-    redirect: Option<Address>,
-    backoff: Backoff,
-    retry_at: Instant,
-    last_fault: Option<Fault>,
-}
-
-impl PoolState {
-    fn new(pool: Pool) -> PoolState {
-        let backoff = Backoff::new(FIRST_RETRY, LONGEST_RETRY);
-        PoolState {
-            pool: pool.into(),
-            dialect: None,
-            redirect: None,
-            backoff,
-            retry_at: now(),
-            last_fault: None,
-        }
-    }
-
-    fn connect(
-        &mut self,
-        dialer: &Arc<dyn Dial>,
-    ) -> impl Future<Output = Result<Connection, Fault>> + use<> {
-        let mut pool = self.pool.clone();
-        if let Some(address) = self.redirect.take() {
-            Arc::make_mut(&mut pool).url.address = address;
-        }
-        Connection::establish(dialer.clone(), pool, self.dialect)
-    }
-
-    fn failed(&mut self, fault: Fault) {
-        let mut wait = self.backoff.next();
-        if let Fault::Redirected(address, asked) = &fault {
-            (self.redirect, wait) = (Some(address.clone()), wait.max(*asked));
-        }
-        self.retry_at = now() + wait;
-        if self.last_fault.as_ref() != Some(&fault)
-            || self.backoff.failures().is_multiple_of(QUIET_REPEATS)
-        {
-            tracing::warn!("{}: {fault}", self.pool.url.address);
-        }
-        self.last_fault = Some(fault);
-    }
-}
+/// How long the last verdicts are waited for when we are the ones who leave.
+const LAST_VERDICTS_TIMEOUT: Duration = Duration::from_millis(700);
 
 /// The client has been dropped, or has given up.
 pub(super) struct Stopped;
 
-/// How the work for one pool ended.
-enum DisconnectReason {
-    Fault(Fault),
-    Better(usize, Box<Connection>),
-    Stopped,
+type Attempt = BoxFuture<'static, Result<Connection, Fault>>;
+
+/// One pool of the list.
+struct Entry {
+    pool: Arc<Pool>,
+    dialect: Option<Dialect>,
+    attempt: Option<Attempt>,
 }
 
 pub(super) struct Failover {
-    pools: Vec<PoolState>,
-    /// Best first.
-    order: Vec<usize>,
-    options: Options,
+    entries: Vec<Entry>,
+    selector: Selector,
     dialer: Arc<dyn Dial>,
+    /// The connection being mined.
+    current: Option<Connection>,
+    /// The connection just made, until the selector has decided on it.
+    offered: Option<Connection>,
     commands: mpsc::Receiver<Command>,
     events: mpsc::Sender<Event>,
     /// Tells this rig from the user's others in hashrate reports. It is new in every run.
     rig: Hash256,
-    ever_connected: bool,
 }
 
 impl Failover {
@@ -127,203 +55,179 @@ impl Failover {
         commands: mpsc::Receiver<Command>,
         events: mpsc::Sender<Event>,
     ) -> Failover {
+        let selector = Selector::new(&pools, options, now());
+        let entry = |pool| Entry { pool: Arc::new(pool), dialect: None, attempt: None };
         Failover {
-            order: (0..pools.len()).collect(),
-            pools: pools.into_iter().map(PoolState::new).collect(),
-            options,
+            entries: pools.into_iter().map(entry).collect(),
+            selector,
             dialer,
+            current: None,
+            offered: None,
             commands,
             events,
             rig: Hash256(std::array::from_fn(|_| fastrand::u8(..))),
-            ever_connected: false,
         }
     }
 
-    pub async fn run(mut self) -> Result<(), Stopped> {
-        loop {
-            let soonest = self.pools.iter().map(|known| known.retry_at).min().ok_or(Stopped)?;
-            self.while_idle(sleep_until(soonest.into())).await?;
-            if !self.try_each_pool().await? && self.options.give_up == GiveUp::AfterLastPool {
-                return self.emit(Event::Exhausted).await;
-            }
+    pub async fn run(mut self) {
+        if self.entries.is_empty() {
+            return;
         }
+        while self.step().await.is_ok() {}
+        let _ = self.leave().await;
     }
 
-    /// Goes down the list. Returns false if it reaches the end.
-    async fn try_each_pool(&mut self) -> Result<bool, Stopped> {
-        for index in self.order.clone() {
-            if self.pools[index].retry_at > now() {
-                continue;
+    /// Does all that is due, then waits for one thing to happen.
+    async fn step(&mut self) -> Result<(), Stopped> {
+        while let Some(decision) = self.selector.poll(now()) {
+            self.carry_out(decision).await?;
+        }
+        self.offered = None;
+
+        self.pass_on_events().await?;
+        if let Some(connection) = &mut self.current {
+            let flushed = connection.flush().await;
+            if let Err(fault) = flushed {
+                return self.on_fault(fault).await;
             }
-            let attempt = self.pools[index].connect(&self.dialer);
-            match self.while_idle(attempt).await? {
-                Ok(connection) => {
-                    if self.mine(index, connection).await? {
-                        return Ok(true);
-                    }
+        }
+
+        tokio::select! {
+            biased;
+            command = self.commands.recv() => self.on_command(command.ok_or(Stopped)?).await?,
+            (pool, outcome) = next_outcome(&mut self.entries) => self.on_outcome(pool, outcome),
+            () = wake_at(self.selector.deadline()) => {}
+            heard = listen(&mut self.current) => {
+                if let Err(fault) = heard {
+                    self.on_fault(fault).await?;
                 }
-                Err(fault) => self.failed_to_connect(index, fault).await?,
             }
         }
-        Ok(false)
-    }
-
-    /// A login that has never worked is the user's to mend. Later, it is the pool's mood.
-    async fn failed_to_connect(&mut self, index: usize, fault: Fault) -> Result<(), Stopped> {
-        let refuses = |i: usize| {
-            let last = if i == index { Some(&fault) } else { self.pools[i].last_fault.as_ref() };
-            matches!(last, Some(Fault::Refused(_)))
-        };
-        if self.options.give_up != GiveUp::Never
-            && !self.ever_connected
-            && (0..self.pools.len()).all(refuses)
-        {
-            self.emit(Event::Refused(format!("{}: {fault}", self.pools[index].pool.url.address)))
-                .await?;
-            return Err(Stopped);
-        }
-        self.pools[index].failed(fault);
         Ok(())
     }
 
-    /// Awaits `work` with no connection, so that any share handed in is stale.
-    async fn while_idle<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Stopped> {
-        let mut work = std::pin::pin!(work);
-        loop {
-            tokio::select! {
-                biased;
-                command = self.commands.recv() => match command.ok_or(Stopped)? {
-                    Command::Submit(share) => self.emit(Event::unheard(share, Verdict::Stale)).await?,
-                    Command::Prefer(index) => self.prefer(index),
-                    Command::Hashrate(_) => {}
-                },
-                output = &mut work => return Ok(output),
+    async fn carry_out(&mut self, decision: Decision) -> Result<(), Stopped> {
+        match decision {
+            Decision::Connect { pool, redirect } => self.connect(pool, redirect),
+            Decision::Abandon(pool) => self.entries[pool].attempt = None,
+            Decision::Mine(pool) => self.mine(pool).await?,
+            Decision::GiveUp(event) => {
+                self.emit(event).await?;
+                return Err(Stopped);
             }
         }
+        Ok(())
     }
 
-    fn prefer(&mut self, index: usize) {
-        self.order.sort_by_key(|&other| (other != index, other));
-    }
-
-    /// Works for this pool, and for any better one that takes over, until a connection fails.
-    /// Returns whether to start from the top of the list, or else to go on down it.
-    async fn mine(
-        &mut self,
-        mut index: usize,
-        mut connection: Connection,
-    ) -> Result<bool, Stopped> {
-        let first = index;
-        loop {
-            let (known, since) = (&mut self.pools[index], now());
-            (known.dialect, known.last_fault) = (Some(connection.dialect), None);
-            self.ever_connected = true;
-            let (pool, dialect) = (&connection.pool, connection.dialect);
-            tracing::info!(
-                "connected to {} for {}, in dialect {dialect}",
-                pool.url,
-                pool.algorithm
-            );
-            self.emit(Event::Connected { pool: index, dialect: dialect.to_string() }).await?;
-
-            let parting =
-                self.serve(index, &mut connection).await.unwrap_or(DisconnectReason::Stopped);
-            if !matches!(parting, DisconnectReason::Fault(_)) {
-                let answers = connection.run_until(|session| !session.awaits_verdicts());
-                let _ = timeout(PARTING_WAIT, answers).await;
-            }
-            connection.session.close();
-            self.pass_on_events(&mut connection.session).await?;
-            let has_gone_quiet = matches!(parting, DisconnectReason::Fault(Fault::Silent(..)));
-            let steady = now() - since >= STEADY && !has_gone_quiet;
-            if now() - since >= STEADY {
-                self.pools[index].backoff.reset();
-            }
-            match parting {
-                DisconnectReason::Better(better, next) => (index, connection) = (better, *next),
-                DisconnectReason::Stopped => return Err(Stopped),
-                DisconnectReason::Fault(fault) => {
-                    let redirected = matches!(fault, Fault::Redirected(..));
-                    self.pools[index].failed(fault);
-                    self.emit(Event::Disconnected).await?;
-                    if steady {
-                        // One dropped connection is no reason to leave a pool.
-                        let retry_at = self.pools[index].retry_at.min(now() + FIRST_RETRY);
-                        self.while_idle(sleep_until(retry_at.into())).await?;
-                    }
-                    return Ok(steady || redirected || index != first);
-                }
-            }
+    fn connect(&mut self, index: usize, redirect: Option<Address>) {
+        let entry = &mut self.entries[index];
+        let mut pool = entry.pool.clone();
+        if let Some(address) = redirect {
+            Arc::make_mut(&mut pool).url.address = address;
         }
+        let attempt = Connection::establish(self.dialer.clone(), pool, entry.dialect);
+        entry.attempt = Some(attempt.boxed());
     }
 
-    async fn serve(
-        &mut self,
-        index: usize,
-        connection: &mut Connection,
-    ) -> Result<DisconnectReason, Stopped> {
-        let mut better = self.find_better(index, self.options.return_interval);
-        loop {
-            self.pass_on_events(&mut connection.session).await?;
-            if let Err(fault) = connection.flush().await {
-                return Ok(DisconnectReason::Fault(fault));
+    async fn mine(&mut self, index: usize) -> Result<(), Stopped> {
+        self.leave().await?;
+        let connection = self.offered.take().expect("the selector was told of a connection");
+        let dialect = connection.dialect;
+        let pool = &connection.pool;
+        tracing::info!("connected to {} for {}, in dialect {dialect}", pool.url, pool.algorithm);
+        self.entries[index].dialect = Some(dialect);
+        self.current = Some(connection);
+        self.emit(Event::Connected { pool: index, dialect: dialect.to_string() }).await
+    }
+
+    async fn on_command(&mut self, command: Command) -> Result<(), Stopped> {
+        match (command, &mut self.current) {
+            (Command::Prefer(pool), _) => self.selector.handle(Input::Prefer(pool), now()),
+            (Command::Submit(share), Some(current)) => current.session.submit(share, now()),
+            (Command::Submit(share), None) => {
+                self.emit(Event::unheard(share, Verdict::Stale)).await?;
             }
-            tokio::select! {
-                biased;
-                command = self.commands.recv() => match command.ok_or(Stopped)? {
-                    Command::Submit(share) => connection.session.submit(share, now()),
-                    Command::Hashrate(rate) => connection.session.report_hashrate(rate, self.rig, now()),
-                    Command::Prefer(preferred) => {
-                        self.prefer(preferred);
-                        better = self.find_better(index, Some(Duration::ZERO));
-                    }
-                },
-                found = &mut better => match found {
-                    Some((index, connection)) => return Ok(DisconnectReason::Better(index, connection.into())),
-                    None => better = self.find_better(index, self.options.return_interval),
-                },
-                heard = connection.listen() => if let Err(fault) = heard {
-                    return Ok(DisconnectReason::Fault(fault));
-                },
+            (Command::Hashrate(rate), Some(current)) => {
+                current.session.report_hashrate(rate, self.rig, now());
             }
+            (Command::Hashrate(_), None) => {}
         }
+        Ok(())
     }
 
-    /// After `wait`, tries the pools ahead of `current`, while mining goes on.
-    fn find_better(
-        &mut self,
-        current: usize,
-        wait: Option<Duration>,
-    ) -> BoxFuture<'static, Option<(usize, Connection)>> {
-        let ahead = self.order.iter().take_while(|&&index| index != current);
-        let attempts: Vec<_> =
-            ahead.map(|&index| (index, self.pools[index].connect(&self.dialer))).collect();
-        let Some(wait) = wait.filter(|_| !attempts.is_empty()) else {
-            return Box::pin(std::future::pending());
+    fn on_outcome(&mut self, pool: usize, outcome: Result<Connection, Fault>) {
+        let input = match outcome {
+            Ok(connection) => {
+                let has_job = connection.session.has_job();
+                self.offered = Some(connection);
+                Input::Connected { pool, has_job }
+            }
+            Err(fault) => Input::Failed { pool, fault },
         };
-        Box::pin(async move {
-            sleep(wait).await;
-            for (index, attempt) in attempts {
-                match attempt.await {
-                    Ok(connection) if connection.session.has_job() => {
-                        return Some((index, connection));
-                    }
-                    Ok(_) => {}
-                    Err(fault) => tracing::debug!("pool {index} is still down: {fault}"),
-                }
-            }
-            None
-        })
+        self.selector.handle(input, now());
     }
 
-    async fn pass_on_events(&self, session: &mut Session) -> Result<(), Stopped> {
-        while let Some(event) = session.events.pop_front() {
+    async fn on_fault(&mut self, fault: Fault) -> Result<(), Stopped> {
+        self.close().await?;
+        self.selector.handle(Input::Disconnected(fault), now());
+        self.emit(Event::Disconnected).await
+    }
+
+    /// Ends a sound connection, after a short wait for the verdicts that it still owes.
+    async fn leave(&mut self) -> Result<(), Stopped> {
+        if let Some(connection) = &mut self.current {
+            let verdicts = connection.run_until(|session| !session.awaits_verdicts());
+            let _ = timeout(LAST_VERDICTS_TIMEOUT, verdicts).await;
+        }
+        self.close().await
+    }
+
+    async fn close(&mut self) -> Result<(), Stopped> {
+        if let Some(connection) = &mut self.current {
+            connection.session.close();
+        }
+        self.pass_on_events().await?;
+        self.current = None;
+        Ok(())
+    }
+
+    async fn pass_on_events(&mut self) -> Result<(), Stopped> {
+        let Some(connection) = &mut self.current else { return Ok(()) };
+        for event in std::mem::take(&mut connection.session.events) {
             self.emit(event).await?;
         }
         Ok(())
     }
 
-    async fn emit(&self, event: Event) -> Result<(), Stopped> {
+    async fn emit(&mut self, event: Event) -> Result<(), Stopped> {
         self.events.send(event).await.map_err(|_| Stopped)
+    }
+}
+
+/// The next attempt to end, and its pool. Loses nothing if it is cancelled.
+async fn next_outcome(entries: &mut [Entry]) -> (usize, Result<Connection, Fault>) {
+    poll_fn(|context| {
+        for (index, entry) in entries.iter_mut().enumerate() {
+            let Some(attempt) = &mut entry.attempt else { continue };
+            let Poll::Ready(outcome) = attempt.poll_unpin(context) else { continue };
+            entry.attempt = None;
+            return Poll::Ready((index, outcome));
+        }
+        Poll::Pending
+    })
+    .await
+}
+
+async fn listen(connection: &mut Option<Connection>) -> Result<(), Fault> {
+    match connection {
+        Some(connection) => connection.listen().await,
+        None => pending().await,
+    }
+}
+
+async fn wake_at(deadline: Option<Instant>) {
+    match deadline {
+        Some(deadline) => sleep_until(deadline.into()).await,
+        None => pending().await,
     }
 }

@@ -11,8 +11,8 @@ use hyper_util::rt::TokioIo;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
+use super::dial::open_stream;
 use super::fault::Fault;
-use super::link::open_stream;
 use super::{Dial, Pool, Stream, wire};
 
 /// A block template holds all of its transactions, in hex.

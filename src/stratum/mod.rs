@@ -2,18 +2,23 @@
 //!
 //! From the inside out: a `dialect` knows the shape of its messages; a `session` is one
 //! connection's state, with no I/O and no clock; a `connection` joins that to a `link`;
-//! `failover` decides which pool to be connected to; and the `client` is the handle on all that.
+//! the `selector` decides which pool to be connected to, also with no I/O; `failover` carries its
+//! decisions out; and the `client` is the handle on all that.
 
 mod client;
 mod connection;
+mod dial;
 mod dialect;
 mod event;
 mod failover;
 mod fault;
 mod http;
 mod link;
+mod options;
 mod pool;
+mod selector;
 mod session;
+mod stream;
 mod tls;
 mod url;
 mod wire;
@@ -25,13 +30,14 @@ pub mod fuzz;
 mod tests;
 
 pub use client::Client;
+pub(crate) use dial::{Dial, Network};
 pub(crate) use dialect::Dialect;
 pub(crate) use event::Command;
 pub use event::Event;
-pub(crate) use failover::{GiveUp, Options};
-pub(crate) use link::{Dial, Network, Stream};
+pub(crate) use options::{GiveUp, Options};
 pub use pool::Pool;
 pub(crate) use pool::{Secret, Timeouts};
+pub(crate) use stream::Stream;
 pub(crate) use tls::{Fingerprint, Trust};
 pub use url::UrlError;
 pub(crate) use url::{Address, PoolUrl, Proxy};
