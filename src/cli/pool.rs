@@ -1,4 +1,5 @@
-//! `warpick pool`
+//! `warpick pool`: runs the built-in pool until it is stopped. It prints its address first and
+//! its tally last, and nothing else, so that scripts can read both.
 
 use std::net::SocketAddr;
 use std::time::Duration;

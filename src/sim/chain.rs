@@ -17,6 +17,7 @@ use crate::pow::{Algorithm, Epoch, Hash256, Job, LightCache, Target, Work, WorkE
 const KEPT_CACHES: NonZeroUsize = NonZeroUsize::new(4).unwrap();
 const KEPT_JOBS: usize = 64;
 
+/// What a pool serves, and how it treats its miners.
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
     pub algorithm: Algorithm,
@@ -54,6 +55,7 @@ impl Settings {
     }
 }
 
+/// What a pool has seen since it started. `warpick pool` prints it as JSON.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub(crate) struct Tally {
     pub connections: u64,
@@ -67,16 +69,48 @@ pub(crate) struct Tally {
 
 type LazyCache = Arc<OnceLock<Option<LightCache>>>;
 
+/// The newest job.
+#[derive(Clone)]
+pub(super) struct Tip {
+    pub job: Arc<Job>,
+    pub is_new_block: bool,
+}
+
+/// What all of a pool's connections share. It moves on only when `advance` is called, and it
+/// accepts each nonce of a job once.
 pub(crate) struct Chain {
     pub(super) settings: Settings,
-    /// The newest job, and whether it began a block.
-    pub(super) tip: watch::Sender<(Arc<Job>, bool)>,
+    pub(super) tip: watch::Sender<Tip>,
     state: Mutex<State>,
 }
 
+/// A job of the present block.
+struct LiveJob {
+    job: Arc<Job>,
+    claimed_nonces: HashSet<u64>,
+}
+
+/// A claim for a live job, with all that is needed to hash it.
+struct Admitted {
+    claim: Claim,
+    job: Arc<Job>,
+    cache: LazyCache,
+}
+
+impl Admitted {
+    /// Blocks until the light cache is built.
+    fn verify(self) -> Result<Epoch, Rejection> {
+        let Admitted { claim, job, cache } = self;
+        let cache = cache.wait().as_ref().ok_or(Rejection::Stale)?;
+        let verified = job.work.verify(cache, claim.nonce, claim.mix_hash, job.target);
+        verified.map_err(Rejection::Invalid)?;
+        Ok(job.work.epoch)
+    }
+}
+
 struct State {
-    /// The jobs of the present block, each with the nonces handed in for it.
-    live: VecDeque<(Arc<Job>, HashSet<u64>)>,
+    /// Newest first.
+    live: VecDeque<LiveJob>,
     caches: LruCache<Epoch, LazyCache>,
     tally: Tally,
     last_share: Option<(Epoch, Instant)>,
@@ -97,12 +131,11 @@ fn make_job(settings: &Settings, number: u64) -> Result<Arc<Job>, WorkError> {
 
 impl Chain {
     pub fn new(settings: Settings) -> Result<Arc<Chain>, WorkError> {
-        settings
-            .heights
-            .iter()
-            .try_for_each(|height| settings.algorithm.epoch_at(*height).map(drop))?;
+        for height in &settings.heights {
+            settings.algorithm.epoch_at(*height)?;
+        }
         let first = make_job(&settings, 0)?;
-        let tip = watch::Sender::new((first.clone(), true));
+        let tip = watch::Sender::new(Tip { job: first.clone(), is_new_block: true });
         let chain = Chain { settings, tip, state: Mutex::new(State::new()) };
         chain.publish(first, true);
         Ok(Arc::new(chain))
@@ -129,15 +162,16 @@ impl Chain {
     fn publish(&self, job: Arc<Job>, is_new_block: bool) {
         let mut state = self.state.lock();
         state.live.truncate(if is_new_block { 0 } else { KEPT_JOBS });
-        state.live.push_front((job.clone(), HashSet::new()));
+        state.live.push_front(LiveJob { job: job.clone(), claimed_nonces: HashSet::new() });
         state.tally.jobs += 1;
         // Built now, so that the first share need not wait for it.
-        let (epoch, cache) = (job.work.epoch, state.cache(job.work.epoch));
+        let epoch = job.work.epoch;
+        let cache = state.cache(epoch);
         if cache.get().is_none() {
             let build = move || cache.get_or_init(|| LightCache::new(epoch).ok()).is_some();
             let _ = std::thread::Builder::new().name("pool cache".into()).spawn(build);
         }
-        self.tip.send_replace((job, is_new_block));
+        self.tip.send_replace(Tip { job, is_new_block });
     }
 
     /// Whether a share is stale is settled now, on arrival. The hashing happens when awaited.
@@ -145,17 +179,11 @@ impl Chain {
         self: &Arc<Self>,
         claim: Result<Claim, Rejection>,
     ) -> impl Future<Output = Result<(), Rejection>> + use<> {
-        let (chain, arrived) = (self.clone(), Instant::now());
-        let admitted = claim.and_then(|claim| Ok((self.state.lock().admit(&claim)?, claim)));
+        let chain = self.clone();
+        let arrived = Instant::now();
+        let admitted = claim.and_then(|claim| self.state.lock().admit(claim));
         async move {
-            let verify = move || {
-                let ((job, cache), claim) = admitted?;
-                let cache = cache.wait().as_ref().ok_or(Rejection::Stale)?;
-                job.work
-                    .verify(cache, claim.nonce, claim.mix_hash, job.target)
-                    .map_err(Rejection::Invalid)?;
-                Ok(job.work.epoch)
-            };
+            let verify = move || admitted?.verify();
             let verdict =
                 tokio::task::spawn_blocking(verify).await.unwrap_or(Err(Rejection::Stale));
             chain.state.lock().count(verdict, arrived, chain.settings.target);
@@ -180,44 +208,53 @@ impl State {
         self.caches.get_or_insert(epoch, LazyCache::default).clone()
     }
 
-    fn admit(&mut self, claim: &Claim) -> Result<(Arc<Job>, LazyCache), Rejection> {
-        let is_meant = |job: &Job| match &claim.job_id {
-            Some(id) => *id == job.origin.id,
-            None => claim.header == Some(job.work.header),
+    fn admit(&mut self, claim: Claim) -> Result<Admitted, Rejection> {
+        let is_meant = |live: &&mut LiveJob| match &claim.job_id {
+            Some(id) => *id == live.job.origin.id,
+            None => claim.header == Some(live.job.work.header),
         };
-        let (job, nonces) =
-            self.live.iter_mut().find(|(job, _)| is_meant(job)).ok_or(Rejection::Stale)?;
-        if claim.header.is_some_and(|header| header != job.work.header) {
+        let live = self.live.iter_mut().find(is_meant).ok_or(Rejection::Stale)?;
+        if claim.header.is_some_and(|header| header != live.job.work.header) {
             return Err(Rejection::Malformed);
         }
-        if !nonces.insert(claim.nonce) {
+        let is_new = live.claimed_nonces.insert(claim.nonce);
+        if !is_new {
             return Err(Rejection::Duplicate);
         }
-        let job = job.clone();
+        let job = live.job.clone();
         let cache = self.cache(job.work.epoch);
-        Ok((job, cache))
+        Ok(Admitted { claim, job, cache })
     }
 
     fn count(&mut self, verdict: Result<Epoch, Rejection>, arrived: Instant, target: Target) {
         match verdict {
-            Err(Rejection::Stale) => self.tally.stale += 1,
-            Err(rejection) => {
-                tracing::warn!("the pool rejects a share: {}", rejection.code_and_text().1);
-                self.tally.rejected += 1;
-            }
             Ok(epoch) => {
                 self.tally.accepted += 1;
-                // Shares are verified side by side, so they are not counted in order of arrival.
-                let latest = self.last_share.filter(|last| last.0 == epoch).map(|last| last.1);
-                self.last_share =
-                    Some((epoch, latest.map_or(arrived, |latest| latest.max(arrived))));
-                if let Some(latest) = latest {
-                    self.steady_shares += 1;
-                    self.steady_time += arrived.saturating_duration_since(latest);
-                    let work = self.steady_shares as f64 * target.difficulty();
-                    self.tally.hashrate = Some(work / self.steady_time.as_secs_f64());
-                }
+                self.measure_rate(epoch, arrived, target);
+            }
+            Err(Rejection::Stale) => self.tally.stale += 1,
+            Err(rejection) => {
+                let (_code, reason) = rejection.code_and_text();
+                tracing::warn!("the pool rejects a share: {reason}");
+                self.tally.rejected += 1;
             }
         }
+    }
+
+    /// The first share of an epoch only starts the clock, as its miner had a DAG to build.
+    fn measure_rate(&mut self, epoch: Epoch, arrived: Instant, target: Target) {
+        let latest = match self.last_share {
+            Some((last_epoch, latest)) if last_epoch == epoch => latest,
+            _ => {
+                self.last_share = Some((epoch, arrived));
+                return;
+            }
+        };
+        // Shares are verified side by side, so they are not counted in order of arrival.
+        self.last_share = Some((epoch, latest.max(arrived)));
+        self.steady_shares += 1;
+        self.steady_time += arrived.saturating_duration_since(latest);
+        let work = self.steady_shares as f64 * target.difficulty();
+        self.tally.hashrate = Some(work / self.steady_time.as_secs_f64());
     }
 }

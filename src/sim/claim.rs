@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use crate::pow::{Hash256, InvalidShare};
 
+/// Why a share is turned down.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Rejection {
     Malformed,
@@ -25,7 +26,8 @@ impl Rejection {
     }
 }
 
-/// A share as it was handed in.
+/// A share as it was handed in: well formed, but not yet checked. It names its job by id, by
+/// header, or by both.
 pub(super) struct Claim {
     pub job_id: Option<String>,
     pub header: Option<Hash256>,
@@ -39,22 +41,30 @@ pub(super) fn strict_hex<'a>(
     prefix: &str,
     digits: usize,
 ) -> Result<&'a str, Rejection> {
-    let is_strict = |hex: &&str| {
-        hex.len() == digits && hex.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f'))
-    };
-    value
-        .as_str()
-        .and_then(|text| text.strip_prefix(prefix))
-        .filter(is_strict)
-        .ok_or(Rejection::Malformed)
+    let text = value.as_str().ok_or(Rejection::Malformed)?;
+    let hex = text.strip_prefix(prefix).ok_or(Rejection::Malformed)?;
+    let is_lower_hex = hex.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
+    if hex.len() == digits && is_lower_hex { Ok(hex) } else { Err(Rejection::Malformed) }
+}
+
+/// A nonce from its sixteen hex digits.
+pub(super) fn parse_nonce(digits: &str) -> Result<u64, Rejection> {
+    u64::from_str_radix(digits, 16).map_err(|_| Rejection::Malformed)
 }
 
 impl Claim {
     /// From a nonce, which always has its `0x`, and a header and mix hash that have `prefix`.
-    pub fn read([nonce, header, mix_hash]: [&Value; 3], prefix: &str) -> Result<Claim, Rejection> {
-        let hash = |value| strict_hex(value, prefix, 64).map(|hex| hex.parse().ok());
-        let nonce = u64::from_str_radix(strict_hex(nonce, "0x", 16)?, 16)
-            .map_err(|_| Rejection::Malformed)?;
-        Ok(Claim { job_id: None, header: hash(header)?, nonce, mix_hash: hash(mix_hash)? })
+    pub fn read(
+        nonce: &Value,
+        header: &Value,
+        mix_hash: &Value,
+        prefix: &str,
+    ) -> Result<Claim, Rejection> {
+        Ok(Claim {
+            job_id: None,
+            header: strict_hex(header, prefix, 64)?.parse().ok(),
+            nonce: parse_nonce(strict_hex(nonce, "0x", 16)?)?,
+            mix_hash: strict_hex(mix_hash, prefix, 64)?.parse().ok(),
+        })
     }
 }

@@ -19,7 +19,9 @@ pub(super) fn router(chain: Arc<Chain>) -> Router {
 
 fn password_in(headers: &HeaderMap) -> Option<String> {
     let encoded = headers.get(header::AUTHORIZATION)?.to_str().ok()?.strip_prefix("Basic ")?;
-    Some(String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()?.split_once(':')?.1.into())
+    let login = String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()?;
+    let (_user, password) = login.split_once(':')?;
+    Some(password.into())
 }
 
 async fn call(
@@ -30,7 +32,8 @@ async fn call(
     if chain.settings.password.is_some() && password_in(&headers) != chain.settings.password {
         return Err(StatusCode::UNAUTHORIZED);
     }
-    let (id, method) = (&request["id"], request["method"].as_str().unwrap_or_default());
+    let id = &request["id"];
+    let method = request["method"].as_str().unwrap_or_default();
     Ok(match answer(&chain, method, &request["params"]).await {
         Ok(result) => (StatusCode::OK, json!({"id": id, "result": result, "error": null}).into()),
         Err((code, message)) => {
@@ -42,13 +45,14 @@ async fn call(
 }
 
 async fn answer(chain: &Arc<Chain>, method: &str, params: &Value) -> Result<Value, (i32, String)> {
-    let job = chain.tip.borrow().0.clone();
+    let job = chain.tip.borrow().job.clone();
     let is_firo = chain.settings.algorithm.row().protocol_family == ProtocolFamily::Firo;
     match method {
         "eth_getWork" => Ok(get_work(&job)),
         "eth_submitHashrate" => Ok(json!(true)),
         "eth_submitWork" => {
-            Ok(chain.judge(Claim::read([0, 1, 2].map(|i| &params[i]), "0x")).await.is_ok().into())
+            let claim = Claim::read(&params[0], &params[1], &params[2], "0x");
+            Ok(chain.judge(claim).await.is_ok().into())
         }
         // Firo needs the reward address here, and Ravencoin refuses one.
         "getblocktemplate" if params[1].is_string() != is_firo => {
@@ -60,12 +64,15 @@ async fn answer(chain: &Arc<Chain>, method: &str, params: &Value) -> Result<Valu
             "pprpcheader": job.work.header.to_string(),
             "pprpcepoch": job.work.epoch.number,
         })),
-        "pprpcsb" => match chain.judge(Claim::read([2, 0, 1].map(|i| &params[i]), "")).await {
-            Ok(()) if is_firo => Ok(Value::Null),
-            Ok(()) => Ok(json!(true)),
-            Err(Rejection::Stale) => Ok(json!("inconclusive")),
-            Err(rejection) => Err((-32602, rejection.code_and_text().1)),
-        },
+        "pprpcsb" => {
+            let claim = Claim::read(&params[2], &params[0], &params[1], "");
+            match chain.judge(claim).await {
+                Ok(()) if is_firo => Ok(Value::Null),
+                Ok(()) => Ok(json!(true)),
+                Err(Rejection::Stale) => Ok(json!("inconclusive")),
+                Err(rejection) => Err((-32602, rejection.code_and_text().1)),
+            }
+        }
         _ => Err((-32601, "Method not found".into())),
     }
 }

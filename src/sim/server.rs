@@ -13,6 +13,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, interval_at, timeout};
 use tokio_util::codec::{Framed, LinesCodec};
 
+use super::chain::Tip;
 use super::stratum::{MinerConnection, Response};
 use super::{Chain, node};
 
@@ -39,7 +40,8 @@ pub(crate) async fn serve(chain: Arc<Chain>, listener: TcpListener) {
 }
 
 async fn serve_one(chain: Arc<Chain>, stream: TcpStream) -> Result<(), Failure> {
-    let (connection, mut first_byte) = (chain.count_connection(), [0]);
+    let connection = chain.count_connection();
+    let mut first_byte = [0];
     stream.set_nodelay(true)?;
     stream.peek(&mut first_byte).await?;
     if first_byte != *b"{" {
@@ -55,17 +57,17 @@ async fn serve_one(chain: Arc<Chain>, stream: TcpStream) -> Result<(), Failure> 
     loop {
         let outgoing = tokio::select! {
             Ok(()) = tip.changed() => {
-                let (job, clean) = tip.borrow_and_update().clone();
-                miner.announce(&job, clean, false)
+                let Tip { job, is_new_block } = tip.borrow_and_update().clone();
+                miner.announce(&job, is_new_block, false)
             }
             Some((id, Ok(verdict))) = verdicts.next() => vec![miner.verdict(&id, verdict)],
             line = lines.next(), if verdicts.len() < MAX_UNJUDGED => {
                 let Some(line) = line else { return Ok(()) };
-                let job = tip.borrow().0.clone();
+                let job = tip.borrow().job.clone();
                 match miner.respond(&serde_json::from_str(&line?)?, &job) {
                     Response::Lines(lines) => lines,
                     Response::LoggedIn(lines) => [lines, miner.announce(&job, true, true)].concat(),
-                    Response::Farewell(line) => return Ok(lines.send(line.to_string()).await?),
+                    Response::HangUp(line) => return Ok(lines.send(line.to_string()).await?),
                     Response::Share(id, claim) => {
                         verdicts.push_back(tokio::spawn(chain.judge(claim)).map(|verdict| (id, verdict)));
                         continue;

@@ -3,9 +3,10 @@
 use serde_json::{Value, json};
 
 use super::Settings;
-use super::claim::{Claim, Rejection, strict_hex};
+use super::claim::{Claim, Rejection, parse_nonce, strict_hex};
 use crate::pow::{Family, Job, ProtocolFamily, seed_hash};
 
+/// A stratum dialect that the built-in pool speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 #[value(rename_all = "lower")]
 pub(crate) enum ServerDialect {
@@ -16,6 +17,7 @@ pub(crate) enum ServerDialect {
     EthereumStratum2,
 }
 
+/// What the server is to do about a miner's request.
 pub(super) enum Response {
     Lines(Vec<Value>),
     /// Send these, and jobs from now on.
@@ -23,10 +25,10 @@ pub(super) enum Response {
     /// Judge this, and answer under this id.
     Share(Value, Result<Claim, Rejection>),
     /// Send this and hang up, as real pools do.
-    Farewell(Value),
+    HangUp(Value),
 }
 
-/// One miner's connection.
+/// One miner's connection. Its first request decides the dialect.
 pub(super) struct MinerConnection<'a> {
     settings: &'a Settings,
     dialect: Option<ServerDialect>,
@@ -46,10 +48,15 @@ fn notification(method: &str, params: Value) -> Value {
     json!({"id": null, "method": method, "params": params})
 }
 
+fn read_job_id(value: &Value) -> Result<String, Rejection> {
+    value.as_str().map(String::from).ok_or(Rejection::Malformed)
+}
+
 /// The answer to `eth_getWork`. Real pools leave out a target's leading zeros.
 pub(super) fn get_work(job: &Job) -> Value {
-    let (header, seed, target) =
-        (job.work.header, seed_hash(job.work.epoch), job.target.to_string());
+    let header = job.work.header;
+    let seed = seed_hash(job.work.epoch);
+    let target = job.target.to_string();
     let target = format!("{:0>1}", target.trim_start_matches('0'));
     json!([
         format!("0x{header}"),
@@ -81,11 +88,12 @@ impl<'a> MinerConnection<'a> {
     }
 
     pub fn respond(&mut self, request: &Value, job: &Job) -> Response {
-        let (id, params) = (&request["id"], &request["params"]);
+        let id = &request["id"];
+        let params = &request["params"];
         let method = request["method"].as_str().unwrap_or_default();
         self.dialect = self.dialect.or_else(|| self.recognise(method, params));
         let unknown = error(id, (-32601, "Method not found"));
-        let Some(dialect) = self.dialect else { return Response::Farewell(unknown) };
+        let Some(dialect) = self.dialect else { return Response::HangUp(unknown) };
 
         let answer = match (dialect, method) {
             (_, "mining.authorize" | "eth_submitLogin") => return self.log_in(id, params, dialect),
@@ -98,7 +106,7 @@ impl<'a> MinerConnection<'a> {
             }
             (ServerDialect::KawPow, "mining.subscribe") => json!([null, self.extranonce]),
             (ServerDialect::Plain, "mining.subscribe") => json!(true),
-            _ if !self.logged_in => return Response::Farewell(error(id, (24, "not authorized"))),
+            _ if !self.logged_in => return Response::HangUp(error(id, (24, "not authorized"))),
             (ServerDialect::EthProxy, "eth_getWork") => get_work(job),
             (_, "mining.submit" | "eth_submitWork") => {
                 return Response::Share(id.clone(), self.read_claim(dialect, params));
@@ -117,41 +125,39 @@ impl<'a> MinerConnection<'a> {
 
     fn log_in(&mut self, id: &Value, params: &Value, dialect: ServerDialect) -> Response {
         if self.settings.password.as_ref().is_some_and(|password| params[1] != **password) {
-            return Response::Farewell(error(id, (24, "wrong password")));
+            return Response::HangUp(error(id, (24, "wrong password")));
         }
         self.logged_in = true;
         let answer =
             if dialect == ServerDialect::EthereumStratum2 { json!("token") } else { json!(true) };
-        let message = self
-            .settings
-            .message
-            .iter()
-            .map(|text| notification("client.show_message", json!([text])));
-        Response::LoggedIn([result(id, answer)].into_iter().chain(message).collect())
+        let mut lines = vec![result(id, answer)];
+        if let Some(text) = &self.settings.message {
+            lines.push(notification("client.show_message", json!([text])));
+        }
+        Response::LoggedIn(lines)
     }
 
     fn read_claim(&self, dialect: ServerDialect, params: &Value) -> Result<Claim, Rejection> {
-        let job_id =
-            |at: usize| params[at].as_str().map(String::from).ok_or(Rejection::Malformed).map(Some);
         match dialect {
-            ServerDialect::EthProxy => Claim::read([0, 1, 2].map(|i| &params[i]), "0x"),
+            ServerDialect::EthProxy => Claim::read(&params[0], &params[1], &params[2], "0x"),
             ServerDialect::KawPow | ServerDialect::Plain => {
-                let claim = Claim::read([2, 3, 4].map(|i| &params[i]), "0x")?;
-                if dialect == ServerDialect::KawPow
-                    && !format!("{:016x}", claim.nonce).starts_with(&self.extranonce)
-                {
+                let claim = Claim::read(&params[2], &params[3], &params[4], "0x")?;
+                let has_prefix = format!("{:016x}", claim.nonce).starts_with(&self.extranonce);
+                if dialect == ServerDialect::KawPow && !has_prefix {
                     return Err(Rejection::OutsideExtranonce);
                 }
-                Ok(Claim { job_id: job_id(1)?, ..claim })
+                Ok(Claim { job_id: Some(read_job_id(&params[1])?), ..claim })
             }
-            ServerDialect::EthereumStratum1 | ServerDialect::EthereumStratum2 => {
-                let at = usize::from(dialect == ServerDialect::EthereumStratum1);
-                let suffix = strict_hex(&params[at + 1], "", 16 - self.extranonce.len())?;
-                let nonce = u64::from_str_radix(&format!("{}{suffix}", self.extranonce), 16);
-                let nonce = nonce.map_err(|_| Rejection::Malformed)?;
-                Ok(Claim { job_id: job_id(at)?, header: None, nonce, mix_hash: None })
-            }
+            ServerDialect::EthereumStratum1 => self.read_short_claim(&params[1], &params[2]),
+            ServerDialect::EthereumStratum2 => self.read_short_claim(&params[0], &params[1]),
         }
+    }
+
+    /// For the dialects that send only the job's id and the digits after the extranonce.
+    fn read_short_claim(&self, job_id: &Value, suffix: &Value) -> Result<Claim, Rejection> {
+        let suffix = strict_hex(suffix, "", 16 - self.extranonce.len())?;
+        let nonce = parse_nonce(&format!("{}{suffix}", self.extranonce))?;
+        Ok(Claim { job_id: Some(read_job_id(job_id)?), header: None, nonce, mix_hash: None })
     }
 
     pub fn verdict(&self, id: &Value, verdict: Result<(), Rejection>) -> Value {
@@ -164,9 +170,11 @@ impl<'a> MinerConnection<'a> {
 
     /// The lines that announce a job. eth-proxy miners must ask for their first.
     pub fn announce(&self, job: &Job, clean: bool, is_first: bool) -> Vec<Value> {
-        let (id, target, height) =
-            (&job.origin.id, job.target.to_string(), job.height.unwrap_or(0));
-        let (header, seed) = (job.work.header.to_string(), seed_hash(job.work.epoch).to_string());
+        let id = &job.origin.id;
+        let target = job.target.to_string();
+        let height = job.height.unwrap_or(0);
+        let header = job.work.header.to_string();
+        let seed = seed_hash(job.work.epoch).to_string();
         let notify = |params| notification("mining.notify", params);
         match self.dialect.filter(|_| self.logged_in) {
             None => vec![],

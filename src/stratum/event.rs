@@ -40,11 +40,13 @@ pub enum Event {
 }
 
 impl Event {
-    pub(super) fn unheard(share: Share, verdict: Verdict) -> Event {
+    /// A verdict that is the client's own, as no server gave one.
+    pub(super) fn local_verdict(share: Share, verdict: Verdict) -> Event {
         Event::Verdict { share, verdict, latency: None }
     }
 }
 
+/// What a client's user tells it.
 pub(crate) enum Command {
     Submit(Share),
     /// Hashes per second, for the pools that are to be told.

@@ -145,7 +145,7 @@ impl Failover {
             (Command::Prefer(pool), _) => self.selector.handle(Input::Prefer(pool), now()),
             (Command::Submit(share), Some(current)) => current.session.submit(share, now()),
             (Command::Submit(share), None) => {
-                self.emit(Event::unheard(share, Verdict::Stale)).await?;
+                self.emit(Event::local_verdict(share, Verdict::Stale)).await?;
             }
             (Command::Hashrate(rate), Some(current)) => {
                 current.session.report_hashrate(rate, self.rig, now());

@@ -18,6 +18,7 @@ impl fmt::Debug for Secret {
     }
 }
 
+/// How long a pool is waited for, and how often it is polled.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Timeouts {
     /// For connecting, for TLS, for each write and for each answer.

@@ -315,9 +315,9 @@ impl Session {
 
     pub fn submit(&mut self, share: Share, now: Instant) {
         if !self.jobs.iter().any(|job| Arc::ptr_eq(job, &share.job)) {
-            self.events.push_back(Event::unheard(share, Verdict::Stale));
+            self.events.push_back(Event::local_verdict(share, Verdict::Stale));
         } else if self.open.len() >= MAX_OPEN_SHARES {
-            self.events.push_back(Event::unheard(share, Verdict::Unanswered));
+            self.events.push_back(Event::local_verdict(share, Verdict::Unanswered));
         } else {
             self.send(self.protocol.submit(&self.pool, &share), Some(Purpose::Submit(share)), now);
         }
@@ -355,7 +355,7 @@ impl Session {
             let Purpose::Submit(share) = open.purpose else {
                 return Err(Fault::Silent("an answer", limit));
             };
-            self.events.push_back(Event::unheard(share, Verdict::Unanswered));
+            self.events.push_back(Event::local_verdict(share, Verdict::Unanswered));
             // A pool that still talks has only lost a share. One that does not is half-open.
             if self.last_heard <= open.sent {
                 return Err(Fault::Silent("the answer to a share", limit));
@@ -375,7 +375,7 @@ impl Session {
         self.events.retain(|event| !matches!(event, Event::Job(_)));
         for open in self.open.drain(..) {
             if let Purpose::Submit(share) = open.purpose {
-                self.events.push_back(Event::unheard(share, Verdict::Unanswered));
+                self.events.push_back(Event::local_verdict(share, Verdict::Unanswered));
             }
         }
     }

@@ -19,6 +19,7 @@ use tokio_rustls::rustls::{
 use super::Stream;
 use crate::text::printable;
 
+/// Which certificates a pool may show.
 #[derive(Clone, Debug)]
 pub(crate) enum Trust {
     /// Mozilla's roots, built in, so that no file of the system's is needed.
@@ -62,10 +63,11 @@ impl Trust {
         let problem = |cause: &dyn fmt::Display| format!("{}: {cause}", path.display());
         let certificates = CertificateDer::pem_file_iter(path).map_err(|error| problem(&error))?;
         let mut roots = RootCertStore::empty();
-        match roots.add_parsable_certificates(certificates.flatten()) {
-            (0, _) => Err(problem(&"it holds no certificate in PEM form")),
-            _ => Ok(Trust::Authority(roots.into())),
+        let (added, _ignored) = roots.add_parsable_certificates(certificates.flatten());
+        if added == 0 {
+            return Err(problem(&"it holds no certificate in PEM form"));
         }
+        Ok(Trust::Authority(roots.into()))
     }
 
     pub(super) async fn secure(&self, host: &str, stream: Stream) -> Result<Stream, String> {
@@ -100,7 +102,7 @@ impl Trust {
     }
 }
 
-/// The usual verifier, but for pins, and for refusals that say what to do.
+/// The usual verifier, but for pins, and for errors that say what to do.
 #[derive(Debug)]
 struct Verifier {
     usual: Arc<WebPkiServerVerifier>,
@@ -122,15 +124,18 @@ impl ServerCertVerifier for Verifier {
             Some(pin) => Err(Error::General(format!(
                 "its certificate is {seen}, not the pinned {pin}; ask the pool whether it changed"
             ))),
-            None => (self.usual.verify_server_cert(certificate, intermediates, name, ocsp, now))
-                .map_err(|error| {
+            None => {
+                let verified =
+                    self.usual.verify_server_cert(certificate, intermediates, name, ocsp, now);
+                verified.map_err(|error| {
                     Error::General(format!(
                         "its certificate is not trusted ({}); name its authority with --tls-ca \
                          (SSL_CERT_FILE is not read), \
                          or confirm it with the pool and add --tls-fingerprint {seen}",
                         printable(&error.to_string())
                     ))
-                }),
+                })
+            }
         }
     }
 

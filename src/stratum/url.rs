@@ -27,6 +27,7 @@ const AMBIGUOUS: UrlError = UrlError(
     "it could name either of two hosts; give the login with -u, or write @ as %40 and / as %2F",
 );
 
+/// A host and a port, both checked, so that it is safe to print.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Address {
     /// A name, or an IP address without brackets.
@@ -34,6 +35,7 @@ pub(crate) struct Address {
     pub port: u16,
 }
 
+/// A pool's URL, taken apart and decoded. It shows without its login or path.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct PoolUrl {
     scheme: String,
@@ -49,6 +51,7 @@ pub(crate) struct PoolUrl {
     pub password: Option<Secret>,
 }
 
+/// A SOCKS5 proxy, with its user name and password if it needs them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Proxy {
     pub address: Address,
@@ -59,11 +62,13 @@ impl Address {
     pub(super) fn new(host: &str, port: u16) -> Result<Address, UrlError> {
         let in_a_name = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
         let is_name = (1..=253).contains(&host.len()) && host.chars().all(in_a_name);
-        match port {
-            _ if !is_name && host.parse::<Ipv6Addr>().is_err() => Err(BAD_HOST),
-            0 => Err(BAD_PORT),
-            _ => Ok(Address { host: host.to_lowercase(), port }),
+        if !is_name && host.parse::<Ipv6Addr>().is_err() {
+            return Err(BAD_HOST);
         }
+        if port == 0 {
+            return Err(BAD_PORT);
+        }
+        Ok(Address { host: host.to_lowercase(), port })
     }
 
     fn parse(text: &str, default_port: Option<u16>) -> Result<Address, UrlError> {
@@ -80,35 +85,60 @@ impl Address {
     }
 }
 
-/// The parts after the scheme: credentials, address and path.
-fn split(text: &str, default_port: Option<u16>) -> Result<(Option<&str>, Address, &str), UrlError> {
-    let with_credentials_to = |at: Option<usize>| {
-        let rest = &text[at.map_or(0, |at| at + 1)..];
+/// What follows the scheme.
+struct Parts<'a> {
+    credentials: Option<&'a str>,
+    address: Address,
+    path: &'a str,
+}
+
+impl Parts<'_> {
+    /// The last `@` may be in the path, or the first `/` in the login. If both readings give an
+    /// address, the text is refused: a host is never guessed.
+    fn parse(text: &str, default_port: Option<u16>) -> Result<Parts<'_>, UrlError> {
+        let before_first_slash = text.split('/').next().unwrap_or(text);
+        let last_at = rfind_unquoted(text, '@');
+        let early_at = rfind_unquoted(before_first_slash, '@');
+        let long_login = Parts::with_login_up_to(last_at, text, default_port);
+        let short_login = Parts::with_login_up_to(early_at, text, default_port);
+        match (long_login, short_login) {
+            (Ok(_), Ok(_)) if last_at != early_at => Err(AMBIGUOUS),
+            (Ok(parts), _) | (_, Ok(parts)) => Ok(parts),
+            (error, _) => error,
+        }
+    }
+
+    fn with_login_up_to(
+        at_sign: Option<usize>,
+        text: &str,
+        default_port: Option<u16>,
+    ) -> Result<Parts<'_>, UrlError> {
+        let credentials = at_sign.map(|at| &text[..at]);
+        let rest = at_sign.map_or(text, |at| &text[at + 1..]);
         let (address, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-        Ok((at.map(|at| &text[..at]), Address::parse(address, default_port)?, path))
-    };
-    // The last `@` may be in the path, or the first `/` in the login. Never guess at a host.
-    let last = rfind_unquoted(text, '@');
-    let before_path = rfind_unquoted(text.split('/').next().unwrap_or(text), '@');
-    match (with_credentials_to(last), with_credentials_to(before_path)) {
-        (Ok(_), Ok(_)) if last != before_path => Err(AMBIGUOUS),
-        (Ok(parts), _) | (_, Ok(parts)) => Ok(parts),
-        (error, _) => error,
+        Ok(Parts { credentials, address: Address::parse(address, default_port)?, path })
     }
 }
 
 /// The last `wanted` that is not between backticks.
 fn rfind_unquoted(text: &str, wanted: char) -> Option<usize> {
-    let mut quoted = false;
-    let unquoted = text.char_indices().filter(|&(_, c)| {
-        quoted ^= c == '`';
-        c == wanted && !quoted
-    });
-    unquoted.last().map(|(at, _)| at)
+    let mut is_quoted = false;
+    let mut last = None;
+    for (at, c) in text.char_indices() {
+        if c == '`' {
+            is_quoted = !is_quoted;
+        } else if c == wanted && !is_quoted {
+            last = Some(at);
+        }
+    }
+    last
 }
 
 fn split_at_last(text: &str, separator: char) -> (&str, Option<&str>) {
-    rfind_unquoted(text, separator).map_or((text, None), |at| (&text[..at], Some(&text[at + 1..])))
+    match rfind_unquoted(text, separator) {
+        Some(at) => (&text[..at], Some(&text[at + 1..])),
+        None => (text, None),
+    }
 }
 
 fn decode(text: &str) -> String {
@@ -154,7 +184,8 @@ impl FromStr for PoolUrl {
         };
 
         let http = protocol == "http";
-        let (credentials, address, path) = split(rest, http.then_some(if tls { 443 } else { 80 }))?;
+        let http_port = if tls { 443 } else { 80 };
+        let Parts { credentials, address, path } = Parts::parse(rest, http.then_some(http_port))?;
         if http && !path.chars().all(|c| c.is_ascii_graphic() && !"<>`\"".contains(c)) {
             return Err(UrlError("the path holds characters that must be written as %XX"));
         }
@@ -187,17 +218,22 @@ impl FromStr for Proxy {
         if scheme.is_some_and(|scheme| scheme != "socks5" && scheme != "socks5h") {
             return Err(BAD_PROXY);
         }
-        let (credentials, address, _) = split(rest, None).map_err(|_| BAD_PROXY)?;
-        let login = credentials.map(|text| text.split_once(':').ok_or(BAD_PROXY)).transpose()?;
-        Ok(Proxy { address, login: login.map(|(user, pass)| (decode(user), Secret(decode(pass)))) })
+        let parts = Parts::parse(rest, None).map_err(|_| BAD_PROXY)?;
+        let mut login = None;
+        if let Some(credentials) = parts.credentials {
+            let (user, password) = credentials.split_once(':').ok_or(BAD_PROXY)?;
+            login = Some((decode(user), Secret(decode(password))));
+        }
+        Ok(Proxy { address: parts.address, login })
     }
 }
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.host.contains(':') {
-            true => write!(f, "[{}]:{}", self.host, self.port),
-            false => write!(f, "{}:{}", self.host, self.port),
+        if self.host.contains(':') {
+            write!(f, "[{}]:{}", self.host, self.port)
+        } else {
+            write!(f, "{}:{}", self.host, self.port)
         }
     }
 }
@@ -232,10 +268,10 @@ mod tests {
             ("stratum3+tcp://pool.example:1", false, Some(Dialect::Eip1571)),
         ];
         for (text, tls, dialect) in cases {
-            assert_eq!(
-                (url(text).tls, url(text).dialect, url(text).path),
-                (tls, dialect, "".into())
-            );
+            let parsed = url(text);
+            assert_eq!(parsed.tls, tls, "{text}");
+            assert_eq!(parsed.dialect, dialect, "{text}");
+            assert_eq!(parsed.path, "", "{text}");
         }
         assert_eq!(url("https://node.example/a/b").to_string(), "https://node.example:443");
         assert_eq!(url("[::1]:3333").address, Address { host: "::1".into(), port: 3333 });
@@ -289,7 +325,8 @@ mod tests {
             let escape = |text| utf8_percent_encode(text, NON_ALPHANUMERIC);
             let parsed = url(&format!("stratum://{}:{}@h:7", escape(&user), escape(&password)));
             prop_assert_eq!(parsed.to_string(), "stratum://h:7");
-            prop_assert_eq!((parsed.user, parsed.password), (Some(user), Some(Secret(password))));
+            prop_assert_eq!(parsed.user, Some(user));
+            prop_assert_eq!(parsed.password, Some(Secret(password)));
         }
 
         #[test]

@@ -15,6 +15,7 @@ use super::algorithm;
 use crate::pow::{Hash256, Target, seed_hash};
 use crate::stratum::{Address, Dial, Stream};
 
+/// What a miner finds at an address.
 #[derive(Clone)]
 pub enum Host {
     Refusing,
@@ -32,6 +33,7 @@ impl Host {
     }
 }
 
+/// Hosts by `name:port`. A change to one affects only later connections.
 #[derive(Default)]
 pub struct FakeNet {
     hosts: Mutex<HashMap<String, Host>>,
@@ -89,7 +91,7 @@ impl Peer {
     }
 
     /// Reads, and says nothing.
-    pub async fn sulk(&mut self) -> Option<()> {
+    pub async fn stay_silent(&mut self) -> Option<()> {
         loop {
             self.read().await?;
         }

@@ -48,7 +48,7 @@ async fn hostile_pool(mut peer: Peer, books: Arc<Mutex<Books>>) -> Option<()> {
         peer.write(notify(number, height_of(number), target)).await?;
         match () {
             () if one_in(100) => return None,
-            () if one_in(300) => return peer.sulk().await,
+            () if one_in(300) => return peer.stay_silent().await,
             () if one_in(300) => peer.write_raw(&[b'{'; 70_000]).await?,
             () if one_in(20) => {
                 peer.write_raw(b"52ba\"]}\n{\"method\":\"mining.notify\",\"params\":[1]}\n").await?

@@ -30,7 +30,7 @@ async fn good_pool(mut peer: Peer) -> Option<()> {
 async fn one_job(mut peer: Peer) -> Option<()> {
     peer.greet("ab").await?;
     peer.write(notify(1, 1, Target::MAX)).await?;
-    timeout(secs(1), peer.sulk()).await.ok()?
+    timeout(secs(1), peer.stay_silent()).await.ok()?
 }
 
 fn start_with(hosts: &[(&str, Host)], name: &str, options: Options) -> (Client, Arc<FakeNet>) {
@@ -87,7 +87,7 @@ async fn every_kind_of_outage_is_outlasted_with_capped_back_off() {
         Host::Refusing,
         Host::Unresolved,
         Host::Dark,
-        Host::serving(async |mut peer| peer.sulk().await),
+        Host::serving(async |mut peer| peer.stay_silent().await),
     ] {
         net.set("a:1", host);
         sleep(secs(120)).await;
@@ -126,7 +126,7 @@ async fn a_half_open_pool_and_a_pool_without_jobs_are_left() {
     let silent = Host::serving(async |mut peer| {
         peer.greet("ab").await?;
         peer.write(notify(1, 1, Target::MAX)).await?;
-        peer.sulk().await
+        peer.stay_silent().await
     });
     let (mut client, _net) = start(&[("a:1", silent)]);
     let (first, began) = (job(&mut client).await, Instant::now());
@@ -152,7 +152,7 @@ async fn split_joined_and_broken_lines_are_survived() {
         peer.write_raw(b"52ba\"]}\n[]\n42\n\xff\xfe\n\n").await?;
         peer.write_raw(line(4).as_bytes()).await?;
         peer.write_raw(&[b'x'; 70_000]).await?;
-        peer.sulk().await
+        peer.stay_silent().await
     });
     let (mut client, net) = start(&[("a:1", clumsy)]);
     for number in 1..=4 {
@@ -167,7 +167,7 @@ async fn split_joined_and_broken_lines_are_survived() {
 async fn a_pool_that_ignores_wrong_greetings_is_detected_and_remembered() {
     let eth_proxy = Host::serving(async |mut peer| {
         if peer.read().await?["method"] != "eth_submitLogin" {
-            return peer.sulk().await;
+            return peer.stay_silent().await;
         }
         peer.write(json!({"id": 1, "result": true})).await?;
         peer.read().await?;
@@ -186,7 +186,7 @@ async fn a_refused_login_is_final_only_if_none_has_ever_worked() {
     let refusing = Host::serving(async |mut peer| {
         peer.write(json!({"id": 1, "result": [null, "ab"]})).await?;
         peer.write(json!({"id": 999, "error": [24, "bad wallet"]})).await?;
-        peer.sulk().await
+        peer.stay_silent().await
     });
     let (mut client, _net) = start(&[("a:1", refusing.clone()), ("b:1", refusing.clone())]);
     assert!(
@@ -209,7 +209,7 @@ async fn a_redirect_is_followed_and_a_list_may_end_in_exit() {
         peer.greet("ab").await?;
         peer.write(notify(7, 1, Target::MAX)).await?;
         peer.write(json!({"method": "client.reconnect", "params": ["a", 2, 5]})).await?;
-        peer.sulk().await
+        peer.stay_silent().await
     });
     let (mut client, net) = start(&[("a:1", redirecting)]);
     net.set("a:2", Host::serving(good_pool));
@@ -242,7 +242,7 @@ async fn a_pool_with_no_job_fit_to_mine_is_left_in_the_end() {
         peer.greet("ab").await?;
         let mut job = notify(1, 1, Target::MAX);
         job["params"][5] = 20_000.into();
-        while timeout(secs(20), peer.sulk()).await.is_err() {
+        while timeout(secs(20), peer.stay_silent()).await.is_err() {
             peer.write(job.clone()).await?;
         }
         Some(())
@@ -259,7 +259,7 @@ async fn an_ethereum_stratum_pool_that_does_not_name_itself_is_still_found() {
         peer.greet("ab").await?;
         let params = json!(["1", header(0).to_string(), header(1).to_string(), true]);
         peer.write(json!({"method": "mining.notify", "params": params})).await?;
-        peer.sulk().await
+        peer.stay_silent().await
     });
     let (mut client, _net) = start_with(&[("a:1", nameless)], "ethash", Options::default());
     assert_eq!(*job(&mut client).await.nonces().start(), 0xab << 56);
