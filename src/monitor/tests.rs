@@ -184,6 +184,28 @@ fn labels_are_escaped_and_unknown_values_left_out() {
     assert!(page.contains("window=\"10s\"") && !page.contains("window=\"1m\""));
 }
 
+/// These have a value only after minutes, which tests/released does not wait for.
+#[test]
+fn the_long_windows_keep_their_released_names_and_types() {
+    let rates = Rates { ten_seconds: Some(1.0), one_minute: Some(2.0), fifteen_minutes: Some(3.0) };
+    let mut status = status(1);
+    status.hashrate = rates;
+    status.devices[0].hashrate = rates;
+
+    let fields = json!(status);
+    let page = metrics::render(&status);
+    for (window, rate) in [("1m", 2.0), ("15m", 3.0)] {
+        assert_eq!(fields["hashrate"][window], json!(rate), "hashrate.{window}");
+        assert_eq!(fields["devices"][0]["hashrate"][window], json!(rate), "a device's {window}");
+        for metric in ["warpick_hashes_per_second{", "warpick_device_hashes_per_second{"] {
+            let label = format!("window=\"{window}\"");
+            let is_sample = |line: &&str| line.starts_with(metric) && line.contains(&label);
+            let sample = page.lines().find(is_sample).unwrap_or_default();
+            assert!(sample.ends_with(&format!(" {rate}")), "{metric}{label}");
+        }
+    }
+}
+
 #[test]
 fn the_terminal_dashboard_fits_80_by_24_and_survives_any_size() {
     let (status, mut view) = (status(12), tui::View::default());

@@ -31,6 +31,7 @@ int cuDeviceGetAttribute(int* value, int attribute, int device) {
     switch (attribute) {
         case 16: return *value = 80, OK;                       // multiprocessors
         case 33: return *value = 0x41 - device, OK;            // PCI bus
+        case 39: return *value = 1536, OK;                     // threads per multiprocessor
         case 75: return *value = cards[device].arch / 10, OK;  // compute capability
         case 76: return *value = cards[device].arch % 10, OK;
         case 97: return *value = 48 * 1024, OK;                // shared memory per block

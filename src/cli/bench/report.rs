@@ -114,3 +114,40 @@ impl fmt::Display for Mining {
         write!(f, "  shares    {}", self.shares)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// Only a real card gives these a value, so tests/released sees them as null.
+    #[test]
+    fn a_cards_figures_keep_their_released_types() {
+        let device = json!(DeviceReport {
+            label: "GPU0".into(),
+            name: "a card".into(),
+            variant: Some("flight4x4"),
+            hashrate: 1.0,
+            hashrates: vec![1.0],
+            ceiling_hashrate: Some(2.0),
+            percent_of_ceiling: Some(50.0),
+            watts: Some(100.0),
+            megahashes_per_joule: Some(1e-8),
+            dag_seconds: Some(3.0),
+            first_hash_seconds: Some(4.0),
+            verified: 5,
+            invalid: 0,
+        });
+        assert!(device["variant"].is_string(), "variant");
+        for key in [
+            "ceiling_hashrate",
+            "percent_of_ceiling",
+            "watts",
+            "megahashes_per_joule",
+            "dag_seconds",
+        ] {
+            assert!(device[key].is_f64(), "{key}");
+        }
+    }
+}
