@@ -10,7 +10,8 @@ fn main() -> io::Result<()> {
     let mut entries = Vec::new();
     for file in fs::read_dir(folder("CARGO_MANIFEST_DIR").join("kernels"))? {
         let file = file?;
-        let (name, path) = (file.file_name(), file.path());
+        let name = file.file_name();
+        let path = file.path();
         if path.extension().is_some_and(|extension| extension == "cu" || extension == "cuh") {
             entries.push(format!("({name:?}, include_bytes!({path:?}))"));
         }

@@ -2,7 +2,7 @@
 #include "common.cuh"
 #include "config.cuh"  // generated: BLOCK_THREADS, BLOCKS_PER_SM
 
-// src/device/cuda/abi.rs mirrors this struct.
+// src/device/gpu/abi.rs mirrors this struct.
 struct Reads {
     const uint4* dag;
     u32* sink;

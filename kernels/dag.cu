@@ -7,14 +7,15 @@
 
 constexpr u32 GROUP = 4;
 
-// src/device/cuda/abi.rs mirrors this struct.
+// src/device/gpu/abi.rs mirrors this struct.
 struct Slice {
     uint4* dag;
     const uint4* cache;
-    u32* mismatches;  // null to write the nodes; else they are compared, and counted here
+    u32* mismatches;
     Modulus entries;
     u32 parents;
     u32 first, stride, count;
+    u32 checks;  // 0 to write the nodes; else they are compared, and the wrong ones counted
 };
 
 extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, BLOCKS_PER_SM) dag(const Slice slice) {
@@ -66,7 +67,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, BLOCKS_PER_SM) dag(c
     if (thread >= slice.count) return;
 
     uint4* stored = slice.dag + u64(index) * GROUP;
-    if (slice.mismatches) {
+    if (slice.checks) {
         u32 difference = 0;
 #pragma unroll
         for (u32 i = 0; i < 16; i++) difference |= node[i] ^ word(stored[i / 4], i % 4);

@@ -4,7 +4,7 @@
 // Results go straight to host memory, where the host sees them while the batch still runs,
 // and the host can cancel a batch at any moment. So batches can be long, and tails rare.
 //
-// src/device/cuda/abi.rs mirrors these structs.
+// abi.rs and mailbox.rs in src/device/gpu/ mirror these structs.
 #pragma once
 #include "common.cuh"
 
@@ -32,12 +32,12 @@ struct Counters {
 };
 
 struct Batch {
-    u32 header[8];
-    u64 first_nonce;
-    u64 target;  // its top 64 bits; the host compares the rest
     const uint4* dag;
     Counters* counters;
     volatile Mailbox* mailbox;
+    u32 header[8];
+    u64 first_nonce;
+    u64 target;  // its top 64 bits; the host compares the rest
     Modulus rows;
     u32 size;
 };

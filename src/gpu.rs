@@ -5,7 +5,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::device::cuda::{self, Build, CardInfo, Compiler, GpuOptions};
+use crate::device::cuda::{self, Build, Compiler, Cuda};
+use crate::device::gpu::GpuOptions;
 use crate::device::{Batch, MAX_BATCH};
 pub use crate::device::{DeviceError, Found};
 use crate::pow::{LightCache, Target, Work};
@@ -22,20 +23,18 @@ pub struct Gpu {
 impl Gpu {
     /// How many cards there are.
     pub fn count() -> Result<usize, DeviceError> {
-        CardInfo::all().map(|cards| cards.len())
+        cuda::cards().map(|cards| cards.len())
     }
 
     /// Opens the card with this number. They count from 0 in PCI order, as in `nvidia-smi`.
     pub fn open(index: usize) -> Result<Gpu, DeviceError> {
-        let card = CardInfo::all()?.into_iter().nth(index);
+        let card = cuda::cards()?.into_iter().nth(index);
         let card = card.ok_or_else(|| DeviceError::Unusable(format!("there is no GPU {index}")))?;
         let given = std::env::var_os("WARPICK_NVRTC").map(PathBuf::from);
-        let compiler =
-            Compiler::find(given.as_deref(), std::slice::from_ref(&card), Build::Release, false)?;
-        Ok(Gpu {
-            inner: cuda::Gpu::open(&card, &Arc::new(compiler), &GpuOptions::default())?,
-            name: card.name,
-        })
+        let runtime =
+            Cuda::find(given.as_deref(), std::slice::from_ref(&card), Build::Release, false)?;
+        let inner = cuda::Gpu::open(&card, &Compiler::new(runtime), &GpuOptions::default())?;
+        Ok(Gpu { inner, name: card.name })
     }
 
     /// The card's model.
@@ -62,10 +61,10 @@ impl Gpu {
         let most = ((RESULTS_PER_BATCH * target.difficulty()) as u32).min(MAX_BATCH >> 7);
         let mut found = Vec::new();
         for first_nonce in nonces.clone().step_by(most as usize) {
-            let size = (nonces.end() - first_nonce).min(u64::from(most - 1)) as u32 + 1;
-            found.extend(
-                self.inner.search_now(&Batch { work: *work, first_nonce, size, target }, cache)?,
-            );
+            // Counted without the first, since a whole range has one more than fits a `u64`.
+            let others = (nonces.end() - first_nonce).min(u64::from(most - 1));
+            let batch = Batch { work: *work, first_nonce, size: others as u32 + 1, target };
+            found.extend(self.inner.search_now(&batch, cache)?);
         }
         found.retain(|found| target.is_met_by(found.hashes.final_hash));
         found.sort_by_key(|found| found.nonce);
@@ -84,7 +83,8 @@ mod on_gpu {
         let mut gpu = Gpu::open(0).unwrap();
         let (work, cache) = small_work("kawpow", 1000);
         // Two whole launches and part of a third.
-        let (nonces, target) = (u64::MAX - 1200..=u64::MAX, Target::from_difficulty(2.0).unwrap());
+        let nonces = u64::MAX - 1200..=u64::MAX;
+        let target = Target::from_difficulty(2.0).unwrap();
         let all = nonces.clone().map(|nonce| Found { nonce, hashes: work.hash(&cache, nonce) });
         let expected: Vec<_> =
             all.filter(|found| target.is_met_by(found.hashes.final_hash)).collect();

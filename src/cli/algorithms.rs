@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::{Choice, Failure, say};
 use crate::config;
-use crate::device::cuda::CardInfo;
+use crate::device::cuda;
 use crate::pow::Algorithm;
 use crate::units::{Bytes, OrDash};
 
@@ -51,7 +51,7 @@ impl Algorithms {
     pub fn run(self) -> Result<(), Failure> {
         let cards: Vec<(String, u64)> = match self.memory {
             Some(gib) => vec![(format!("{gib} GiB"), (gib * f64::from(1 << 30)) as u64)],
-            None => CardInfo::all()
+            None => cuda::cards()
                 .unwrap_or_default()
                 .iter()
                 .map(|card| (card.label(), card.memory_bytes))

@@ -1,4 +1,4 @@
-//! `warpick devices`
+//! `warpick devices`: the cards and their sensors' readings. It opens no card.
 
 use clap::Args;
 use serde::Serialize;
@@ -6,7 +6,8 @@ use serde::Serialize;
 use super::{Failure, process, say};
 use crate::config::Seconds;
 use crate::device::Sensors;
-use crate::device::cuda::CardInfo;
+use crate::device::cuda;
+use crate::device::gpu::CardInfo;
 use crate::device::{Identity, Readings};
 use crate::units::{Bytes, OrDash};
 
@@ -32,49 +33,53 @@ impl Devices {
     pub fn run(self) -> Result<(), Failure> {
         // Having no GPU is an answer here, not a failure.
         let cards =
-            CardInfo::all().inspect_err(|error| tracing::warn!("{error}")).unwrap_or_default();
-        let sensors = (!cards.is_empty()).then(Sensors::load);
-        let sensors = sensors.and_then(|loaded| {
-            loaded.inspect_err(|error| tracing::warn!("no readings: NVML: {error}")).ok()
-        });
-        let read = || -> Vec<Row> {
-            let row = |identity| Row {
-                readings: sensors.as_ref().map(|s| s.read(&identity)).unwrap_or_default(),
-                identity,
-            };
-            cards.iter().map(CardInfo::identity).map(row).collect()
-        };
+            cuda::cards().inspect_err(|error| tracing::warn!("{error}")).unwrap_or_default();
+        let sensors = if cards.is_empty() { None } else { load_sensors() };
         if !self.json {
-            cards.iter().for_each(|card| {
-                say(format_args!(
-                    "{:<5} {}  {:<6} {:>10}  {}",
-                    card.label(),
-                    card.pci,
-                    card.arch,
-                    Bytes(card.memory_bytes),
-                    card.name
-                ));
-            });
+            cards.iter().for_each(show_card);
         }
-        let Some(interval) = self.watch.filter(|_| !cards.is_empty()) else {
+
+        let show_rows = || {
+            let rows: Vec<_> = cards.iter().map(|card| Row::read(card, sensors.as_ref())).collect();
             if self.json {
-                say(serde_json::json!(read()));
+                say(serde_json::json!(rows));
+            } else {
+                rows.iter().for_each(show_readings);
             }
-            return Ok(());
         };
-        process::block_on(async |interrupt| {
-            loop {
-                if self.json {
-                    say(serde_json::json!(read()))
-                } else {
-                    read().iter().for_each(show_readings)
+        match self.watch {
+            Some(interval) if !cards.is_empty() => process::block_on(async |interrupt| {
+                loop {
+                    show_rows();
+                    let interrupted = tokio::time::timeout(interval.0, interrupt.clone()).await;
+                    if interrupted.is_ok() {
+                        return Ok(());
+                    }
                 }
-                if tokio::time::timeout(interval.0, interrupt.clone()).await.is_ok() {
-                    return Ok(());
-                }
-            }
-        })
+            })?,
+            _ if self.json => show_rows(),
+            _ => {}
+        }
+        Ok(())
     }
+}
+
+impl Row {
+    fn read(card: &CardInfo, sensors: Option<&Sensors>) -> Row {
+        let identity = card.identity();
+        let readings = sensors.map(|sensors| sensors.read(&identity)).unwrap_or_default();
+        Row { identity, readings }
+    }
+}
+
+fn load_sensors() -> Option<Sensors> {
+    Sensors::load().inspect_err(|error| tracing::warn!("no readings: NVML: {error}")).ok()
+}
+
+fn show_card(card: &CardInfo) {
+    let CardInfo { pci, arch, name, .. } = card;
+    let memory = Bytes(card.memory_bytes);
+    say(format_args!("{:<5} {pci}  {arch:<6} {memory:>10}  {name}", card.label()));
 }
 
 fn show_readings(Row { identity, readings }: &Row) {

@@ -8,7 +8,8 @@ use clap::Args;
 use super::{Choice, Exit, Failure, rig, say};
 use crate::config::{CompilerArgs, DeviceName, List};
 use crate::device::Sensors;
-use crate::device::cuda::{CardInfo, Compiler, Gpu, GpuOptions};
+use crate::device::cuda::{Driver, Gpu};
+use crate::device::gpu::{CardInfo, GpuOptions, Runtime};
 use crate::device::{Device, DeviceError};
 use crate::pow::{Algorithm, Hash256, LightCache, Work};
 use crate::text::printable;
@@ -59,11 +60,13 @@ impl Doctor {
 
         let cards =
             findings.check("driver", rig::choose_cards(self.devices.as_ref())).unwrap_or_default();
-        let sensors = cards.first().and_then(|card| {
+        let sensors = cards.first().and_then(|_| {
             let sensors = Sensors::load();
             let release = OrDash(sensors.as_ref().ok().and_then(Sensors::driver_version));
-            findings
-                .ok("driver", format_args!("release {release}, for CUDA {}", card.driver.version));
+            findings.ok(
+                "driver",
+                format_args!("release {release}, for CUDA {}", Driver::load().ok()?.version),
+            );
             let advice = |error: &String| {
                 findings.note(
                     "NVML",
@@ -73,7 +76,8 @@ impl Doctor {
             sensors.inspect_err(advice).ok()
         });
         let compiler = findings.check("NVRTC", rig::compiler(&self.compiler, &cards));
-        if let Some(Compiler { nvrtc, .. }) = compiler.as_deref() {
+        if let Some(compiler) = &compiler {
+            let nvrtc = &compiler.runtime.nvrtc;
             findings.ok("NVRTC", format_args!("{} at {}", nvrtc.version, nvrtc.path.display()));
         }
 
@@ -84,7 +88,9 @@ impl Doctor {
                 examine_surroundings(&findings, sensors, card);
             }
             let Some(compiler) = &compiler else { continue };
-            let Some(output) = findings.check(label, compiler.output_for(card)) else { continue };
+            let Some(output) = findings.check(label, compiler.runtime.target_for(card)) else {
+                continue;
+            };
             findings.ok(label, format_args!("driver and NVRTC suit it, with code for {output}"));
             let Some(mut gpu) =
                 findings.check(label, Gpu::open(card, compiler, &GpuOptions::default()))

@@ -1,4 +1,4 @@
-//! `warpick hash`
+//! `warpick hash`: one nonce's hashes, from the CPU or from the kernel that mines.
 
 use std::sync::Arc;
 
@@ -7,7 +7,8 @@ use serde_json::json;
 
 use super::{Block, Failure, rig, say};
 use crate::config::{CompilerArgs, DeviceName, List};
-use crate::device::cuda::{Gpu, GpuOptions};
+use crate::device::cuda::Gpu;
+use crate::device::gpu::GpuOptions;
 use crate::pow::{Hash256, Hashes, LightCache, parse_hex_u64};
 
 #[derive(Args)]
@@ -38,12 +39,10 @@ impl Hash {
             work.hash(&LightCache::new(work.epoch)?, self.nonce)
         } else {
             let cards = rig::choose_cards(Some(&List(vec![self.device])))?;
-            let mut gpu = Gpu::open(
-                &cards[0],
-                &rig::compiler(&self.compiler, &cards)?,
-                &GpuOptions::default(),
-            )?;
-            gpu.hash(&work, &Arc::new(LightCache::new(work.epoch)?), self.nonce)?.hashes
+            let compiler = rig::compiler(&self.compiler, &cards)?;
+            let mut gpu = Gpu::open(&cards[0], &compiler, &GpuOptions::default())?;
+            let cache = Arc::new(LightCache::new(work.epoch)?);
+            gpu.hash(&work, &cache, self.nonce)?.hashes
         };
         if self.json {
             say(json!({"mix_hash": mix_hash.to_string(), "final_hash": final_hash.to_string()}));

@@ -1,4 +1,4 @@
-//! `warpick kernel`
+//! `warpick kernel`: compiles the kernels and reports what they use. It needs no GPU.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,8 @@ use serde::Serialize;
 
 use super::{Block, Exit, Failure, rig, say};
 use crate::config::{CompilerArgs, List};
-use crate::device::cuda::{Build, CardInfo, Compiler, Gpu, GpuOptions, Kernel, Output, Variant};
+use crate::device::cuda::{self, Build, Compiler, Cuda, Gpu, Occupancy, Output, source};
+use crate::device::gpu::{CardInfo, GpuOptions, Kernel, Runtime, Usage, Variant};
 use crate::pow::{Hash256, Work};
 use crate::units::OrDash;
 
@@ -68,83 +69,61 @@ impl Kernels {
         if self.emit.is_empty() && self.out != Path::new(USUAL_FOLDER) {
             tracing::warn!("--out does nothing without --emit source, ptx or cubin");
         }
-        let cards = CardInfo::all().unwrap_or_default();
+        let cards = cuda::cards().unwrap_or_default();
         let build = if self.debug { Build::Debug } else { rig::build(&self.compiler) };
-        let compiler = Arc::new(Compiler::find(
-            self.compiler.nvrtc.as_deref(),
-            &cards,
-            build,
-            self.compiler.force_ptx,
-        )?);
+        let nvrtc = self.compiler.nvrtc.as_deref();
+        let compiler = Compiler::new(Cuda::find(nvrtc, &cards, build, self.compiler.force_ptx)?);
 
         // All are asked for first, so that they compile side by side.
-        let mut orders = Vec::new();
-        for output in self.outputs(&compiler, &cards)? {
-            let card = cards.iter().find(|card| compiler.output_for(card) == Ok(output));
-            let shared_bytes =
-                card.map_or(output.arch().shared_bytes(), |card| card.shared_bytes_per_block);
+        let mut requests = Vec::new();
+        for output in self.outputs(&compiler.runtime, &cards)? {
+            let card = cards.iter().find(|card| compiler.runtime.target_for(card) == Ok(output));
+            let shared_bytes = match card {
+                Some(card) => card.limits.shared_bytes_per_block,
+                None => output.arch().shared_bytes(),
+            };
             for kernel in self.kernels(&work, shared_bytes)? {
-                orders.push((kernel, output, card, compiler.request(kernel, output)));
+                requests.push((kernel, output, card, compiler.request(kernel, output)));
             }
         }
+
         let mut rows = Vec::new();
-        for (kernel, output, card, image) in orders {
+        for (kernel, output, card, image) in requests {
             let usage = image.wait().as_ref().map_err(Clone::clone)?.usage;
-            let occupancy = card.zip(usage).map(|(card, usage)| {
-                Gpu::open(card, &compiler, &GpuOptions::default())?.occupancy(kernel, usage)
-            });
-            let occupancy = occupancy.transpose()?;
+            let occupancy = occupancy(&compiler, card, kernel, usage)?;
             self.write_files(&compiler, kernel, output)?;
-            rows.push(Row {
-                arch: output.to_string(),
-                kernel: kernel.name(),
-                variant: kernel.variant().map(|variant| variant.name),
-                registers: usage.map(|usage| usage.registers),
-                spill_bytes: usage.map(|usage| usage.spill_bytes),
-                shared_bytes: usage.map(|usage| usage.shared_bytes),
-                occupancy: occupancy.as_ref().map(|occupancy| occupancy.fraction),
-                blocks_per_sm: occupancy.as_ref().map(|occupancy| occupancy.blocks),
-                limited_by: occupancy.map(|occupancy| occupancy.limited_by.join(" and ")),
-            });
+            rows.push(Row::new(kernel, output, usage, occupancy));
         }
         if self.json {
-            say(serde_json::json!(rows))
+            say(serde_json::json!(rows));
         } else {
-            show(&rows)
+            show(&rows);
         }
         Ok(())
     }
 
-    fn outputs(&self, compiler: &Compiler, cards: &[CardInfo]) -> Result<Vec<Output>, Failure> {
-        let supported = &compiler.nvrtc.archs;
+    /// What `--arch` asks for, once each.
+    fn outputs(&self, runtime: &Cuda, cards: &[CardInfo]) -> Result<Vec<Output>, Failure> {
+        let supported = &runtime.nvrtc.archs;
+        let every_output = || supported.iter().copied().map(Output::Cubin).collect();
         let wanted: Vec<Output> = match self.arch.to_lowercase().as_str() {
-            "auto" if !cards.is_empty() => {
-                cards.iter().map(|card| compiler.output_for(card)).collect::<Result<_, _>>()?
+            "auto" if cards.is_empty() => {
+                tracing::info!("there is no GPU here, so this compiles for every architecture");
+                every_output()
             }
-            name @ ("auto" | "all") => {
-                if name == "auto" {
-                    tracing::info!("there is no GPU here, so this compiles for every architecture");
-                }
-                supported.iter().copied().map(Output::Cubin).collect()
+            "auto" => {
+                cards.iter().map(|card| runtime.target_for(card)).collect::<Result<_, _>>()?
             }
-            list => {
-                let names =
-                    list.replace(';', ",").parse::<List<String>>().map_err(Failure::usage)?;
-                names
-                    .0
-                    .iter()
-                    .map(|name| Output::parse_all(name))
-                    .collect::<Result<Vec<_>, _>>()
-                    .map_err(Failure::usage)?
-                    .concat()
-            }
+            "all" => every_output(),
+            list => parse_outputs(list).map_err(Failure::usage)?,
         };
+
         let mut outputs = Vec::new();
         for output in wanted {
             let output = if self.compiler.force_ptx { Output::Ptx(output.arch()) } else { output };
             if !supported.contains(&output.arch()) {
                 let names: Vec<_> = supported.iter().map(ToString::to_string).collect();
-                let version = compiler.nvrtc.version;
+                let version = runtime.nvrtc.version;
                 return Err(Failure::usage(format!(
                     "NVRTC {version} cannot compile for {output}; choose from {}",
                     names.join(", ")
@@ -157,29 +136,28 @@ impl Kernels {
         Ok(outputs)
     }
 
+    /// The DAG's kernel, and the search kernels that `--variant` asks for.
     fn kernels(&self, work: &Work, shared_bytes: u32) -> Result<Vec<Kernel>, Failure> {
         let family = work.algorithm.row().family;
         let variants = match self.variant.as_deref() {
             None => Variant::fitting(family, shared_bytes)[..1].to_vec(),
-            Some(all) if all.eq_ignore_ascii_case("all") => Variant::fitting(family, shared_bytes),
+            Some(name) if name.eq_ignore_ascii_case("all") => {
+                Variant::fitting(family, shared_bytes)
+            }
             Some(name) => {
                 let variant = name.parse().map_err(Failure::usage)?;
-                if Variant::candidates(family, shared_bytes, Some(variant))
-                    .map_err(Failure::usage)?
-                    != [variant]
-                {
+                if !Variant::of(family).contains(&variant) {
                     return Err(Failure::usage(format!(
                         "{name} is no variant of {}; --variant all lists them",
                         work.algorithm
                     )));
                 }
-                vec![variant]
+                Variant::candidates(family, shared_bytes, Some(variant)).map_err(Failure::usage)?
             }
         };
-        Ok([Kernel::Dag]
-            .into_iter()
-            .chain(variants.into_iter().map(|variant| Kernel::search(work, variant)))
-            .collect())
+        let mut kernels = vec![Kernel::Dag];
+        kernels.extend(variants.into_iter().map(|variant| Kernel::search(work, variant)));
+        Ok(kernels)
     }
 
     fn write_files(
@@ -188,27 +166,76 @@ impl Kernels {
         kernel: Kernel,
         output: Output,
     ) -> Result<(), Failure> {
-        let stem = kernel
-            .variant()
-            .map_or(kernel.name().into(), |variant| format!("{}-{}", kernel.name(), variant.name));
-        for emit in &self.emit {
-            let (output, extension) = match emit {
-                Emit::Ptx => (Output::Ptx(output.arch()), "ptx"),
-                Emit::Cubin => (Output::Cubin(output.arch()), "cubin"),
-                Emit::Source => {
-                    let (main, headers) = kernel.sources();
-                    for (name, text) in headers.iter().chain([&main]) {
-                        write(&self.out.join(&stem).join("kernels"), name, text.as_bytes())?;
-                    }
-                    continue;
-                }
-            };
+        let spec = kernel.spec();
+        let stem = match kernel.variant() {
+            Some(variant) => format!("{}-{}", spec.name, variant.name),
+            None => spec.name.into(),
+        };
+        let write_code = |output: Output, extension: &str| {
             let image = compiler.request(kernel, output);
             let code = &image.wait().as_ref().map_err(Clone::clone)?.code[..];
-            let code = code.strip_suffix(b"\0").filter(|_| *emit == Emit::Ptx).unwrap_or(code);
-            write(&self.out, &format!("{stem}.{output}.{extension}"), code)?;
+            let content = match output {
+                Output::Ptx(_) => code.strip_suffix(b"\0").unwrap_or(code),
+                Output::Cubin(_) => code,
+            };
+            write(&self.out, &format!("{stem}.{output}.{extension}"), content)
+        };
+        for emit in &self.emit {
+            match emit {
+                Emit::Ptx => write_code(Output::Ptx(output.arch()), "ptx")?,
+                Emit::Cubin => write_code(Output::Cubin(output.arch()), "cubin")?,
+                Emit::Source => {
+                    let folder = self.out.join(&stem).join("kernels");
+                    for file in source::sources(&spec).files() {
+                        write(&folder, file.name, file.text.as_bytes())?;
+                    }
+                }
+            }
         }
         Ok(())
+    }
+}
+
+fn parse_outputs(list: &str) -> Result<Vec<Output>, String> {
+    let names: List<String> = list.replace(';', ",").parse()?;
+    let mut outputs = Vec::new();
+    for name in &names.0 {
+        outputs.extend(Output::parse_all(name)?);
+    }
+    Ok(outputs)
+}
+
+/// It takes such a card to tell, and machine code.
+fn occupancy(
+    compiler: &Arc<Compiler>,
+    card: Option<&CardInfo>,
+    kernel: Kernel,
+    usage: Option<Usage>,
+) -> Result<Option<Occupancy>, Failure> {
+    let Some(card) = card else { return Ok(None) };
+    let Some(usage) = usage else { return Ok(None) };
+    let mut gpu = Gpu::open(card, compiler, &GpuOptions::default())?;
+    Ok(Some(Occupancy::measure(&mut gpu, card, kernel, usage)?))
+}
+
+impl Row {
+    fn new(
+        kernel: Kernel,
+        output: Output,
+        usage: Option<Usage>,
+        occupancy: Option<Occupancy>,
+    ) -> Row {
+        Row {
+            arch: output.to_string(),
+            kernel: kernel.spec().name,
+            variant: kernel.variant().map(|variant| variant.name),
+            registers: usage.map(|usage| usage.registers),
+            spill_bytes: usage.map(|usage| usage.spill_bytes),
+            shared_bytes: usage.map(|usage| usage.shared_bytes),
+            occupancy: occupancy.as_ref().map(|occupancy| occupancy.fraction),
+            blocks_per_sm: occupancy.as_ref().map(|occupancy| occupancy.blocks),
+            limited_by: occupancy.map(|occupancy| occupancy.limited_by.join(" and ")),
+        }
     }
 }
 
@@ -225,7 +252,10 @@ fn write(folder: &Path, name: &str, content: &[u8]) -> Result<(), Failure> {
 fn show(rows: &[Row]) {
     say("arch         kernel          variant     registers  spills  shared  occupancy");
     for row in rows {
-        let occupancy = row.occupancy.zip(row.limited_by.as_ref());
+        let occupancy = row.occupancy.map(|fraction| {
+            let limit = row.limited_by.as_deref().unwrap_or_default();
+            format!("{:.2}%, limited by {limit}", 100.0 * fraction)
+        });
         say(format_args!(
             "{:<12} {:<15} {:<11} {:>9} {:>7} {:>7}  {}",
             row.arch,
@@ -234,12 +264,7 @@ fn show(rows: &[Row]) {
             OrDash(row.registers),
             OrDash(row.spill_bytes),
             OrDash(row.shared_bytes),
-            OrDash(
-                occupancy.map(|(fraction, limit)| format!(
-                    "{:.2}%, limited by {limit}",
-                    100.0 * fraction
-                ))
-            ),
+            OrDash(occupancy),
         ));
     }
 }

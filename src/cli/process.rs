@@ -11,7 +11,7 @@ use tokio::net::TcpListener;
 use super::signals::{self, Interrupt};
 use super::{Exit, Failure};
 use crate::device::PciAddress;
-use crate::device::cuda::CardInfo;
+use crate::device::gpu::CardInfo;
 
 const RESTARTS: &str = "WARPICK_RESTARTS";
 const CARDS: &str = "WARPICK_CARDS";

@@ -6,7 +6,8 @@ use super::Failure;
 use super::process;
 use super::signals::Interrupt;
 use crate::config::{CompilerArgs, DeviceArgs, DeviceName, Gpus, List};
-use crate::device::cuda::{Build, CardInfo, Compiler, Gpu, GpuOptions};
+use crate::device::cuda::{self, Build, Compiler, Cuda, Driver, Gpu};
+use crate::device::gpu::{CardInfo, GpuOptions, Runtime};
 use crate::device::{Cpu, DeviceError, Opener, Storage};
 use crate::farm::{
     self, Caches, Control, DeviceSetup, Handle, Policy, PoolStatus, StopReason, Supervisor,
@@ -27,7 +28,7 @@ fn names(name: DeviceName, card: &CardInfo) -> bool {
 
 /// The cards named, in that order, or else all.
 pub(super) fn choose_cards(list: Option<&List<DeviceName>>) -> Result<Vec<CardInfo>, Failure> {
-    let mut all = CardInfo::all()?;
+    let mut all = cuda::cards()?;
     process::keep_numbers(&mut all);
     let Some(list) = list else { return Ok(all) };
     let mut chosen: Vec<CardInfo> = Vec::new();
@@ -59,7 +60,7 @@ pub(super) fn compiler(
     args: &CompilerArgs,
     cards: &[CardInfo],
 ) -> Result<Arc<Compiler>, DeviceError> {
-    Compiler::find(args.nvrtc.as_deref(), cards, build(args), args.force_ptx).map(Arc::new)
+    Cuda::find(args.nvrtc.as_deref(), cards, build(args), args.force_ptx).map(Compiler::new)
 }
 
 impl Rig {
@@ -71,8 +72,8 @@ impl Rig {
             let cards = choose_cards(args.devices.as_ref())?;
             let compiler = compiler(&args.compiler, &cards)?;
             // One unsuitable card is set aside later. If all are, there is nothing to start.
-            if cards.iter().all(|card| compiler.output_for(card).is_err()) {
-                compiler.output_for(&cards[0])?;
+            if cards.iter().all(|card| compiler.runtime.target_for(card).is_err()) {
+                compiler.runtime.target_for(&cards[0])?;
             }
             devices.extend(cards.into_iter().map(|card| Some((card, compiler.clone()))));
         }
@@ -81,8 +82,9 @@ impl Rig {
     }
 
     fn log_summary(&self) {
-        let versions = self.devices.iter().flatten().next().map(|(card, compiler)| {
-            format!(", driver for CUDA {}, NVRTC {}", card.driver.version, compiler.nvrtc.version)
+        let versions = self.devices.iter().flatten().next().and_then(|(_, compiler)| {
+            let driver = Driver::load().ok()?.version;
+            Some(format!(", driver for CUDA {driver}, NVRTC {}", compiler.runtime.nvrtc.version))
         });
         tracing::info!("warpick {}{}", env!("CARGO_PKG_VERSION"), versions.unwrap_or_default());
         for device in &self.devices {

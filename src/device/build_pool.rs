@@ -1,4 +1,7 @@
 //! Slow things made in the background, once however many want them: kernels and light caches.
+//!
+//! A request never waits: it returns a [`Pending`], which a thread fills in later. Threads are
+//! started when there is work, and end when there is none.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -42,6 +45,7 @@ impl<T> Pending<T> {
 
 type BuildFn<K, T> = dyn Fn(&K, &Pending<T>) + Send + Sync;
 
+/// Threads that build the value of each key once.
 pub(crate) struct BuildPool<K, T> {
     name: &'static str,
     max_threads: usize,
@@ -50,7 +54,7 @@ pub(crate) struct BuildPool<K, T> {
 }
 
 struct State<K, T> {
-    known: Vec<(K, Weak<Pending<T>>)>,
+    requested: Vec<(K, Weak<Pending<T>>)>,
     waiting: VecDeque<(K, Weak<Pending<T>>)>,
     threads: usize,
 }
@@ -66,28 +70,30 @@ where
         max_threads: usize,
         build: impl Fn(&K, &Pending<Result<T, E>>) + Send + Sync + 'static,
     ) -> Self {
-        let state = State { known: Vec::new(), waiting: VecDeque::new(), threads: 0 };
+        let state = State { requested: Vec::new(), waiting: VecDeque::new(), threads: 0 };
         BuildPool { name, max_threads, build: Arc::new(build), state: Arc::new(state.into()) }
     }
 
     /// The value for `key`, shared with everyone who still holds it. A failure is tried again.
     pub fn request(&self, key: &K) -> Arc<Pending<Result<T, E>>> {
         let mut state = self.state.lock();
-        state.known.retain(|(_, pending)| pending.strong_count() > 0);
+        state.requested.retain(|(_, pending)| pending.strong_count() > 0);
         state.waiting.retain(|(_, pending)| pending.strong_count() > 0);
-        let known = state.known.iter().filter(|(known, _)| known == key);
-        if let Some(pending) = known
-            .filter_map(|(_, pending)| pending.upgrade())
-            .find(|pending| !matches!(pending.get(), Some(Err(_))))
-        {
-            return pending;
+        for (other, pending) in &state.requested {
+            if other == key
+                && let Some(pending) = pending.upgrade()
+                && !matches!(pending.get(), Some(Err(_)))
+            {
+                return pending;
+            }
         }
 
         let pending = Arc::new(Pending::new());
-        state.known.push((key.clone(), Arc::downgrade(&pending)));
+        state.requested.push((key.clone(), Arc::downgrade(&pending)));
         state.waiting.push_back((key.clone(), Arc::downgrade(&pending)));
         if state.threads < self.max_threads {
-            let (shared, build) = (self.state.clone(), self.build.clone());
+            let shared = self.state.clone();
+            let build = self.build.clone();
             let thread = thread::Builder::new().name(format!("{} {}", self.name, state.threads));
             match thread.spawn(move || work_through(&shared, &*build)) {
                 Ok(_) => state.threads += 1,
@@ -127,7 +133,8 @@ mod tests {
             pending.deliver(if *key == 3 { Err(()) } else { Ok(key * 10) });
         });
 
-        let (first, again) = (build_pool.request(&1), build_pool.request(&1));
+        let first = build_pool.request(&1);
+        let again = build_pool.request(&1);
         drop(build_pool.request(&2));
         let last = build_pool.request(&3);
         drop(gate);

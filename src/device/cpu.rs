@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use super::{Batch, BatchState, Device, DeviceError, Found, Identity, Pace, Readiness};
 use crate::pow::{LightCache, Work};
 
+/// One core. Each poll hashes one nonce.
 #[derive(Default)]
 pub(crate) struct Cpu {
     cache: Option<Arc<LightCache>>,
@@ -48,9 +49,8 @@ impl Device for Cpu {
     }
 
     fn poll(&mut self, found: &mut Vec<Found>) -> Result<BatchState, DeviceError> {
-        let (Some(Queued { batch, hashed, busy }), Some(cache)) =
-            (self.queue.front_mut(), &self.cache)
-        else {
+        let Some(cache) = &self.cache else { return Ok(BatchState::Queued) };
+        let Some(Queued { batch, hashed, busy }) = self.queue.front_mut() else {
             return Ok(BatchState::Queued);
         };
         if *hashed == batch.size {

@@ -1,8 +1,14 @@
 //! Things that search nonces: GPUs, and the CPU behind the same trait.
+//!
+//! The farm sees only [`Device`]. `gpu` implements it once for every kind of card, over a runtime:
+//! `cuda`, or `host` in tests. What a device finds is a claim, which its user must check.
 
 mod build_pool;
 mod cpu;
 pub(crate) mod cuda;
+pub(crate) mod gpu;
+#[cfg(test)]
+pub(crate) mod host;
 mod pci;
 mod sensors;
 mod storage;
@@ -12,12 +18,14 @@ use std::time::Duration;
 
 pub(crate) use build_pool::{BuildPool, Pending};
 pub(crate) use cpu::Cpu;
-pub(crate) use cuda::Variant;
+pub(crate) use gpu::Variant;
 pub(crate) use pci::PciAddress;
 pub(crate) use sensors::Sensors;
 pub(crate) use storage::Storage;
 
 use crate::pow::{Hashes, LightCache, Target, Work};
+
+type Result<T, E = DeviceError> = std::result::Result<T, E>;
 
 /// The most nonces in one batch. The kernels count them in 31 bits.
 pub(crate) const MAX_BATCH: u32 = 1 << 30;
@@ -41,6 +49,7 @@ pub struct Found {
     pub hashes: Hashes,
 }
 
+/// Where a launched batch stands.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum BatchState {
     Queued,
@@ -52,6 +61,7 @@ pub(crate) enum BatchState {
     },
 }
 
+/// Whether a device can search some work, or what it is waiting for.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Readiness {
     Ready,
@@ -77,7 +87,7 @@ pub(crate) struct Pace {
 pub(crate) struct Details {
     pub variant: Option<&'static str>,
     pub tuning: bool,
-    /// It has chores, or is still tuning.
+    /// It is not yet at full speed: it needs maintenance, or is still tuning.
     pub is_warming_up: bool,
     /// The device's time for the DAG in use, without cache, compile or check.
     pub dag_build: Option<Duration>,
@@ -114,8 +124,8 @@ pub enum DeviceError {
 
 /// A queue of batches, driven from one thread. No call waits for more than a moment.
 ///
-/// `prepare`, `maintain` and `measure_ceiling` need the queue empty: CUDA makes loading a
-/// kernel or freeing memory wait for every kernel that is running.
+/// `prepare`, `maintain` and `measure_ceiling` need the queue empty: on a GPU, loading a
+/// kernel or freeing memory waits for every kernel that is running.
 pub(crate) trait Device {
     fn pace(&self) -> Pace;
 
@@ -146,10 +156,10 @@ pub(crate) trait Device {
         Ok(())
     }
 
-    /// Asks for this epoch's DAG to be built as a chore, if memory allows.
+    /// Asks for this epoch's DAG to be built as maintenance, if memory allows.
     fn build_ahead(&mut self, _cache: &Arc<LightCache>) {}
 
-    /// Asks for the DAG in use to be checked as a chore, and rebuilt if it is damaged.
+    /// Asks for the DAG in use to be checked as maintenance, and rebuilt if it is damaged.
     fn check_dag(&mut self) {}
 
     /// The hashes per second that the memory would allow for the work last prepared.

@@ -13,10 +13,12 @@ pub(crate) struct PciAddress {
 impl PciAddress {
     /// Reads `[DOMAIN:]BUS:DEVICE[.FUNCTION]`, in hex.
     pub fn parse(text: &str) -> Option<PciAddress> {
-        let parts = text.split('.').next()?.split(':');
-        let numbers: Option<Vec<_>> =
-            parts.map(|part| u32::from_str_radix(part, 16).ok()).collect();
-        match numbers?[..] {
+        let without_function = text.split('.').next()?;
+        let mut numbers = Vec::new();
+        for part in without_function.split(':') {
+            numbers.push(u32::from_str_radix(part, 16).ok()?);
+        }
+        match numbers[..] {
             [bus, device] => Some(PciAddress { domain: 0, bus, device }),
             [domain, bus, device] => Some(PciAddress { domain, bus, device }),
             _ => None,

@@ -17,6 +17,7 @@ const THROTTLES: [(ThrottleReasons, &str); 5] = [
     (ThrottleReasons::HW_SLOWDOWN, "hardware slowdown"),
 ];
 
+/// The loaded NVML. A call for a card that is in trouble can block for a long time.
 pub(crate) struct Sensors(Nvml);
 
 /// A program that holds a context on a card.
@@ -43,17 +44,11 @@ impl Sensors {
 
     pub fn read(&self, card: &Identity) -> Readings {
         let Some(device) = self.find(card) else { return Readings::default() };
-        let fields = device.field_values_for(&[FieldId(NVML_FI_DEV_MEMORY_TEMP)]);
-        let memory_celsius =
-            fields.into_iter().flatten().find_map(|field| match field.ok()?.value {
-                Ok(SampleValue::U32(celsius @ 1..)) => Some(celsius),
-                _ => None,
-            });
         let reasons = device.current_throttle_reasons().unwrap_or(ThrottleReasons::empty());
         let throttles = THROTTLES.iter().filter(|(reason, _)| reasons.contains(*reason));
         Readings {
             core_celsius: device.temperature(TemperatureSensor::Gpu).ok(),
-            memory_celsius,
+            memory_celsius: memory_celsius(&device),
             fan_percent: device.fan_speed(0).ok(),
             watts: device.power_usage().ok().map(|milliwatts| f64::from(milliwatts) / 1000.0),
             core_mhz: device.clock_info(Clock::SM).ok(),
@@ -80,5 +75,14 @@ impl Sensors {
             },
         };
         Some(others.map(describe).collect())
+    }
+}
+
+/// A card with no such sensor gives an error, or zero.
+fn memory_celsius(device: &nvml_wrapper::Device<'_>) -> Option<u32> {
+    let mut fields = device.field_values_for(&[FieldId(NVML_FI_DEV_MEMORY_TEMP)]).ok()?;
+    match fields.pop()?.ok()?.value {
+        Ok(SampleValue::U32(celsius @ 1..)) => Some(celsius),
+        _ => None,
     }
 }

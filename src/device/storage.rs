@@ -62,10 +62,14 @@ impl Storage {
 
 /// Removes our least recently used files, abandoned temporary ones included.
 fn make_room(folder: &Path, mut allowance: u64) -> io::Result<()> {
-    let mut files: Vec<_> = (fs::read_dir(folder)?.flatten())
-        .filter(|file| is_ours(&file.path()))
-        .filter_map(|file| Some((file.metadata().ok()?, file.path())))
-        .collect();
+    let mut files = Vec::new();
+    for file in fs::read_dir(folder)?.flatten() {
+        if is_ours(&file.path())
+            && let Ok(metadata) = file.metadata()
+        {
+            files.push((metadata, file.path()));
+        }
+    }
     files.sort_by_key(|(metadata, _)| Reverse(metadata.modified().ok()));
     for (rank, (metadata, path)) in files.into_iter().enumerate() {
         match allowance.checked_sub(metadata.len()) {
@@ -79,10 +83,14 @@ fn make_room(folder: &Path, mut allowance: u64) -> io::Result<()> {
 
 /// The user may have pointed us at a folder that holds other things too.
 fn is_ours(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    if !name.starts_with(PREFIX) {
+        return false;
+    }
+    // Without the version, since another release's files are ours too.
     let mut start = [0; MAGIC.len() - 1];
-    path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PREFIX))
-        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
-        && MAGIC.starts_with(&start)
+    let read = File::open(path).and_then(|mut file| file.read_exact(&mut start));
+    read.is_ok() && MAGIC.starts_with(&start)
 }
 
 #[cfg(test)]
@@ -107,8 +115,8 @@ mod tests {
     #[test]
     fn damage_of_any_kind_reads_as_absent() {
         let folder = tempfile::tempdir().unwrap();
-        let (storage, path) =
-            (Storage(Some(folder.path().into())), folder.path().join("warpick-a"));
+        let storage = Storage(Some(folder.path().into()));
+        let path = folder.path().join("warpick-a");
         storage.write("a", b"content");
         let sound = fs::read(&path).unwrap();
         for i in 0..sound.len() {
@@ -122,7 +130,7 @@ mod tests {
     }
 
     #[test]
-    fn the_oldest_files_give_way_and_strangers_stay() {
+    fn the_oldest_files_are_evicted_and_strangers_stay() {
         let folder = tempfile::tempdir().unwrap();
         let storage = Storage(Some(folder.path().into()));
         fs::write(folder.path().join("warpick-0.1.0.tar.gz"), [0; 500]).unwrap();

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use crate::device::gpu::CardInfo;
+
 /// A compute capability, as its `sm_` number: 86 is 8.6.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Arch(pub u32);
@@ -11,6 +13,7 @@ pub(crate) struct Arch(pub u32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Version(pub i32, pub i32);
 
+/// What NVRTC is asked to make.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Output {
     /// Machine code.
@@ -32,6 +35,16 @@ const GENERATIONS: [(&str, &[u32]); 7] = [
 impl Arch {
     /// The kernels need nothing newer, and older cards hold no DAG of today.
     pub const OLDEST: Arch = Arch(60);
+
+    /// That of a card which [`cards`](super::cards) has listed.
+    pub fn of(card: &CardInfo) -> Arch {
+        card.arch.parse().expect("the listing wrote it")
+    }
+
+    /// The shared memory that the driver takes for itself from each block's multiprocessor.
+    pub fn reserved_shared_bytes(self) -> u32 {
+        if self.0 >= 80 { 1024 } else { 0 }
+    }
 
     /// The most shared memory that a block can have, for when there is no card to ask.
     pub fn shared_bytes(self) -> u32 {
@@ -67,21 +80,29 @@ impl Output {
             return Err(format!("NVRTC {nvrtc} no longer compiles for it; use NVRTC 12.9"));
         };
         // Machine code also runs on later minor versions of its architecture.
-        let cubin = nearest.0 / 10 == card.0 / 10 && !force_ptx;
-        match cubin {
-            true if nvrtc.0 <= driver.0 => Ok(Output::Cubin(nearest)),
-            false if nvrtc <= driver => Ok(Output::Ptx(nearest)),
-            _ => Err(format!(
+        let has_machine_code = nearest.0 / 10 == card.0 / 10;
+        let output = if has_machine_code && !force_ptx {
+            Output::Cubin(nearest)
+        } else {
+            Output::Ptx(nearest)
+        };
+        let driver_loads_it = match output {
+            Output::Cubin(_) => nvrtc.0 <= driver.0,
+            Output::Ptx(_) => nvrtc <= driver,
+        };
+        if !driver_loads_it {
+            return Err(format!(
                 "the driver cannot load what NVRTC {nvrtc} makes for it; \
                  update the driver, or use an NVRTC no newer than {driver}"
-            )),
+            ));
         }
+        Ok(output)
     }
 
     /// Reads `86`, `8.6`, `sm_86`, `compute_86`, `8.6+PTX` or `ampere`.
     pub fn parse_all(text: &str) -> Result<Vec<Output>, String> {
-        let name = text.trim().to_lowercase();
-        let (name, also_ptx) = name.strip_suffix("+ptx").map_or((&*name, false), |n| (n, true));
+        let text = text.trim().to_lowercase();
+        let name = text.strip_suffix("+ptx").unwrap_or(&text);
         if let Some(number) = name.strip_prefix("compute_") {
             return Ok(vec![Output::Ptx(number.parse()?)]);
         }
@@ -89,8 +110,11 @@ impl Output {
             Some((_, numbers)) => numbers.iter().copied().map(Arch).collect(),
             None => vec![name.parse()?],
         };
-        let ptx = archs.last().copied().filter(|_| also_ptx).map(Output::Ptx);
-        Ok(archs.into_iter().map(Output::Cubin).chain(ptx).collect())
+        let mut outputs: Vec<_> = archs.iter().copied().map(Output::Cubin).collect();
+        if text.ends_with("+ptx") {
+            outputs.extend(archs.last().copied().map(Output::Ptx));
+        }
+        Ok(outputs)
     }
 }
 
@@ -137,7 +161,9 @@ mod tests {
         let supported = [75, 80, 86, 90, 120].map(Arch);
         let choose =
             |card, nvrtc, driver| Output::choose(Arch(card), &supported, nvrtc, driver, false);
-        let (v12_0, v12_9, v13) = (Version(12, 0), Version(12, 9), Version(13, 0));
+        let v12_0 = Version(12, 0);
+        let v12_9 = Version(12, 9);
+        let v13 = Version(13, 0);
         assert_eq!(choose(86, v12_9, v12_0), Ok(Cubin(Arch(86))));
         assert_eq!(choose(89, v13, v13), Ok(Cubin(Arch(86))));
         assert_eq!(choose(150, v12_9, v13), Ok(Ptx(Arch(120))));

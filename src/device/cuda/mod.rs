@@ -1,37 +1,37 @@
-//! The CUDA back end. All of warpick's `unsafe` is in `driver` and `nvrtc`, which wrap the two
-//! libraries, and in the three places that launch a kernel.
+//! NVIDIA cards, as a [`Runtime`](super::gpu::Runtime) under the GPU layer.
+//!
+//! The driver and NVRTC are both loaded at run time, so the program starts without either.
+//! `driver`, `context`, `memory`, `function` and `event` wrap the driver's calls, and `nvrtc` the
+//! compiler's. They hold all of this folder's `unsafe`.
 
-mod abi;
 mod arch;
-mod card;
-mod ceiling;
-mod compiler;
-mod dag;
-mod dag_cache;
+#[expect(unsafe_code)]
+mod context;
 #[expect(unsafe_code)]
 mod driver;
-mod gpu;
-mod kernels;
+#[expect(unsafe_code)]
+mod event;
+#[expect(unsafe_code)]
+mod function;
+mod listing;
+#[expect(unsafe_code)]
+mod memory;
 #[expect(unsafe_code)]
 mod nvrtc;
 mod nvrtc_search;
 mod occupancy;
-mod queue;
-mod source;
-mod tuner;
-mod tuning;
-mod variant;
+mod runtime;
+pub(crate) mod source;
 
 #[cfg(test)]
-#[expect(unsafe_code)]
 mod tests;
 
 pub(crate) use arch::{Arch, Output, Version};
-pub(crate) use card::CardInfo;
-pub(crate) use compiler::{Build, Compiler, Usage};
 pub(crate) use driver::Driver;
-pub(crate) use gpu::{Gpu, GpuOptions};
+pub(crate) use listing::cards;
 pub(crate) use nvrtc::Nvrtc;
 pub(crate) use occupancy::Occupancy;
-pub(crate) use source::Kernel;
-pub(crate) use variant::Variant;
+pub(crate) use runtime::{Build, Cuda};
+
+pub(crate) type Compiler = super::gpu::Compiler<Cuda>;
+pub(crate) type Gpu = super::gpu::Gpu<Cuda>;

@@ -1,4 +1,4 @@
-//! NVRTC, loaded at run time.
+//! NVRTC, loaded at run time. Any number of threads may compile at once.
 //!
 //! cudarc binds it too, but cannot be given a path and panics when the library is missing.
 
@@ -9,14 +9,15 @@ use std::ptr::null_mut;
 
 use libloading::Library;
 
-use super::source::File;
+use super::source::{File, Sources};
 use super::{Arch, Output, Version, nvrtc_search};
-use crate::device::DeviceError;
+use crate::device::{DeviceError, Result};
 
+// The types of nvrtc.h. Each function returns a status, which is 0 for success.
 type Program = *mut c_void;
 type Strings = *const *const c_char;
-type GetSize = unsafe extern "C" fn(Program, *mut usize) -> c_int;
-type GetBytes = unsafe extern "C" fn(Program, *mut u8) -> c_int;
+type GetVersion = unsafe extern "C" fn(*mut c_int, *mut c_int) -> c_int;
+type GetInts = unsafe extern "C" fn(*mut c_int) -> c_int;
 type Create = unsafe extern "C" fn(
     *mut Program,
     *const c_char,
@@ -29,45 +30,48 @@ type Create = unsafe extern "C" fn(
 const REMEDY: &str = "run `pip install --target DIR nvidia-cuda-nvrtc-cu12` and set \
                       WARPICK_NVRTC=DIR, or install the CUDA toolkit";
 
+/// One loaded NVRTC. It is never unloaded: a compile may still be running when the program ends.
 pub(crate) struct Nvrtc {
     pub path: PathBuf,
     pub version: Version,
+    /// Those that it can compile for, and that we support.
     pub archs: Vec<Arch>,
     create: Create,
     compile: unsafe extern "C" fn(Program, c_int, Strings) -> c_int,
     destroy: unsafe extern "C" fn(*mut Program) -> c_int,
-    log: (GetSize, GetBytes),
-    ptx: (GetSize, GetBytes),
-    cubin: (GetSize, GetBytes),
+    log: Getter,
+    ptx: Getter,
+    cubin: Getter,
 }
 
-/// Loads a library for good: a compile may still be running in it when the program ends.
-fn load(path: &Path) -> Result<&'static Library, libloading::Error> {
-    // SAFETY: loading runs the library's initialisers. It is NVIDIA's, or the user's own choice.
-    unsafe { Library::new(path) }.map(|library| &*Box::leak(Box::new(library)))
+/// What a compile made. PTX ends in a NUL.
+pub(super) struct Compiled {
+    pub code: Vec<u8>,
+    pub log: String,
 }
 
 impl Nvrtc {
     /// Loads `given`, or else the first NVRTC found that `suits`, or else the first found.
-    pub fn find(
-        given: Option<&Path>,
-        suits: impl Fn(&Nvrtc) -> bool,
-    ) -> Result<Nvrtc, DeviceError> {
-        let (mut unsuitable, mut failure) = (None, None);
+    pub fn find(given: Option<&Path>, suits: impl Fn(&Nvrtc) -> bool) -> Result<Nvrtc> {
+        let mut first_unsuitable = None;
+        let mut first_failure = None;
         for path in nvrtc_search::candidates(given) {
             match Nvrtc::open(&path) {
                 Ok(nvrtc) if suits(&nvrtc) => return Ok(nvrtc),
-                Ok(nvrtc) => unsuitable = unsuitable.or(Some(nvrtc)),
+                Ok(nvrtc) => {
+                    first_unsuitable.get_or_insert(nvrtc);
+                }
                 Err(error) if given.is_some() || path.is_absolute() => {
                     let cause = error.source().map_or(error.to_string(), ToString::to_string);
-                    failure = failure.or(Some(format!("cannot be loaded ({cause})")));
+                    first_failure.get_or_insert(format!("cannot be loaded ({cause})"));
                 }
+                // A bare name was only a guess.
                 Err(_) => {}
             }
         }
-        unsuitable.ok_or_else(|| {
+        first_unsuitable.ok_or_else(|| {
             let place = given.map_or(String::new(), |path| format!(" at {}", path.display()));
-            let failure = failure.unwrap_or_else(|| "was not found".into());
+            let failure = first_failure.unwrap_or_else(|| "was not found".into());
             DeviceError::Unusable(format!(
                 "NVRTC, NVIDIA's kernel compiler, {failure}{place}; {REMEDY}"
             ))
@@ -75,87 +79,143 @@ impl Nvrtc {
     }
 
     fn open(path: &Path) -> Result<Nvrtc, libloading::Error> {
-        // Opened by its path, NVRTC 13.0 does not find this library unless it is loaded already.
-        if let Some(folder) = path.parent().filter(|folder| folder.is_dir()) {
-            let folder = glob::Pattern::escape(&folder.to_string_lossy());
-            let pattern =
-                if cfg!(windows) { "nvrtc-builtins64_*" } else { "libnvrtc-builtins.so.*" };
-            for builtins in
-                glob::glob(&format!("{folder}/{pattern}")).into_iter().flatten().flatten()
-            {
-                load(&builtins)?;
-            }
-        }
+        load_builtins_beside(path)?;
         let library = load(path)?;
 
-        type GetInts = unsafe extern "C" fn(*mut c_int) -> c_int;
-        type GetVersion = unsafe extern "C" fn(*mut c_int, *mut c_int) -> c_int;
         // SAFETY: each symbol gets its type from nvrtc.h, the library is never unloaded, and
-        // `archs` has the length that NVRTC asked for.
+        // `numbers` has the length that NVRTC asked for.
         unsafe {
-            let (mut major, mut minor, mut count) = (0, 0, 0);
-            library.get::<GetVersion>("nvrtcVersion")?(&mut major, &mut minor);
+            let mut version = Version(0, 0);
+            library.get::<GetVersion>("nvrtcVersion")?(&mut version.0, &mut version.1);
+            let mut count = 0;
             library.get::<GetInts>("nvrtcGetNumSupportedArchs")?(&mut count);
-            let mut archs = vec![0; count as usize];
-            library.get::<GetInts>("nvrtcGetSupportedArchs")?(archs.as_mut_ptr());
-            let archs = archs.into_iter().map(|number| Arch(number as u32));
+            let mut numbers = vec![0; count as usize];
+            library.get::<GetInts>("nvrtcGetSupportedArchs")?(numbers.as_mut_ptr());
+            let archs = numbers.into_iter().map(|number| Arch(number as u32));
+
             Ok(Nvrtc {
                 path: path.into(),
-                version: Version(major, minor),
+                version,
                 archs: archs.filter(|arch| *arch >= Arch::OLDEST).collect(),
                 create: *library.get("nvrtcCreateProgram")?,
                 compile: *library.get("nvrtcCompileProgram")?,
                 destroy: *library.get("nvrtcDestroyProgram")?,
-                log: (*library.get("nvrtcGetProgramLogSize")?, *library.get("nvrtcGetProgramLog")?),
-                ptx: (*library.get("nvrtcGetPTXSize")?, *library.get("nvrtcGetPTX")?),
-                cubin: (*library.get("nvrtcGetCUBINSize")?, *library.get("nvrtcGetCUBIN")?),
+                log: Getter::find(library, "nvrtcGetProgramLog")?,
+                ptx: Getter::find(library, "nvrtcGetPTX")?,
+                cubin: Getter::find(library, "nvrtcGetCUBIN")?,
             })
         }
     }
 
-    /// Returns the code and the compiler's log, or on failure the log alone. PTX ends in a NUL.
+    /// The error is the compiler's log.
     pub(super) fn compile(
         &self,
-        (main, headers): &(File, Vec<File>),
+        sources: &Sources,
         output: Output,
         options: &[&str],
-    ) -> Result<(Vec<u8>, String), String> {
+    ) -> Result<Compiled, String> {
         let arch = format!("--gpu-architecture={output}");
-        let main = CStrings::new([main.1.as_str(), &format!("kernels/{}", main.0)]);
-        // So that profilers find a header's lines in `kernels/`, as they do the main file's.
-        let texts: Vec<_> = headers
-            .iter()
-            .map(|(name, text)| format!("#line 1 \"kernels/{name}\"\n{text}"))
-            .collect();
-        let texts = CStrings::new(texts.iter().map(String::as_str));
-        let names = CStrings::new(headers.iter().map(|header| header.0));
         let options = CStrings::new(options.iter().copied().chain([arch.as_str()]));
+        let code_getter = match output {
+            Output::Cubin(_) => self.cubin,
+            Output::Ptx(_) => self.ptx,
+        };
 
-        // SAFETY: the strings end in NUL and outlive the calls, the counts are those of the
-        // arrays, each buffer has the size that NVRTC gave, and `program` is destroyed once.
+        let mut program = self.create_program(sources).ok_or("NVRTC could not create a program")?;
+        // SAFETY: the program is alive until it is destroyed here, once, and the count is that
+        // of the array.
         unsafe {
-            let mut program = null_mut();
-            let [text, name] = [main.pointers[0], main.pointers[1]];
-            let (count, texts, names) = (texts.count(), texts.array(), names.array());
-            if (self.create)(&mut program, text, name, count, texts, names) != 0 {
-                return Err("NVRTC could not create a program".into());
-            }
             let status = (self.compile)(program, options.count(), options.array());
-            let fetch = |(get_size, get_bytes): (GetSize, GetBytes)| {
-                let mut size = 0;
-                get_size(program, &mut size);
-                let mut bytes = vec![0; size];
-                if size > 0 {
-                    get_bytes(program, bytes.as_mut_ptr());
-                }
-                bytes
-            };
-            let log = String::from_utf8_lossy(&fetch(self.log)).trim_end_matches('\0').to_owned();
-            let code = fetch(if matches!(output, Output::Ptx(_)) { self.ptx } else { self.cubin });
+            let log = self.log.get(program);
+            let code = code_getter.get(program);
             (self.destroy)(&mut program);
-            if status == 0 { Ok((code, log)) } else { Err(format!("error {status}: {log}")) }
+
+            let log = String::from_utf8_lossy(&log).trim_end_matches('\0').to_owned();
+            if status == 0 {
+                Ok(Compiled { code, log })
+            } else {
+                Err(format!("error {status}: {log}"))
+            }
         }
     }
+
+    fn create_program(&self, sources: &Sources) -> Option<Program> {
+        let text = c_string(&sources.main.text);
+        let name = c_string(&format!("kernels/{}", sources.main.name));
+        let header_names = CStrings::new(sources.headers.iter().map(|header| header.name));
+        // So that profilers find a header's lines in `kernels/`, as they do the main file's.
+        let placed =
+            |header: &File| format!("#line 1 \"kernels/{}\"\n{}", header.name, header.text);
+        let headers = CStrings::new(sources.headers.iter().map(placed));
+
+        let mut program = null_mut();
+        // SAFETY: the strings end in NUL, NVRTC copies them, and the count is that of both arrays.
+        let status = unsafe {
+            (self.create)(
+                &mut program,
+                text.as_ptr(),
+                name.as_ptr(),
+                headers.count(),
+                headers.array(),
+                header_names.array(),
+            )
+        };
+        (status == 0).then_some(program)
+    }
+}
+
+fn load(path: &Path) -> Result<&'static Library, libloading::Error> {
+    // SAFETY: loading runs the library's initialisers. It is NVIDIA's, or the user's own choice.
+    let library = unsafe { Library::new(path) }?;
+    Ok(Box::leak(Box::new(library)))
+}
+
+/// Opened by its path, NVRTC 13.0 does not find this library unless it is loaded already.
+fn load_builtins_beside(nvrtc: &Path) -> Result<(), libloading::Error> {
+    let Some(folder) = nvrtc.parent().filter(|folder| folder.is_dir()) else { return Ok(()) };
+    let folder = glob::Pattern::escape(&folder.to_string_lossy());
+    let name = if cfg!(windows) { "nvrtc-builtins64_*" } else { "libnvrtc-builtins.so.*" };
+    let matches = glob::glob(&format!("{folder}/{name}")).into_iter().flatten();
+    for builtins in matches.flatten() {
+        load(&builtins)?;
+    }
+    Ok(())
+}
+
+/// The pair of calls that hand over one of a program's outputs.
+#[derive(Clone, Copy)]
+struct Getter {
+    size: unsafe extern "C" fn(Program, *mut usize) -> c_int,
+    bytes: unsafe extern "C" fn(Program, *mut u8) -> c_int,
+}
+
+impl Getter {
+    /// # Safety
+    /// `name`, and the same with `Size` after it, must be such a pair.
+    unsafe fn find(library: &'static Library, name: &str) -> Result<Getter, libloading::Error> {
+        // SAFETY: the caller vouches for the types.
+        unsafe {
+            Ok(Getter { size: *library.get(format!("{name}Size"))?, bytes: *library.get(name)? })
+        }
+    }
+
+    /// # Safety
+    /// `program` must be alive.
+    unsafe fn get(self, program: Program) -> Vec<u8> {
+        let mut size = 0;
+        // SAFETY: the caller vouches for the program.
+        unsafe { (self.size)(program, &mut size) };
+        let mut bytes = vec![0; size];
+        if size > 0 {
+            // SAFETY: the buffer has the size that NVRTC gave.
+            unsafe { (self.bytes)(program, bytes.as_mut_ptr()) };
+        }
+        bytes
+    }
+}
+
+fn c_string(text: &str) -> CString {
+    CString::new(text).expect("our sources and options hold no NUL")
 }
 
 /// Strings as C takes them.
@@ -165,10 +225,10 @@ struct CStrings {
 }
 
 impl CStrings {
-    fn new<'a>(strings: impl IntoIterator<Item = &'a str>) -> CStrings {
-        let convert = |text| CString::new(text).expect("our sources and options hold no NUL");
-        let owned: Vec<_> = strings.into_iter().map(convert).collect();
-        CStrings { pointers: owned.iter().map(|text| text.as_ptr()).collect(), _owned: owned }
+    fn new(strings: impl Iterator<Item: AsRef<str>>) -> CStrings {
+        let owned: Vec<_> = strings.map(|text| c_string(text.as_ref())).collect();
+        let pointers = owned.iter().map(|text| text.as_ptr()).collect();
+        CStrings { pointers, _owned: owned }
     }
 
     fn count(&self) -> c_int {

@@ -24,19 +24,22 @@ const BELOW_A_ROOT: [&str; 9] = [
 
 /// The libraries to try, best first. `given`, a file or a folder, rules out all others.
 pub(super) fn candidates(given: Option<&Path>) -> Vec<PathBuf> {
-    let below = |root: &Path| -> Vec<PathBuf> {
-        let folders = BELOW_A_ROOT.iter().map(|folder| root.join(folder));
-        let files = folders.flat_map(|folder| NAMES.iter().map(move |name| folder.join(name)));
-        files.filter(|file| file.is_file()).collect()
-    };
     match given {
-        Some(folder) if folder.is_dir() => below(folder),
+        Some(folder) if folder.is_dir() => libraries_below(folder),
         Some(file) => vec![file.into()],
-        // A bare name is looked up on the loader's path.
-        None => (roots().iter().flat_map(|root| below(root)))
-            .chain(NAMES.iter().map(PathBuf::from))
-            .collect(),
+        None => {
+            let mut found: Vec<_> = roots().iter().flat_map(|root| libraries_below(root)).collect();
+            // A bare name is looked up on the loader's path.
+            found.extend(NAMES.iter().map(PathBuf::from));
+            found
+        }
     }
+}
+
+fn libraries_below(root: &Path) -> Vec<PathBuf> {
+    let folders = BELOW_A_ROOT.iter().map(|folder| root.join(folder));
+    let files = folders.flat_map(|folder| NAMES.iter().map(move |name| folder.join(name)));
+    files.filter(|file| file.is_file()).collect()
 }
 
 fn roots() -> Vec<PathBuf> {
@@ -53,10 +56,11 @@ fn roots() -> Vec<PathBuf> {
         roots.extend(["/usr/local/cuda", "/opt/cuda"].map(PathBuf::from));
     }
 
+    // Where pip puts wheels.
     let user = from_env("HOME").map(|home| home.join(".local"));
     let system = cfg!(unix).then(|| "/usr/local".into());
-    for prefix in [from_env("VIRTUAL_ENV"), from_env("CONDA_PREFIX"), user, system].iter().flatten()
-    {
+    let prefixes = [from_env("VIRTUAL_ENV"), from_env("CONDA_PREFIX"), user, system];
+    for prefix in prefixes.iter().flatten() {
         let prefix = glob::Pattern::escape(&prefix.to_string_lossy());
         let packages = glob::glob(&format!("{prefix}/lib/python3*/*-packages"));
         roots.extend(packages.into_iter().flatten().flatten());

@@ -1,8 +1,13 @@
 //! How full a kernel keeps a multiprocessor, and what holds it back.
 
-use super::driver::Function;
-use super::{CardInfo, Usage};
+use super::{Arch, Gpu};
+use crate::device::Result;
+use crate::device::gpu::{CardInfo, Kernel, Usage};
 
+/// Registers are granted to a thread in multiples of this.
+const REGISTER_GRAIN: u32 = 8;
+
+/// One kernel on one card.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Occupancy {
     pub blocks: u32,
@@ -13,20 +18,30 @@ pub(crate) struct Occupancy {
 
 impl Occupancy {
     /// The driver gives the number of blocks. The card's limits then show what stops one more.
-    pub(super) fn explain(card: &CardInfo, function: &Function, usage: Usage) -> Occupancy {
-        let (blocks, threads) = (function.resident_blocks, function.block_threads);
-        // Registers are granted eight a thread, and from Ampere on a block costs 1 KiB more.
-        let reserved = if card.arch.0 >= 80 { 1024 } else { 0 };
+    pub fn measure(
+        gpu: &mut Gpu,
+        card: &CardInfo,
+        kernel: Kernel,
+        usage: Usage,
+    ) -> Result<Occupancy> {
+        let blocks = gpu.resident_blocks(kernel)?;
+        let threads = kernel.spec().block_threads;
+        let registers = usage.registers.next_multiple_of(REGISTER_GRAIN) * threads;
+        let shared_bytes = usage.shared_bytes + Arch::of(card).reserved_shared_bytes();
+
+        let limits = card.limits;
         let resources = [
-            ("registers", usage.registers.next_multiple_of(8) * threads, card.registers_per_sm),
-            ("shared memory", usage.shared_bytes + reserved, card.shared_bytes_per_sm),
-            ("threads", threads, card.threads_per_sm),
+            ("registers", registers, limits.registers_per_sm),
+            ("shared memory", shared_bytes, limits.shared_bytes_per_sm),
+            ("threads", threads, limits.threads_per_sm),
         ];
-        let scarce = resources.into_iter().filter(|(_, each, total)| (blocks + 1) * each > *total);
-        Occupancy {
-            blocks,
-            fraction: f64::from(blocks * threads) / f64::from(card.threads_per_sm),
-            limited_by: scarce.map(|(name, ..)| name).collect(),
+        let mut limited_by = Vec::new();
+        for (name, per_block, available) in resources {
+            if (blocks + 1) * per_block > available {
+                limited_by.push(name);
+            }
         }
+        let fraction = f64::from(blocks * threads) / f64::from(limits.threads_per_sm);
+        Ok(Occupancy { blocks, fraction, limited_by })
     }
 }

@@ -1,128 +1,101 @@
-//! The source of each kernel: the embedded files, and the two headers generated for it.
+//! A kernel as CUDA C++: the embedded files, the two headers generated for it, and the layout of
+//! its argument. The host runtime compiles the very same text.
 
 use std::fmt::Write;
 
-use super::Variant;
+use crate::device::gpu::{Constant, KernelSpec};
+use crate::pow::ProgPow;
 use crate::pow::program::{self, MathOp, Merge, Source, Step};
-use crate::pow::{Family, ProgPow, Work, Wrapping};
 
+/// The name and text of each file in `kernels/`.
 static EMBEDDED: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/kernels.rs"));
 
-/// One kernel, with everything that its code depends on. None depends on the epoch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kernel {
-    Dag,
-    Ceiling,
-    Ethash(Variant),
-    ProgPow(Variant, ProgPow, u64),
+/// A source file, by the name that includes it.
+pub(crate) struct File {
+    pub name: &'static str,
+    pub text: String,
 }
 
-/// A file's name and text.
-pub(crate) type File = (&'static str, String);
+/// All that one compile reads.
+pub(crate) struct Sources {
+    pub main: File,
+    pub headers: Vec<File>,
+}
 
-impl Kernel {
-    pub fn search(work: &Work, variant: Variant) -> Kernel {
-        match work.algorithm.row().family {
-            Family::Ethash => Kernel::Ethash(variant),
-            Family::ProgPow(params) => Kernel::ProgPow(variant, params, work.period),
+impl Sources {
+    pub fn files(&self) -> impl Iterator<Item = &File> {
+        self.headers.iter().chain([&self.main])
+    }
+}
+
+pub(crate) fn sources(kernel: &KernelSpec) -> Sources {
+    let mut main = None;
+    let mut headers = Vec::new();
+    for &(name, bytes) in EMBEDDED {
+        let file = || File { name, text: String::from_utf8_lossy(bytes).into() };
+        if name.ends_with(".cuh") {
+            headers.push(file());
+        } else if name.strip_suffix(".cu") == Some(kernel.file) {
+            main = Some(file());
         }
     }
 
-    /// The name of its `__global__` function.
-    pub fn name(self) -> &'static str {
-        match self {
-            Kernel::Dag => "dag",
-            Kernel::Ceiling => "ceiling",
-            Kernel::Ethash(_) => "ethash_search",
-            Kernel::ProgPow(..) => "progpow_search",
-        }
+    headers.push(File { name: "config.cuh", text: print_config(kernel) });
+    if let Some((params, period)) = &kernel.program {
+        headers.push(File { name: "program.cuh", text: print_program(params, *period) });
     }
+    Sources { main: main.expect("build.rs embeds every kernel"), headers }
+}
 
-    pub fn variant(self) -> Option<Variant> {
-        match self {
-            Kernel::Dag | Kernel::Ceiling => None,
-            Kernel::Ethash(variant) | Kernel::ProgPow(variant, ..) => Some(variant),
-        }
-    }
-
-    pub fn block_threads(self) -> u32 {
-        self.variant().map_or(128, |variant| variant.block_threads)
-    }
-
-    /// The size of `Shared` in progpow.cu, which asserts that the two agree.
-    pub fn dynamic_shared_bytes(self) -> u32 {
-        match self {
-            Kernel::ProgPow(variant, ..) => 16_384 * variant.width + 96 * variant.block_threads,
-            _ => 0,
-        }
-    }
-
-    /// The file to compile, and every header that it may include.
-    pub fn sources(self) -> (File, Vec<File>) {
-        let main = format!("{}.cu", self.name().trim_end_matches("_search"));
-        let files =
-            EMBEDDED.iter().map(|(name, text)| (*name, String::from_utf8_lossy(text).into()));
-        let (mut headers, programs): (Vec<File>, _) = files.partition(|f| f.0.ends_with(".cuh"));
-        headers.push(("config.cuh", self.config()));
-        if let Kernel::ProgPow(_, params, period) = self {
-            headers.push(("program.cuh", print_program(&params, period)));
-        }
-        (programs.into_iter().find(|file| file.0 == main).expect("build.rs embeds it"), headers)
-    }
-
-    fn config(self) -> String {
-        let mut constants = vec![
-            ("BLOCK_THREADS", self.block_threads()),
-            ("BLOCKS_PER_SM", self.variant().map_or(4, |variant| variant.blocks_per_sm)),
-        ];
-        let mut text = String::from("#pragma once\n");
-        match self {
-            Kernel::Dag | Kernel::Ceiling => {}
-            Kernel::Ethash(variant) => constants.push(("IN_FLIGHT", variant.width)),
-            Kernel::ProgPow(variant, params, _) => {
-                constants.extend([
-                    ("TABLE_COPIES", variant.width),
-                    ("SHARED_BYTES", self.dynamic_shared_bytes()),
-                    ("REGISTERS", params.registers as u32),
-                    ("ROUNDS", params.rounds),
-                    ("WRAPS_SEED", u32::from(params.wrapping == Wrapping::Seed)),
-                ]);
-                let (first, last): (&[u32], &[u32]) = match params.wrapping {
-                    Wrapping::Seed => (&[], &[]),
-                    Wrapping::Digest { first, last } => (first, last),
-                };
-                for (name, words) in [("FIRST_PADDING", first), ("LAST_PADDING", last)] {
-                    let words: Vec<_> = words.iter().map(|word| format!("{word:#x}")).collect();
-                    let _ = writeln!(text, "#define {name} {{{}}}", words.join(", "));
-                }
-            }
-        }
-        for (name, value) in constants {
-            let _ = writeln!(text, "constexpr unsigned {name} = {value};");
-        }
-        text
-    }
+/// Each kernel takes one struct: the addresses of its memory, and then its plain parameters.
+pub(crate) fn argument(addresses: impl Iterator<Item = u64>, parameters: &[u8]) -> Vec<u8> {
+    let mut bytes: Vec<u8> = addresses.flat_map(u64::to_le_bytes).collect();
+    bytes.extend_from_slice(parameters);
+    bytes
 }
 
 /// Changes whenever a kernel's text does.
-pub(super) fn fingerprint() -> u32 {
+pub(crate) fn fingerprint() -> u32 {
     let mut checksum = crc32fast::Hasher::new();
-    EMBEDDED.iter().for_each(|(_, text)| checksum.update(text));
+    for (_, text) in EMBEDDED {
+        checksum.update(text);
+    }
     checksum.finalize()
 }
 
+fn print_config(kernel: &KernelSpec) -> String {
+    let shape = [
+        ("BLOCK_THREADS", Constant::Word(kernel.block_threads)),
+        ("BLOCKS_PER_SM", Constant::Word(kernel.blocks_per_sm)),
+    ];
+    let mut text = String::from("#pragma once\n");
+    for (name, constant) in shape.iter().chain(&kernel.constants) {
+        let _ = match constant {
+            Constant::Word(word) => writeln!(text, "constexpr unsigned {name} = {word};"),
+            // A macro, since device code cannot index an array that is defined outside it.
+            Constant::Words(words) => {
+                let words: Vec<_> = words.iter().map(|word| format!("{word:#x}")).collect();
+                writeln!(text, "#define {name} {{{}}}", words.join(", "))
+            }
+        };
+    }
+    text
+}
+
+/// The steps that merge the DAG's row go apart, so that the kernel can wait for it last.
 fn print_program(params: &ProgPow, period: u64) -> String {
-    let steps = program::generate(params, period);
-    let print = |from_dag: bool| -> String {
-        let steps = steps.iter().filter(|step| matches!(step.source, Source::Dag(_)) == from_dag);
-        steps.map(print_step).collect()
-    };
+    let mut program = String::new();
+    let mut merges = String::new();
+    for step in program::generate(params, period) {
+        match step.source {
+            Source::Dag(_) => merges += &print_step(&step),
+            Source::Table(_) | Source::Math(..) => program += &print_step(&step),
+        }
+    }
     format!(
         "// The program of period {period}.\n\
-         DEVICE void run_program(u32 (&r)[REGISTERS], Table table) {{\n{}}}\n\n\
-         DEVICE void merge_row(u32 (&r)[REGISTERS], uint4 row) {{\n{}}}\n",
-        print(false),
-        print(true)
+         DEVICE void run_program(u32 (&r)[REGISTERS], Table table) {{\n{program}}}\n\n\
+         DEVICE void merge_row(u32 (&r)[REGISTERS], uint4 row) {{\n{merges}}}\n"
     )
 }
 

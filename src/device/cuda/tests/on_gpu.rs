@@ -1,97 +1,149 @@
 //! The tests that need a card. `scripts/test-gpu` runs them.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use crate::device::cuda::driver::Function;
-use crate::device::cuda::{CardInfo, Compiler, Gpu, GpuOptions, Variant};
-use crate::device::{Batch, BatchState, Device, DeviceError, Readiness};
+use crate::device::cuda::source::{File, Sources};
+use crate::device::cuda::{self, Arch, Compiler, Gpu};
+use crate::device::gpu::tests::*;
+use crate::device::gpu::{Card, CardInfo, GpuOptions, Image, Kernel, KernelSpec, Runtime, Variant};
+use crate::device::{Batch, Device, DeviceError, Found, Result};
 use crate::pow::{Hash256, LightCache, Target, Work};
-use crate::testing::{algorithm, for_each_vector, small_work};
+use crate::testing::{Vector, algorithm, for_each_vector, small_work};
 
-fn first_card() -> (CardInfo, Arc<Compiler>) {
-    let cards = CardInfo::all().unwrap();
-    (cards[0].clone(), Arc::new(super::compile::compiler(&cards[..1])))
+/// More than the largest DAG among the vectors.
+const BYTES_FOR_A_VECTOR: u64 = 20 << 30;
+
+/// The first card, and a way of making code for it.
+struct CodePath {
+    card: CardInfo,
+    compiler: Arc<Compiler>,
 }
 
-fn open(options: &GpuOptions) -> Gpu {
-    let (card, compiler) = first_card();
-    Gpu::open(&card, &compiler, options).unwrap()
-}
+impl CodePath {
+    fn native() -> CodePath {
+        let card = cuda::cards().unwrap().remove(0);
+        let force_ptx = std::env::var_os("WARPICK_FORCE_PTX").is_some();
+        CodePath { compiler: super::compiler(std::slice::from_ref(&card), force_ptx), card }
+    }
 
-fn real_work(name: &str, height: u64) -> (Work, Arc<LightCache>) {
-    let work = Work::new(algorithm(name), height, Hash256([7; 32])).unwrap();
-    (work, Arc::new(LightCache::new(work.epoch).unwrap()))
-}
+    /// The card poses as an older one. It gets that one's variants and PTX, which the driver
+    /// compiles for the card that is really there.
+    fn of_older(arch: Arch) -> CodePath {
+        let mut card = cuda::cards().unwrap().remove(0);
+        card.arch = arch.to_string();
+        card.limits.shared_bytes_per_block = arch.shared_bytes();
+        let path = CodePath { compiler: super::compiler(std::slice::from_ref(&card), true), card };
+        assert_eq!(path.compiler.runtime.target_for(&path.card), Ok(cuda::Output::Ptx(arch)));
+        path
+    }
 
-fn finish_maintenance(gpu: &mut Gpu, work: &Work, cache: &Arc<LightCache>) {
-    while gpu.prepare(work, Some(cache)).unwrap() != Readiness::Ready || gpu.needs_maintenance() {
-        gpu.maintain().unwrap();
+    fn open(&self, options: &GpuOptions) -> Gpu {
+        Gpu::open(&self.card, &self.compiler, options).unwrap()
+    }
+
+    fn variants_for(&self, work: &Work) -> Vec<Variant> {
+        Variant::fitting(work.algorithm.row().family, self.card.limits.shared_bytes_per_block)
+    }
+
+    /// Hashes each vector's nonce. The variants take turns, counted in `turn`.
+    fn hash(
+        &self,
+        vectors: &[Vector],
+        cache: &Arc<LightCache>,
+        turn: &AtomicUsize,
+    ) -> Result<Vec<Found>> {
+        let mut gpu = Gpu::open(&self.card, &self.compiler, &GpuOptions::default())?;
+        let mut found = Vec::new();
+        for vector in vectors {
+            let variants = self.variants_for(&vector.work);
+            gpu.use_variant(Some(variants[turn.fetch_add(1, Relaxed) % variants.len()]));
+            found.push(gpu.hash(&vector.work, cache, vector.nonce)?);
+        }
+        Ok(found)
+    }
+
+    fn assert_every_variant_matches_the_cpu(&self) {
+        let mut gpu = self.open(&GpuOptions::default());
+        for name in ["ethash", "kawpow", "meowpow", "meraki", "progpowz"] {
+            let puzzle = small_work(name, 1000);
+            let mut variants = self.variants_for(&puzzle.0);
+            if matches!(name, "meowpow" | "progpowz") {
+                variants.truncate(1);
+            }
+            for variant in variants {
+                gpu.use_variant(Some(variant));
+                finish_maintenance(&mut gpu, &puzzle);
+                assert_eq!(wrong_hashes(&mut gpu, &puzzle, 200), 0, "{name} {}", variant.name);
+            }
+        }
+        assert_eq!(gpu.details().dag_rebuilds, 0);
+        assert!(gpu.measure_ceiling().unwrap() > Some(0.0));
     }
 }
 
-/// Counts the wrong hashes among 200.
-fn wrong_hashes(gpu: &mut Gpu, work: Work, cache: &Arc<LightCache>) -> usize {
-    let batch = Batch { work, first_nonce: u64::MAX - 199, size: 200, target: Target::MAX };
-    let found = gpu.search_now(&batch, cache).unwrap();
-    assert_eq!(found.len(), 200);
-    found.iter().filter(|found| found.hashes != work.hash(cache, found.nonce)).count()
+fn assert_every_vector_is_reproduced(paths: &[CodePath]) {
+    for path in paths {
+        let runtime = &path.compiler.runtime;
+        let output = runtime.target_for(&path.card).unwrap();
+        println!("{} with NVRTC {}, {output}", path.card.name, runtime.nvrtc.version);
+    }
+    let turns: Vec<_> = paths.iter().map(|_| AtomicUsize::new(0)).collect();
+    // As many DAGs at once as always fit, so that one is built while another's kernel compiles.
+    let places = (paths[0].card.memory_bytes / BYTES_FOR_A_VECTOR).max(1);
+    let (enter, leave) = crossbeam_channel::bounded(places as usize);
+    for_each_vector(|cache, vectors| {
+        for (path, turn) in paths.iter().zip(&turns) {
+            enter.send(()).unwrap();
+            let found = path.hash(vectors, cache, turn);
+            leave.recv().unwrap();
+            for (vector, found) in vectors.iter().zip(found.unwrap()) {
+                let expected = Found { nonce: vector.nonce, hashes: vector.hashes };
+                assert_eq!(found, expected, "{vector} on {}", path.card.arch);
+            }
+        }
+    });
+}
+
+fn real_puzzle(name: &str, height: u64) -> Puzzle {
+    let work = Work::new(algorithm(name), height, Hash256([7; 32])).unwrap();
+    (work, Arc::new(LightCache::new(work.epoch).unwrap()))
 }
 
 #[test]
 #[ignore = "needs a GPU"]
 fn reproduces_every_vector() {
-    let (card, compiler) = first_card();
-    println!(
-        "{} with NVRTC {}, {}",
-        card.name,
-        compiler.nvrtc.version,
-        compiler.output_for(&card).unwrap()
-    );
-    // As many DAGs at once as always fit, so that one is built while another's kernel compiles.
-    let places = (card.memory_bytes / (20 << 30)).max(1) as usize;
-    let (enter, leave) = crossbeam_channel::bounded(places);
-    for_each_vector(|cache, vectors| {
-        enter.send(()).unwrap();
-        let results: Result<Vec<_>, DeviceError> =
-            Gpu::open(&card, &compiler, &GpuOptions::default()).and_then(|mut gpu| {
-                vectors.iter().map(|v| gpu.hash(&v.work, cache, v.nonce)).collect()
-            });
-        leave.recv().unwrap();
-        for (vector, found) in vectors.iter().zip(results.unwrap()) {
-            assert_eq!((found.nonce, found.hashes), (vector.nonce, vector.hashes), "{vector}");
-        }
-    });
+    assert_every_vector_is_reproduced(&[CodePath::native()]);
+}
+
+#[test]
+#[ignore = "needs a GPU, and NVRTC 12.9 for Pascal"]
+fn the_older_cards_code_reproduces_every_vector() {
+    let paths = [61, 75, 86].map(Arch).map(CodePath::of_older);
+    for path in &paths {
+        path.assert_every_variant_matches_the_cpu();
+    }
+    assert_every_vector_is_reproduced(&paths);
 }
 
 /// Small enough to run under compute-sanitizer, and it launches every kernel.
 #[test]
 #[ignore = "needs a GPU"]
 fn every_variant_matches_the_cpu_on_a_small_dag() {
-    let (card, compiler) = first_card();
-    for name in ["ethash", "kawpow", "meowpow", "progpowz"] {
-        let (work, cache) = small_work(name, 1000);
-        let fitting = Variant::fitting(work.algorithm.row().family, card.shared_bytes_per_block);
-        let count = if matches!(name, "ethash" | "kawpow") { fitting.len() } else { 1 };
-        for variant in fitting.into_iter().take(count) {
-            let options = GpuOptions { variant: Some(variant), ..GpuOptions::default() };
-            let mut gpu = Gpu::open(&card, &compiler, &options).unwrap();
-            finish_maintenance(&mut gpu, &work, &cache);
-            assert_eq!(wrong_hashes(&mut gpu, work, &cache), 0, "{name} {}", variant.name);
-            assert_eq!(gpu.details().dag_rebuilds, 0);
-            assert!(name != "progpowz" || gpu.measure_ceiling().unwrap() > Some(0.0));
-        }
-    }
+    CodePath::native().assert_every_variant_matches_the_cpu();
 }
 
 #[test]
 #[ignore = "needs a GPU"]
 fn the_last_nodes_are_right_on_both_sides_of_4_gib() {
-    let mut gpu = open(&GpuOptions::default());
-    for epoch in [384, 385] {
-        let (work, cache) = real_work("ethash", epoch * 30_000);
-        assert_eq!(wrong_hashes(&mut gpu, work, &cache), 0);
-        let last: [[u32; 16]; 4] =
-            gpu.dag_cache.dags[0].nodes.read(work.epoch.dag_bytes() - 256).unwrap();
+    let mut gpu = CodePath::native().open(&GpuOptions::default());
+    for number in [384, 385] {
+        let puzzle = real_puzzle("ethash", number * 30_000);
+        assert_eq!(wrong_hashes(&mut gpu, &puzzle, 200), 0);
+
+        let (work, cache) = puzzle;
+        let mut last = [[0_u32; 16]; 4];
+        read_dag(&gpu, work.epoch.dag_bytes() - 256, bytemuck::bytes_of_mut(&mut last));
         assert_eq!(last, cache.nodes::<4>(work.epoch.dag_nodes() - 4));
     }
 }
@@ -99,73 +151,40 @@ fn the_last_nodes_are_right_on_both_sides_of_4_gib() {
 #[test]
 #[ignore = "needs a GPU"]
 fn planted_damage_is_found_and_mended() {
-    let (work, cache) = real_work("ethash", 0);
-    let mut gpu = open(&GpuOptions::default());
-    finish_maintenance(&mut gpu, &work, &cache);
-    let items = u64::from(work.epoch.dag_items);
+    let puzzle = real_puzzle("ethash", 0);
+    let mut gpu = CodePath::native().open(&GpuOptions::default());
+    finish_maintenance(&mut gpu, &puzzle);
+    let items = u64::from(puzzle.0.epoch.dag_items);
 
-    // One word in 0.01% of the items, scattered; then 1% of the DAG in one piece.
+    // One word in 0.01% of the items, scattered.
     let mut random = fastrand::Rng::with_seed(1);
-    let scattered = (0..items / 10_000).map(|_| (4 * random.u64(..32 * items), 4)).collect();
-    for (round, damage) in
-        [scattered, vec![(1 << 29, 128 * items as usize / 100)]].iter().enumerate()
-    {
-        for &(offset, bytes) in damage {
-            gpu.dag_cache.dags[0].nodes.write(offset, &vec![0xa5; bytes]).unwrap();
-        }
-        if round == 1 {
-            assert!(wrong_hashes(&mut gpu, work, &cache) > 50);
-        }
-        gpu.check_dag();
-        finish_maintenance(&mut gpu, &work, &cache);
-        assert_eq!(gpu.details().dag_rebuilds, round as u64 + 1);
-        assert_eq!(wrong_hashes(&mut gpu, work, &cache), 0);
+    for _ in 0..items / 10_000 {
+        damage_dag(&gpu, 4 * random.u64(..32 * items), 4);
     }
+    assert_damage_is_mended(&mut gpu, &puzzle);
+
+    // 1% of the DAG, in one piece.
+    damage_dag(&gpu, 1 << 29, 128 * (items as usize / 100));
+    assert!(wrong_hashes(&mut gpu, &puzzle, 200) > 50);
+    assert_damage_is_mended(&mut gpu, &puzzle);
 }
 
 #[test]
 #[ignore = "needs a GPU"]
-fn a_dag_built_ahead_is_ready_at_once_and_old_ones_give_way() {
-    let epochs = [0, 30_000, 60_000].map(|height| real_work("ethash", height));
-    let mut gpu = open(&GpuOptions { spare_epochs: 1, ..GpuOptions::default() });
-    finish_maintenance(&mut gpu, &epochs[0].0, &epochs[0].1);
-    for pair in epochs.windows(2) {
-        let ((work, cache), (next, next_cache)) = (&pair[0], &pair[1]);
-        gpu.build_ahead(next_cache);
-        finish_maintenance(&mut gpu, work, cache);
-        assert_eq!(gpu.prepare(next, Some(next_cache)), Ok(Readiness::Ready));
-        assert_eq!(wrong_hashes(&mut gpu, *next, next_cache), 0);
-        assert_eq!(gpu.dag_cache.dags.len(), 2);
-    }
+fn a_dag_built_ahead_is_ready_at_once_and_old_ones_are_evicted() {
+    let puzzles = [0, 30_000, 60_000].map(|height| real_puzzle("ethash", height));
+    let options = GpuOptions { spare_epochs: 1, ..GpuOptions::default() };
+    assert_dags_are_built_ahead(&mut CodePath::native().open(&options), &puzzles);
 }
 
 #[test]
 #[ignore = "needs a GPU"]
 fn a_cancelled_batch_counts_exactly_the_nonces_that_it_hashed() {
-    let (work, cache) = real_work("kawpow", 0);
-    let mut gpu = open(&GpuOptions::default());
-    finish_maintenance(&mut gpu, &work, &cache);
-    let batch = Batch {
-        work,
-        first_nonce: 0,
-        size: 1 << 28,
-        target: Target::from_difficulty(1e5).unwrap(),
-    };
-    gpu.launch(&batch).unwrap();
-    let mut found = Vec::new();
-    let hashed = loop {
-        match gpu.poll(&mut found).unwrap() {
-            BatchState::Done { hashed, .. } => break hashed,
-            _ if found.len() >= 20 => gpu.cancel(),
-            _ => {}
-        }
-    };
-    assert!(hashed < batch.size);
-
-    let mut whole = gpu.search_now(&Batch { size: hashed, ..batch }, &cache).unwrap();
-    found.sort_by_key(|found| found.nonce);
-    whole.sort_by_key(|found| found.nonce);
-    assert_eq!(found, whole);
+    let (work, cache) = real_puzzle("kawpow", 0);
+    let target = Target::from_difficulty(1e5).unwrap();
+    let batch = Batch { work, first_nonce: 0, size: 1 << 28, target };
+    let mut gpu = CodePath::native().open(&GpuOptions::default());
+    assert_a_cancel_counts_exactly(&mut gpu, batch, &cache, 20);
 }
 
 /// The error may last as long as the process does, so the trap is set in a second one.
@@ -180,23 +199,35 @@ fn a_trap_is_reported_and_reopening_recovers_or_asks_for_a_restart() {
         return;
     }
 
-    let (card, compiler) = first_card();
-    let (work, cache) = small_work("ethash", 0);
-    let mut gpu = Gpu::open(&card, &compiler, &GpuOptions::default()).unwrap();
-    let source = ("trap.cu", "extern \"C\" __global__ void trap(int) { __trap(); }".into());
-    let output = compiler.output_for(&card).unwrap();
-    let code = compiler.nvrtc.compile(&(source, Vec::new()), output, &[]).unwrap().0;
-    // SAFETY: the kernel takes one integer and touches no memory.
-    unsafe { Function::load(&gpu.context, &code, "trap", 32, 0).unwrap().launch(1, 0_i32) }
-        .unwrap();
-    assert!(matches!(gpu.hash(&work, &cache, 0), Err(DeviceError::Failed(_))));
+    let path = CodePath::native();
+    let puzzle = small_work("ethash", 0);
+    let mut gpu = path.open(&GpuOptions::default());
+    trap(&path);
+    assert!(matches!(gpu.hash(&puzzle.0, &puzzle.1, 0), Err(DeviceError::Failed(_))));
 
     drop(gpu);
-    match Gpu::open(&card, &compiler, &GpuOptions::default()) {
-        Ok(mut gpu) => assert_eq!(wrong_hashes(&mut gpu, work, &cache), 0),
+    match Gpu::open(&path.card, &path.compiler, &GpuOptions::default()) {
+        Ok(mut gpu) => assert_eq!(wrong_hashes(&mut gpu, &puzzle, 200), 0),
         Err(error) => {
             println!("reopening: {error:?}");
             assert!(matches!(error, DeviceError::NeedsRestart(_)));
         }
     }
+}
+
+/// Runs a kernel that traps, in the context that all users of the card in this process share.
+#[expect(unsafe_code)]
+fn trap(path: &CodePath) {
+    let runtime = &path.compiler.runtime;
+    let text = "extern \"C\" __global__ void trap(int) { __trap(); }".into();
+    let sources = Sources { main: File { name: "trap.cu", text }, headers: Vec::new() };
+    let output = runtime.target_for(&path.card).unwrap();
+    let code = runtime.nvrtc.compile(&sources, output, &[]).unwrap().code;
+
+    let card = runtime.open(&path.card).unwrap();
+    let spec = KernelSpec { name: "trap", ..Kernel::Dag.spec() };
+    let function = card.load(&spec, &Image { code, usage: None }).unwrap();
+    // SAFETY: the kernel takes one integer and touches no memory.
+    unsafe { card.launch(&function, 1, &[], &[0; 4]) }.unwrap();
+    card.wait().unwrap_err();
 }

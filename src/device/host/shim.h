@@ -92,7 +92,7 @@ void launch(void (*kernel)(Argument), unsigned blocks, unsigned threads, const v
 
 inline void __syncthreads() { shim::wait(shim::State::at_block_barrier); }
 inline void __syncwarp() { shim::wait(shim::State::at_warp_barrier); }
-inline void __threadfence_system() {}
+inline void __threadfence_system() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 
 inline unsigned __shfl_sync(unsigned, unsigned value, unsigned from, unsigned width) {
     shim::fibers[threadIdx.x].offered = value;

@@ -1,0 +1,103 @@
+//! The kernels' parameters, laid out as in `kernels/`.
+//!
+//! Each kernel declares its memory first and its plain parameters after. The structs here are the
+//! plain part, and each says which memory goes before it.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::recipes::DagReads;
+use crate::device::Batch;
+use crate::pow::Epoch;
+
+/// A divisor, prepared for Barrett's reduction.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Modulus {
+    negated: u32,
+    reciprocal: u32,
+}
+
+impl Modulus {
+    fn new(divisor: u32) -> Modulus {
+        let reciprocal = (1 << 32) / u64::from(divisor);
+        Modulus { negated: divisor.wrapping_neg(), reciprocal: reciprocal as u32 }
+    }
+}
+
+/// The search kernels' `Batch`, after the DAG, the counters and the mailbox.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Search {
+    header: [u32; 8],
+    first_nonce: u64,
+    target: u64,
+    rows: Modulus,
+    size: u32,
+    padding: u32,
+}
+
+/// The size of the search kernels' `Counters`.
+pub(super) const COUNTER_BYTES: u64 = 8;
+
+impl Search {
+    pub fn new(batch: &Batch, reads: DagReads) -> Search {
+        Search {
+            header: batch.work.header.words(),
+            first_nonce: batch.first_nonce,
+            target: batch.target.top_64_bits(),
+            rows: Modulus::new(reads.rows),
+            size: batch.size,
+            padding: 0,
+        }
+    }
+}
+
+/// The DAG kernel's `Slice`, after the DAG, the light cache and the count of mismatches.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Slice {
+    entries: Modulus,
+    parents: u32,
+    first: u32,
+    stride: u32,
+    /// The nodes in it, a thread for each.
+    pub count: u32,
+    checks: u32,
+    padding: u32,
+}
+
+impl Slice {
+    /// Writes up to `most` nodes from `first` on.
+    pub fn build(epoch: Epoch, first: u32, most: u32) -> Slice {
+        Slice { checks: 0, ..Slice::check(epoch, first, most, 1) }
+    }
+
+    /// Compares up to `most` nodes, every `stride`th from `first` on, and counts the wrong ones.
+    pub fn check(epoch: Epoch, first: u32, most: u32, stride: u32) -> Slice {
+        let left = (epoch.dag_nodes() - first).div_ceil(stride);
+        Slice {
+            entries: Modulus::new(epoch.cache_entries),
+            parents: epoch.parents,
+            first,
+            stride,
+            count: most.min(left),
+            checks: 1,
+            padding: 0,
+        }
+    }
+
+    /// The node at which the next slice starts.
+    pub fn end(&self) -> u32 {
+        self.first + self.count * self.stride
+    }
+}
+
+/// The ceiling kernel's `Reads`, after the DAG and a word to write to.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Reads {
+    pub rows: u32,
+    pub lanes_per_row: u32,
+    pub per_thread: u32,
+    pub padding: u32,
+}

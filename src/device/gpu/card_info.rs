@@ -1,0 +1,48 @@
+//! What is known of a card before it is opened. Each runtime lists its own cards in this form.
+
+use crate::device::{Identity, PciAddress};
+
+/// One card's properties. None of them changes while the program runs.
+#[derive(Clone, Debug)]
+pub(crate) struct CardInfo {
+    /// Its runtime's number for it.
+    pub ordinal: usize,
+    /// The user's number for it, in PCI order.
+    pub index: usize,
+    pub name: String,
+    pub uuid: String,
+    pub pci: PciAddress,
+    /// Its architecture, as its runtime names it.
+    pub arch: String,
+    pub memory_bytes: u64,
+    pub multiprocessors: u32,
+    pub limits: Limits,
+}
+
+/// What one multiprocessor has to give to a kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Limits {
+    pub shared_bytes_per_block: u32,
+    pub shared_bytes_per_sm: u32,
+    pub registers_per_sm: u32,
+    pub threads_per_sm: u32,
+}
+
+impl CardInfo {
+    /// Its name in the logs.
+    pub fn label(&self) -> String {
+        format!("GPU{}", self.index)
+    }
+
+    pub fn identity(&self) -> Identity {
+        Identity {
+            label: self.label(),
+            index: Some(self.index),
+            name: self.name.clone(),
+            pci: Some(self.pci.to_string()),
+            uuid: Some(self.uuid.clone()),
+            arch: Some(self.arch.clone()),
+            memory_bytes: Some(self.memory_bytes),
+        }
+    }
+}

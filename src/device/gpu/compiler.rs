@@ -1,0 +1,47 @@
+//! Compiles kernels in the background, once for each target however many cards share it.
+//!
+//! A request never waits. A kernel that nobody holds any more by its turn is not compiled.
+
+use std::sync::Arc;
+use std::thread;
+
+use super::{Image, Kernel, Runtime};
+use crate::device::{BuildPool, Pending, Result};
+use crate::timeline;
+
+/// Each running compile holds tens of megabytes.
+const MAX_THREADS: usize = 3;
+
+pub(crate) type PendingImage = Arc<Pending<Result<Image>>>;
+
+/// A runtime, and the threads that compile for all of its cards.
+pub(crate) struct Compiler<R: Runtime> {
+    pub runtime: Arc<R>,
+    pool: BuildPool<(Kernel, R::Target), Result<Image>>,
+}
+
+impl<R: Runtime> Compiler<R> {
+    pub fn new(runtime: R) -> Arc<Compiler<R>> {
+        let runtime = Arc::new(runtime);
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let shared = runtime.clone();
+        let build = move |&(kernel, target): &(Kernel, R::Target), pending: &Pending<_>| {
+            pending.deliver(compile(&*shared, kernel, target));
+        };
+        let pool = BuildPool::new("compiler", cores.min(MAX_THREADS), build);
+        Arc::new(Compiler { runtime, pool })
+    }
+
+    pub fn request(&self, kernel: Kernel, target: R::Target) -> PendingImage {
+        self.pool.request(&(kernel, target))
+    }
+}
+
+fn compile<R: Runtime>(runtime: &R, kernel: Kernel, target: R::Target) -> Result<Image> {
+    let spec = kernel.spec();
+    let variant = kernel.variant().map(|variant| variant.name);
+    let period = spec.program.map(|(_, period)| period);
+    let _span = timeline::span!("compile", kernel = spec.name, variant, period, output = %target);
+    tracing::debug!("compiling {} {} for {target}", spec.name, variant.unwrap_or_default());
+    runtime.compile(&spec, target)
+}

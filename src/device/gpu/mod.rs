@@ -1,0 +1,34 @@
+//! What every GPU has in common, whoever made it: DAG care, the batch queue, tuning and
+//! background compiles.
+//!
+//! [`Gpu`] is the [`Device`](super::Device). It reaches the hardware only through the traits in
+//! `runtime`, and knows a hash family only through that family's file in `recipes`. So a new kind
+//! of card is a [`Runtime`], a new family is a recipe, and neither touches the other.
+
+mod abi;
+mod blocking;
+mod card_info;
+mod ceiling;
+mod compiler;
+mod dag;
+mod dag_cache;
+mod device;
+mod kernel;
+mod kernel_cache;
+mod mailbox;
+mod queue;
+mod recipes;
+mod runtime;
+mod tuner;
+mod tuning;
+mod variant;
+
+#[cfg(test)]
+pub(crate) mod tests;
+
+pub(crate) use card_info::{CardInfo, Limits};
+pub(crate) use compiler::Compiler;
+pub(crate) use device::{Gpu, GpuOptions};
+pub(crate) use kernel::{Constant, Kernel, KernelSpec};
+pub(crate) use runtime::{Buffer, Card, Event, Function, Image, Memory, Runtime, Usage};
+pub(crate) use variant::Variant;

@@ -1,0 +1,143 @@
+//! The search batches in flight on one card.
+//!
+//! They run and end in the order of their launch. No call here waits for the card. Dropping the
+//! queue cancels its batches, so that freeing their memory does not wait long.
+
+use std::collections::VecDeque;
+
+use super::abi;
+use super::dag::Dag;
+use super::mailbox::Mailbox;
+use super::recipes::recipe_for;
+use super::{Buffer, Card, Event, Function, Memory, Variant};
+use crate::device::{Batch, BatchState, Found, MAX_BATCH, Result};
+
+pub(super) struct Queue<C: Card> {
+    in_flight: VecDeque<InFlight<C>>,
+    /// Kept for reuse, since allocating waits for the running kernels.
+    spare: Vec<Slot<C>>,
+    multiprocessors: u32,
+}
+
+/// What one launch needs to itself.
+struct Slot<C: Card> {
+    mailbox: C::SharedMemory,
+    counters: C::Buffer,
+    start: C::Event,
+    end: C::Event,
+}
+
+struct InFlight<C: Card> {
+    slot: Slot<C>,
+    batch: Batch,
+    variant: Variant,
+    /// Results already taken from the mailbox.
+    collected: usize,
+}
+
+impl<C: Card> Slot<C> {
+    fn new(card: &C) -> Result<Slot<C>> {
+        Ok(Slot {
+            mailbox: card.allocate_shared(Mailbox::WORDS)?,
+            counters: card.allocate(abi::COUNTER_BYTES)?,
+            start: card.new_event()?,
+            end: card.new_event()?,
+        })
+    }
+
+    fn mailbox(&self) -> Mailbox<'_> {
+        Mailbox(self.mailbox.as_ref())
+    }
+}
+
+impl<C: Card> Queue<C> {
+    pub fn new(card: &C, multiprocessors: u32) -> Result<Queue<C>> {
+        let spare = vec![Slot::new(card)?, Slot::new(card)?];
+        Ok(Queue { in_flight: VecDeque::new(), spare, multiprocessors })
+    }
+
+    /// `function` is `Kernel::search` of the batch's work and `variant`.
+    #[expect(unsafe_code)]
+    pub fn launch(
+        &mut self,
+        card: &C,
+        batch: &Batch,
+        dag: &Dag<C>,
+        variant: Variant,
+        function: &C::Function,
+    ) -> Result<()> {
+        assert!(dag.epoch == batch.work.epoch && batch.size <= MAX_BATCH);
+        let slot = match self.spare.pop() {
+            Some(slot) => slot,
+            None => Slot::new(card)?,
+        };
+        slot.mailbox().reset(batch.size);
+        slot.counters.clear()?;
+
+        // The grid stays resident and draws nonces as it goes, so one that fills the card is enough.
+        let blocks_to_fill = function.resident_blocks() * self.multiprocessors;
+        let blocks_with_work = batch.size.div_ceil(function.block_threads()).max(1);
+        let blocks = blocks_to_fill.min(blocks_with_work);
+        let reads = recipe_for(&batch.work.algorithm.row().family).dag_reads(dag.epoch);
+        let parameters = abi::Search::new(batch, reads);
+        let memory = [
+            Memory::OnCard(&dag.nodes),
+            Memory::OnCard(&slot.counters),
+            Memory::Shared(&slot.mailbox),
+        ];
+
+        slot.start.record()?;
+        // SAFETY: these are what every search kernel declares. The DAG is that of the batch's
+        // epoch, and the slot's memory has the kernels' sizes.
+        unsafe { card.launch(function, blocks, &memory, bytemuck::bytes_of(&parameters)) }?;
+        slot.end.record()?;
+        self.in_flight.push_back(InFlight { slot, batch: *batch, variant, collected: 0 });
+        Ok(())
+    }
+
+    /// The batch that `poll` looks at, and the variant that runs it.
+    pub fn oldest(&self) -> Option<(Batch, Variant)> {
+        self.in_flight.front().map(|oldest| (oldest.batch, oldest.variant))
+    }
+
+    /// Adds the oldest batch's new results to `found`. `Done` removes that batch.
+    pub fn poll(&mut self, found: &mut Vec<Found>) -> Result<BatchState> {
+        let Some(oldest) = self.in_flight.front_mut() else {
+            return Ok(BatchState::Queued);
+        };
+        let mailbox = oldest.slot.mailbox();
+
+        // Asked first, so that no result can arrive between the last look and the end.
+        let has_ended = oldest.slot.end.has_happened()?;
+        while let Some(result) = mailbox.found(oldest.collected, oldest.batch.first_nonce) {
+            found.push(result);
+            oldest.collected += 1;
+        }
+        if !has_ended {
+            return Ok(if mailbox.has_started() {
+                BatchState::Running
+            } else {
+                BatchState::Queued
+            });
+        }
+
+        let hashed = mailbox.hashed().min(oldest.batch.size);
+        let busy = oldest.slot.end.since(&oldest.slot.start)?;
+        if let Some(finished) = self.in_flight.pop_front() {
+            self.spare.push(finished.slot);
+        }
+        Ok(BatchState::Done { hashed, busy })
+    }
+
+    pub fn cancel(&self) {
+        for batch in &self.in_flight {
+            batch.slot.mailbox().cancel();
+        }
+    }
+}
+
+impl<C: Card> Drop for Queue<C> {
+    fn drop(&mut self) {
+        self.cancel();
+    }
+}

@@ -1,0 +1,41 @@
+//! The recipe for Ethash and Etchash. One kernel serves every block.
+
+use super::{DagReads, Recipe};
+use crate::device::gpu::{Constant, KernelSpec, Variant};
+use crate::pow::Epoch;
+
+/// The width is the number of hashes that a group of lanes has in flight.
+static VARIANTS: [Variant; 4] = [
+    Variant::new("flight4x6", 4).blocks(6, 128).needing_kib(227),
+    Variant::new("flight4x5", 4).blocks(5, 128).needing_kib(96),
+    Variant::new("flight4x4", 4).blocks(4, 128).needing_kib(48),
+    Variant::new("flight8x3", 8).blocks(3, 128).needing_kib(48),
+];
+
+pub(super) struct Ethash;
+
+impl Recipe for Ethash {
+    fn variants(&self) -> &'static [Variant] {
+        &VARIANTS
+    }
+
+    fn search_kernel(&self, variant: Variant, _period: u64) -> KernelSpec {
+        KernelSpec {
+            file: "ethash",
+            name: "ethash_search",
+            block_threads: variant.block_threads,
+            blocks_per_sm: variant.blocks_per_sm,
+            dynamic_shared_bytes: 0,
+            constants: vec![("IN_FLIGHT", Constant::Word(variant.width))],
+            program: None,
+        }
+    }
+
+    fn dag_reads(&self, epoch: Epoch) -> DagReads {
+        DagReads { rows: epoch.dag_items, row_bytes: 128, rows_per_hash: 64 }
+    }
+
+    fn periods_ahead(&self) -> u64 {
+        0
+    }
+}

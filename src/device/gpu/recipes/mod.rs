@@ -1,0 +1,38 @@
+//! What sets one hash family apart on a GPU. A recipe returns data, and touches no card.
+
+mod ethash;
+mod progpow;
+
+use super::{KernelSpec, Variant};
+use crate::pow::{Epoch, Family};
+
+/// How to search one family of hashes.
+pub(super) trait Recipe {
+    /// The shapes that its search kernel can have. Of those that fit a card, the first is mined
+    /// with until tuning knows better.
+    fn variants(&self) -> &'static [Variant];
+
+    /// `variant` is one of [`Recipe::variants`].
+    fn search_kernel(&self, variant: Variant, period: u64) -> KernelSpec;
+
+    fn dag_reads(&self, epoch: Epoch) -> DagReads;
+
+    /// How many coming periods to compile for while mining the present one.
+    fn periods_ahead(&self) -> u64;
+}
+
+/// How a hash reads the DAG: whole rows, picked at random.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct DagReads {
+    /// How many there are to pick from.
+    pub rows: u32,
+    pub row_bytes: u32,
+    pub rows_per_hash: u32,
+}
+
+pub(super) fn recipe_for(family: &Family) -> &dyn Recipe {
+    match family {
+        Family::Ethash => &ethash::Ethash,
+        Family::ProgPow(params) => params,
+    }
+}

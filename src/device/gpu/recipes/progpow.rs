@@ -1,0 +1,85 @@
+//! The recipe for every kind of ProgPoW. Each period has a program, and so a kernel, of its own.
+
+use super::{DagReads, Recipe};
+use crate::device::gpu::{Constant, KernelSpec, Variant};
+use crate::pow::{Epoch, ProgPow, Wrapping};
+
+const TABLE_BYTES: u32 = 16_384;
+/// A thread's part of `Scratch` in the kernel, which asserts that the two agree.
+const SCRATCH_BYTES_PER_THREAD: u32 = 96;
+
+// The width is the number of copies of the table.
+const TABLE1X512: Variant = Variant::new("table1x512", 1).blocks(1, 512).needing_kib(64);
+const TABLE1X256: Variant = Variant::new("table1x256", 1).blocks(2, 256).needing_kib(40);
+
+static VARIANTS: [Variant; 5] = [
+    Variant::new("table8x640", 8).blocks(1, 640).needing_kib(188),
+    Variant::new("table4x640", 4).blocks(1, 640).needing_kib(124),
+    Variant::new("table2x640", 2).blocks(1, 640).needing_kib(92),
+    TABLE1X512,
+    TABLE1X256,
+];
+
+/// A program that leaves registers unwritten has work that the compiler hoists out of the loop.
+/// Keeping its results takes more registers than each of 640 threads can have.
+static SPARSE_VARIANTS: [Variant; 5] = [
+    Variant::new("table8x512", 8).blocks(1, 512).needing_kib(176),
+    Variant::new("table4x512", 4).blocks(1, 512).needing_kib(112),
+    Variant::new("table2x512", 2).blocks(1, 512).needing_kib(80),
+    TABLE1X512,
+    TABLE1X256,
+];
+
+impl Recipe for ProgPow {
+    fn variants(&self) -> &'static [Variant] {
+        // The row's four words are merged too, one of them always into the first register.
+        let registers_written = self.cache_ops + self.math_ops + 3;
+        if registers_written < self.registers { &SPARSE_VARIANTS } else { &VARIANTS }
+    }
+
+    fn search_kernel(&self, variant: Variant, period: u64) -> KernelSpec {
+        let tables = TABLE_BYTES * variant.width;
+        let shared_bytes = tables + SCRATCH_BYTES_PER_THREAD * variant.block_threads;
+        let mut constants = vec![
+            ("TABLE_COPIES", Constant::Word(variant.width)),
+            ("SHARED_BYTES", Constant::Word(shared_bytes)),
+            ("REGISTERS", Constant::Word(self.registers as u32)),
+            ("ROUNDS", Constant::Word(self.rounds)),
+        ];
+        constants.extend(wrapping_constants(self.wrapping));
+        KernelSpec {
+            file: "progpow",
+            name: "progpow_search",
+            block_threads: variant.block_threads,
+            blocks_per_sm: variant.blocks_per_sm,
+            dynamic_shared_bytes: shared_bytes,
+            constants,
+            program: Some((*self, period)),
+        }
+    }
+
+    fn dag_reads(&self, epoch: Epoch) -> DagReads {
+        DagReads { rows: epoch.progpow_rows(), row_bytes: 256, rows_per_hash: self.rounds }
+    }
+
+    fn periods_ahead(&self) -> u64 {
+        // Where each block has its own program, two blocks can come within one compile.
+        if self.period == 1 { 2 } else { 1 }
+    }
+}
+
+/// What the two Keccak passes around the mix take in.
+fn wrapping_constants(wrapping: Wrapping) -> [(&'static str, Constant); 3] {
+    match wrapping {
+        Wrapping::Seed => [
+            ("WRAPS_SEED", Constant::Word(1)),
+            ("FIRST_PADDING", Constant::Words(&[])),
+            ("LAST_PADDING", Constant::Words(&[])),
+        ],
+        Wrapping::Digest { first, last } => [
+            ("WRAPS_SEED", Constant::Word(0)),
+            ("FIRST_PADDING", Constant::Words(first)),
+            ("LAST_PADDING", Constant::Words(last)),
+        ],
+    }
+}

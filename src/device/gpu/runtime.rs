@@ -1,0 +1,132 @@
+//! What the GPU layer asks of a vendor's driver and compiler.
+//!
+//! A [`Runtime`] is shared by all the cards of one vendor, and by the compiler's threads. A
+//! [`Card`] and all that is made from it stay on the thread that opened it.
+//!
+//! A card has one queue. Launches, clears and events run in the order in which they were queued,
+//! while the caller goes on. Dropping a buffer or a function is safe at any time, since it waits
+//! for the kernels that use it; but that can take as long as a batch.
+
+use std::fmt::Display;
+use std::sync::atomic::AtomicU32;
+use std::time::Duration;
+
+use super::{CardInfo, KernelSpec};
+use crate::device::{Pace, Result};
+
+/// A driver with its compiler.
+pub(crate) trait Runtime: Send + Sync + 'static {
+    type Card: Card;
+    /// What code is made for. Cards with equal targets share each compile.
+    type Target: Copy + PartialEq + Display + Send + Sync + 'static;
+
+    /// The best target for `card`, or why the card cannot be used.
+    fn target_for(&self, card: &CardInfo) -> Result<Self::Target>;
+
+    /// May take seconds, so it is called on a thread of the [`Compiler`](super::Compiler).
+    fn compile(&self, kernel: &KernelSpec, target: Self::Target) -> Result<Image>;
+
+    /// Changes whenever the compiler or a kernel's text does. It becomes part of a file's name.
+    fn code_version(&self) -> String;
+
+    fn open(&self, card: &CardInfo) -> Result<Self::Card>;
+}
+
+/// One open card.
+pub(crate) trait Card: Sized + 'static {
+    type Buffer: Buffer;
+    /// Host memory that a running kernel can read and write.
+    type SharedMemory: AsRef<[AtomicU32]>;
+    type Function: Function;
+    type Event: Event;
+
+    fn pace(&self) -> Pace;
+
+    /// Makes this the card that the thread's calls go to. Only a thread with several needs it.
+    fn make_current(&self) -> Result<()>;
+
+    fn free_bytes(&self) -> Result<u64>;
+
+    /// Uninitialised memory on the card, aligned to 256 bytes. `TooSmall` if there is no room.
+    fn allocate(&self, bytes: u64) -> Result<Self::Buffer>;
+
+    /// Zeroed memory of so many 32-bit words.
+    fn allocate_shared(&self, words: usize) -> Result<Self::SharedMemory>;
+
+    /// May wait for the running kernels to end. `image` was compiled from `kernel`.
+    fn load(&self, kernel: &KernelSpec, image: &Image) -> Result<Self::Function>;
+
+    fn new_event(&self) -> Result<Self::Event>;
+
+    /// Queues a kernel.
+    ///
+    /// # Safety
+    /// `memory` and then `parameters` must be what the kernel declares, in that order, and each
+    /// piece of memory as large as the parameters lead the kernel to expect.
+    #[expect(unsafe_code)]
+    unsafe fn launch(
+        &self,
+        function: &Self::Function,
+        blocks: u32,
+        memory: &[Memory<'_, Self>],
+        parameters: &[u8],
+    ) -> Result<()>;
+
+    /// Sleeps until the queue is empty.
+    fn wait(&self) -> Result<()>;
+}
+
+/// Memory that is handed to a kernel.
+pub(crate) enum Memory<'a, C: Card> {
+    OnCard(&'a C::Buffer),
+    Shared(&'a C::SharedMemory),
+}
+
+/// Memory on a card. A range beyond its end is a bug of the caller's, and panics.
+pub(crate) trait Buffer {
+    /// Queues the zeroing of all of it.
+    fn clear(&self) -> Result<()>;
+
+    /// Returns when the copy, and all that was queued before it, is done.
+    fn write(&self, offset: u64, bytes: &[u8]) -> Result<()>;
+
+    /// Waits for the queue to empty, and then copies.
+    fn read(&self, offset: u64, bytes: &mut [u8]) -> Result<()>;
+}
+
+/// A kernel that is loaded on a card.
+pub(crate) trait Function {
+    fn block_threads(&self) -> u32;
+
+    /// How many of its blocks fit on one multiprocessor at a time.
+    fn resident_blocks(&self) -> u32;
+}
+
+/// A mark in a card's queue.
+pub(crate) trait Event {
+    /// Puts it at the end of the queue, whatever its earlier place.
+    fn record(&self) -> Result<()>;
+
+    /// Whether the card has reached it. A kernel's fault shows here.
+    fn has_happened(&self) -> Result<bool>;
+
+    /// The card's time between two events that have both happened.
+    fn since(&self, earlier: &Self) -> Result<Duration>;
+}
+
+/// A compiled kernel.
+pub(crate) struct Image {
+    pub code: Vec<u8>,
+    /// Unknown where the driver has yet to compile the code further.
+    pub usage: Option<Usage>,
+}
+
+/// What a kernel takes of a multiprocessor, by the compiler's report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Usage {
+    /// For each thread.
+    pub registers: u32,
+    pub spill_bytes: u32,
+    /// For each block.
+    pub shared_bytes: u32,
+}

@@ -1,0 +1,92 @@
+//! What the tests of every runtime do to a card, and those tests for the host runtime.
+
+mod on_host;
+
+use std::sync::Arc;
+
+use super::{Buffer, Gpu, Runtime};
+use crate::device::{Batch, BatchState, Device, Found};
+use crate::pow::{LightCache, Target, Work};
+
+/// Work, and the light cache of its epoch.
+pub(crate) type Puzzle = (Work, Arc<LightCache>);
+
+pub(crate) fn finish_maintenance<R: Runtime>(gpu: &mut Gpu<R>, (work, cache): &Puzzle) {
+    loop {
+        gpu.prepare_now(work, cache).unwrap();
+        if !gpu.needs_maintenance() {
+            return;
+        }
+        gpu.maintain().unwrap();
+    }
+}
+
+/// Counts the wrong hashes among the last `count` nonces that there are.
+pub(crate) fn wrong_hashes<R: Runtime>(gpu: &mut Gpu<R>, puzzle: &Puzzle, count: u32) -> usize {
+    let (work, cache) = puzzle;
+    let first_nonce = u64::MAX - u64::from(count - 1);
+    let batch = Batch { work: *work, first_nonce, size: count, target: Target::MAX };
+    let found = gpu.search_now(&batch, cache).unwrap();
+    assert_eq!(found.len(), count as usize);
+    found.iter().filter(|found| found.hashes != work.hash(cache, found.nonce)).count()
+}
+
+pub(crate) fn read_dag<R: Runtime>(gpu: &Gpu<R>, offset: u64, bytes: &mut [u8]) {
+    gpu.dags.in_use().unwrap().nodes.read(offset, bytes).unwrap();
+}
+
+pub(crate) fn damage_dag<R: Runtime>(gpu: &Gpu<R>, offset: u64, bytes: usize) {
+    gpu.dags.in_use().unwrap().nodes.write(offset, &vec![0xa5; bytes]).unwrap();
+}
+
+/// Has the DAG checked, which must lead to one rebuild and to right hashes.
+pub(crate) fn assert_damage_is_mended<R: Runtime>(gpu: &mut Gpu<R>, puzzle: &Puzzle) {
+    let rebuilds = gpu.details().dag_rebuilds;
+    gpu.check_dag();
+    finish_maintenance(gpu, puzzle);
+    assert_eq!(gpu.details().dag_rebuilds, rebuilds + 1);
+    assert_eq!(wrong_hashes(gpu, puzzle, 200), 0);
+}
+
+/// `gpu` keeps one spare epoch, and each of `puzzles` has an epoch of its own.
+pub(crate) fn assert_dags_are_built_ahead<R: Runtime>(gpu: &mut Gpu<R>, puzzles: &[Puzzle]) {
+    finish_maintenance(gpu, &puzzles[0]);
+    for pair in puzzles.windows(2) {
+        let (next, next_cache) = &pair[1];
+        gpu.build_ahead(next_cache);
+        finish_maintenance(gpu, &pair[0]);
+        assert_eq!(gpu.prepare(next, Some(next_cache)), Ok(crate::device::Readiness::Ready));
+        assert_eq!(wrong_hashes(gpu, &pair[1], 200), 0);
+        assert_eq!(gpu.dags.len(), 2, "the oldest is evicted");
+    }
+}
+
+/// `batch` is long, and is cancelled once it has found `enough` results.
+pub(crate) fn assert_a_cancel_counts_exactly<R: Runtime>(
+    gpu: &mut Gpu<R>,
+    batch: Batch,
+    cache: &Arc<LightCache>,
+    enough: usize,
+) {
+    gpu.prepare_now(&batch.work, cache).unwrap();
+    gpu.launch(&batch).unwrap();
+    let mut found = Vec::new();
+    let hashed = loop {
+        if let BatchState::Done { hashed, .. } = gpu.poll(&mut found).unwrap() {
+            break hashed;
+        }
+        if found.len() >= enough {
+            gpu.cancel();
+        }
+        std::thread::sleep(gpu.pace().quick_poll);
+    };
+    assert!(0 < hashed && hashed < batch.size, "{hashed}");
+
+    let whole = gpu.search_now(&Batch { size: hashed, ..batch }, cache).unwrap();
+    assert_eq!(in_order(found), in_order(whole));
+}
+
+pub(crate) fn in_order(mut found: Vec<Found>) -> Vec<Found> {
+    found.sort_by_key(|found| found.nonce);
+    found
+}

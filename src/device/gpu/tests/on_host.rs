@@ -1,0 +1,179 @@
+//! The GPU layer and the kernels' own sources, on the host runtime, against the reference.
+
+use std::sync::Arc;
+
+use super::*;
+use crate::device::gpu::abi::Slice;
+use crate::device::gpu::mailbox::Mailbox;
+use crate::device::gpu::{Card, Compiler, GpuOptions, Kernel, Memory, Variant};
+use crate::device::host::Host;
+use crate::device::{DeviceError, Readiness};
+use crate::pow::Algorithm;
+use crate::testing::small_work;
+
+const ROOMY: u64 = 8 << 30;
+
+fn open(memory_bytes: u64, options: &GpuOptions) -> Gpu<Host> {
+    Gpu::open(&Host::card(memory_bytes), &Compiler::new(Host::default()), options).unwrap()
+}
+
+/// A card with one variant, so that none is compiled for tuning.
+fn open_for_ethash(memory_bytes: u64, spare_epochs: usize) -> Gpu<Host> {
+    let variant = "flight4x4".parse().ok();
+    open(memory_bytes, &GpuOptions { variant, spare_epochs, ..GpuOptions::default() })
+}
+
+/// With few parents to a node, since the shim builds a DAG slowly.
+fn tiny_puzzle(name: &str, height: u64) -> Puzzle {
+    let (mut work, _) = small_work(name, height);
+    work.epoch.parents = 8;
+    (work, Arc::new(LightCache::new(work.epoch).unwrap()))
+}
+
+fn assert_matches_the_reference(gpu: &mut Gpu<Host>, (work, cache): &Puzzle, variant: Variant) {
+    // More than a warp and not a multiple of one, across a carry into the nonce's high word.
+    let batch = Batch { work: *work, first_nonce: 0x1234_ffff_fff0, size: 45, target: Target::MAX };
+    let nonces = batch.first_nonce..batch.first_nonce + 45;
+    let expected: Vec<_> =
+        nonces.map(|nonce| Found { nonce, hashes: work.hash(cache, nonce) }).collect();
+
+    gpu.use_variant(Some(variant));
+    let found = gpu.search_now(&batch, cache).unwrap();
+    assert_eq!(in_order(found), expected, "{} {}", work.algorithm, variant.name);
+}
+
+#[test]
+fn every_algorithm_matches_the_reference() {
+    let mut gpu = open(ROOMY, &GpuOptions::default());
+    for algorithm in Algorithm::all().filter(|algorithm| !algorithm.is_testnet()) {
+        let row = algorithm.row();
+        let puzzle = tiny_puzzle(algorithm.name(), row.typical_height);
+        assert_matches_the_reference(&mut gpu, &puzzle, Variant::of(row.family)[0]);
+    }
+}
+
+#[test]
+fn every_variant_matches_the_reference() {
+    let mut gpu = open(ROOMY, &GpuOptions::default());
+    for name in ["ethash", "kawpow"] {
+        let puzzle = tiny_puzzle(name, 300);
+        for variant in &Variant::of(puzzle.0.algorithm.row().family)[1..] {
+            assert_matches_the_reference(&mut gpu, &puzzle, *variant);
+        }
+    }
+}
+
+#[test]
+fn a_search_honours_its_target_and_its_mailbox() {
+    let (work, cache) = tiny_puzzle("ethash", 0);
+    let mut gpu = open_for_ethash(ROOMY, 0);
+    let mut hashes: Vec<_> =
+        (0..64).map(|nonce| Target::from(work.hash(&cache, nonce).final_hash)).collect();
+    hashes.sort();
+
+    let batch = Batch { work, first_nonce: 0, size: 64, target: hashes[4] };
+    assert_eq!(gpu.search_now(&batch, &cache).unwrap().len(), 5, "equality counts");
+    let flood = Batch { size: 1100, target: Target::MAX, ..batch };
+    assert_eq!(gpu.search_now(&flood, &cache).unwrap().len(), Mailbox::SLOTS);
+    assert_eq!(gpu.search_now(&batch, &cache).unwrap().len(), 5, "the mailbox is emptied");
+}
+
+#[test]
+fn a_cancelled_batch_counts_exactly_the_nonces_that_it_hashed() {
+    let (work, cache) = tiny_puzzle("ethash", 0);
+    let mut gpu = open_for_ethash(ROOMY, 0);
+    let target = Target::from_difficulty(100.0).unwrap();
+    let batch = Batch { work, first_nonce: 0, size: 1 << 20, target };
+    assert_a_cancel_counts_exactly(&mut gpu, batch, &cache, 1);
+
+    // The second is cancelled while it waits behind the first.
+    gpu.launch(&batch).unwrap();
+    gpu.launch(&batch).unwrap();
+    gpu.cancel();
+    gpu.card.wait().unwrap();
+    gpu.poll(&mut Vec::new()).unwrap();
+    let mut found = Vec::new();
+    assert!(matches!(gpu.poll(&mut found), Ok(BatchState::Done { hashed: 0, .. })));
+    assert_eq!(found, []);
+}
+
+#[test]
+#[expect(unsafe_code)]
+fn the_dag_kernel_builds_every_node_and_finds_damage() {
+    let mut gpu = open(ROOMY, &GpuOptions::default());
+    let function = gpu.kernels.load_now(&gpu.card, Kernel::Dag).unwrap();
+    for name in ["ethash", "kawpow"] {
+        let (work, cache) = small_work(name, 0);
+        let epoch = work.epoch;
+        let [dag, light_cache, mismatches] = [epoch.dag_bytes(), epoch.cache_bytes(), 4]
+            .map(|size| gpu.card.allocate(size).unwrap());
+        light_cache.write(0, cache.bytes()).unwrap();
+        let run = |slice: Slice| {
+            let memory = [&dag, &light_cache, &mismatches].map(Memory::OnCard);
+            let blocks = slice.count.div_ceil(128);
+            // SAFETY: these are what the DAG kernel declares, at the epoch's sizes.
+            unsafe { gpu.card.launch(&function, blocks, &memory, bytemuck::bytes_of(&slice)) }
+                .unwrap();
+        };
+
+        let first = Slice::build(epoch, 0, 1500);
+        run(first);
+        run(Slice::build(epoch, first.end(), 1500));
+        let mut nodes = vec![[0_u32; 16]; epoch.dag_nodes() as usize];
+        dag.read(0, bytemuck::cast_slice_mut(&mut nodes)).unwrap();
+        for (index, node) in (0..).zip(nodes) {
+            assert_eq!([node], cache.nodes::<1>(index), "{name}, node {index}");
+        }
+
+        for node in [0, 1, 7, 2037] {
+            dag.write(64 * node + 60, &[0; 4]).unwrap();
+        }
+        mismatches.clear().unwrap();
+        run(Slice::check(epoch, 0, 1500, 7));
+        let mut count = [0; 4];
+        mismatches.read(0, &mut count).unwrap();
+        assert_eq!(u32::from_le_bytes(count), 3, "node 1 is not in the sample");
+    }
+}
+
+#[test]
+fn planted_damage_is_found_and_mended() {
+    let puzzle = tiny_puzzle("ethash", 0);
+    let mut gpu = open_for_ethash(ROOMY, 0);
+    finish_maintenance(&mut gpu, &puzzle);
+    damage_dag(&gpu, 64 << 10, 4096);
+    assert!(wrong_hashes(&mut gpu, &puzzle, 200) > 50);
+    assert_damage_is_mended(&mut gpu, &puzzle);
+}
+
+#[test]
+fn a_dag_built_ahead_is_ready_at_once_and_old_ones_are_evicted() {
+    let puzzles = [0, 30_000, 60_000].map(|height| tiny_puzzle("ethash", height));
+    assert_dags_are_built_ahead(&mut open_for_ethash(ROOMY, 1), &puzzles);
+}
+
+#[test]
+fn a_card_with_room_for_one_dag_changes_epoch_and_refuses_a_larger_one() {
+    let puzzles = [0, 30_000].map(|height| tiny_puzzle("ethash", height));
+    let one_dag = puzzles[0].0.epoch.device_bytes();
+    let mut gpu = open_for_ethash(one_dag + one_dag / 2, 2);
+    finish_maintenance(&mut gpu, &puzzles[0]);
+    gpu.build_ahead(&puzzles[1].1);
+    finish_maintenance(&mut gpu, &puzzles[0]);
+    assert_eq!(gpu.dags.len(), 1);
+    assert_eq!(wrong_hashes(&mut gpu, &puzzles[1], 32), 0);
+
+    let (work, cache) = &puzzles[1];
+    let mut larger = *work;
+    larger.epoch.dag_items *= 2;
+    assert!(matches!(gpu.prepare(&larger, None), Err(DeviceError::TooSmall { .. })));
+    assert_eq!(gpu.prepare(work, Some(cache)), Ok(Readiness::Ready), "it has kept its DAG");
+}
+
+#[test]
+fn the_ceiling_is_measured() {
+    let puzzle = tiny_puzzle("ethash", 0);
+    let mut gpu = open_for_ethash(ROOMY, 0);
+    finish_maintenance(&mut gpu, &puzzle);
+    assert!(gpu.measure_ceiling().unwrap() > Some(0.0));
+}

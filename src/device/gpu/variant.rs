@@ -1,0 +1,94 @@
+//! The shapes in which a search kernel can be built. All give the same hashes, and which is
+//! fastest depends on the card. Each recipe lists its own.
+
+use std::str::FromStr;
+
+use super::recipes::recipe_for;
+use crate::pow::{Algorithm, Family};
+
+/// One shape of a search kernel. Users name it with `--variant`, so its name never changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Variant {
+    pub name: &'static str,
+    pub block_threads: u32,
+    /// The blocks that must fit on a multiprocessor. This caps the registers.
+    pub blocks_per_sm: u32,
+    /// How much of something the kernel has side by side. Its recipe says of what.
+    pub width: u32,
+    /// The shared memory that a card must offer for it to be worth trying.
+    needs_kib: u32,
+}
+
+impl Variant {
+    /// The start of a row in a recipe's list.
+    pub(super) const fn new(name: &'static str, width: u32) -> Variant {
+        Variant { name, block_threads: 0, blocks_per_sm: 0, width, needs_kib: 0 }
+    }
+
+    pub(super) const fn blocks(self, blocks_per_sm: u32, block_threads: u32) -> Variant {
+        Variant { block_threads, blocks_per_sm, ..self }
+    }
+
+    pub(super) const fn needing_kib(self, needs_kib: u32) -> Variant {
+        Variant { needs_kib, ..self }
+    }
+
+    /// Those of every algorithm, once each.
+    pub fn all() -> Vec<Variant> {
+        let mut all = Vec::new();
+        for algorithm in Algorithm::all() {
+            for variant in Variant::of(algorithm.row().family) {
+                if !all.contains(variant) {
+                    all.push(*variant);
+                }
+            }
+        }
+        all
+    }
+
+    /// Those of one family, whatever the card.
+    pub fn of(family: Family) -> &'static [Variant] {
+        recipe_for(&family).variants()
+    }
+
+    /// Those for a card whose blocks may have `shared_bytes`, the likeliest to win first.
+    pub fn fitting(family: Family, shared_bytes: u32) -> Vec<Variant> {
+        let fits = |variant: &Variant| variant.needs_kib * 1024 <= shared_bytes;
+        Variant::of(family).iter().copied().filter(fits).collect()
+    }
+
+    /// `forced` alone if it is one of this family's, else all that fit. Never empty.
+    pub fn candidates(
+        family: Family,
+        shared_bytes: u32,
+        forced: Option<Variant>,
+    ) -> Result<Vec<Variant>, String> {
+        let fitting = Variant::fitting(family, shared_bytes);
+        let forced = forced.filter(|forced| Variant::of(family).contains(forced));
+        match forced {
+            Some(forced) if fitting.contains(&forced) => Ok(vec![forced]),
+            Some(forced) => Err(format!(
+                "variant {} needs {} KiB of shared memory and this card has {}; \
+                 leave out --variant",
+                forced.name,
+                forced.needs_kib,
+                shared_bytes / 1024
+            )),
+            None if fitting.is_empty() => Err("the card has too little shared memory".into()),
+            None => Ok(fitting),
+        }
+    }
+}
+
+impl FromStr for Variant {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let all = Variant::all();
+        let found = all.iter().find(|variant| variant.name.eq_ignore_ascii_case(name));
+        found.copied().ok_or_else(|| {
+            let names: Vec<_> = all.iter().map(|variant| variant.name).collect();
+            format!("choose one of: {}", names.join(", "))
+        })
+    }
+}

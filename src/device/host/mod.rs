@@ -1,0 +1,100 @@
+//! A make-believe card for tests, which runs the real kernels on the CPU.
+//!
+//! g++ compiles the very sources that NVRTC gets, over `shim.h`. Each card has a thread of its own
+//! that works through its queue, so polling and cancelling are as real as on a GPU. It proves
+//! logic only: nothing about speed, memory ordering or inline PTX.
+
+#[expect(unsafe_code)]
+mod card;
+mod memory;
+
+use std::fs;
+use std::process::Command;
+
+use self::card::HostCard;
+use super::cuda::source;
+use super::gpu::{CardInfo, Image, KernelSpec, Limits, Runtime};
+use super::{DeviceError, PciAddress, Result};
+
+const COMPILER_FLAGS: &str = "-std=c++17 -O1 -shared -fPIC -fno-strict-aliasing";
+
+/// The runtime of the make-believe cards.
+#[derive(Default)]
+pub(crate) struct Host {
+    /// Text in the kernels and what to put in its place, to plant a fault.
+    pub patch: Option<(&'static str, &'static str)>,
+}
+
+impl Host {
+    /// A card with one multiprocessor, on which every variant fits.
+    pub fn card(memory_bytes: u64) -> CardInfo {
+        CardInfo {
+            ordinal: 0,
+            index: 0,
+            name: "Host".into(),
+            uuid: "host".into(),
+            pci: PciAddress { domain: 0, bus: 0, device: 0 },
+            arch: "host".into(),
+            memory_bytes,
+            multiprocessors: 1,
+            limits: Limits {
+                shared_bytes_per_block: 227 << 10,
+                shared_bytes_per_sm: 228 << 10,
+                registers_per_sm: 65_536,
+                threads_per_sm: 2048,
+            },
+        }
+    }
+}
+
+impl Runtime for Host {
+    type Card = HostCard;
+    type Target = &'static str;
+
+    fn target_for(&self, _: &CardInfo) -> Result<&'static str> {
+        Ok("the host")
+    }
+
+    /// The image is a shared library that exports `launch`.
+    fn compile(&self, kernel: &KernelSpec, _: &'static str) -> Result<Image> {
+        let folder = tempfile::tempdir().unwrap();
+        let write = |name: &str, text: &str| fs::write(folder.path().join(name), text).unwrap();
+        let sources = source::sources(kernel);
+        for file in sources.files() {
+            match self.patch {
+                Some((sound, faulty)) => write(file.name, &file.text.replace(sound, faulty)),
+                None => write(file.name, &file.text),
+            }
+        }
+        write("shim.h", include_str!("shim.h"));
+        write("entry.cpp", &entry_point(sources.main.name, kernel.name));
+
+        let mut compiler = Command::new("g++");
+        compiler.current_dir(&folder).args(COMPILER_FLAGS.split(' '));
+        let output = compiler.args(["entry.cpp", "-o", "kernel.so"]).output();
+        let output = output.map_err(|error| DeviceError::Unusable(format!("g++: {error}")))?;
+        if !output.status.success() {
+            return Err(DeviceError::Unusable(String::from_utf8_lossy(&output.stderr).into()));
+        }
+        let code = fs::read(folder.path().join("kernel.so")).unwrap();
+        Ok(Image { code, usage: None })
+    }
+
+    fn code_version(&self) -> String {
+        format!("host-{:08x}", source::fingerprint())
+    }
+
+    fn open(&self, card: &CardInfo) -> Result<HostCard> {
+        Ok(HostCard::new(card.memory_bytes))
+    }
+}
+
+fn entry_point(file: &str, kernel: &str) -> String {
+    format!(
+        "#include \"shim.h\"\n\
+         #include \"{file}\"\n\
+         extern \"C\" void launch(unsigned blocks, const void* argument, size_t size) {{\n\
+         shim::launch({kernel}, blocks, BLOCK_THREADS, argument, size);\n\
+         }}\n"
+    )
+}
