@@ -1,4 +1,7 @@
 //! ethminer's monitoring API, which rig managers speak: JSON-RPC, a line at a time.
+//!
+//! The replies keep ethminer's shapes and error codes, since its clients read them by position. As in
+//! ethminer, a miner that has a token answers nothing else until the connection has given it.
 
 use std::time::Duration;
 
@@ -9,18 +12,43 @@ use tokio::time::timeout;
 use tokio_util::codec::{Framed, LinesCodec};
 
 use super::api::{Api, Denied};
-use crate::farm::{Control, DeviceStatus, Shares, State, Status};
+use super::report::connected_address;
+use crate::farm::{Control, DeviceStatus, Rates, Shares, State, Status};
 
 const MAX_LINE_BYTES: usize = 4096;
-const IDLE: Duration = Duration::from_secs(120);
-const WRONG_PASSWORD: i32 = -401;
+const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 
+const INVALID_REQUEST: i32 = -32600;
+const METHOD_NOT_FOUND: i32 = -32601;
+const INVALID_PARAMS: i32 = -32602;
+const WRONG_PASSWORD: i32 = -401;
+const NOT_AUTHORIZED: i32 = -403;
+const NO_SUCH_INDEX: i32 = -422;
+
+struct RpcError {
+    code: i32,
+    message: String,
+}
+
+impl RpcError {
+    fn new(code: i32, message: impl ToString) -> RpcError {
+        RpcError { code, message: message.to_string() }
+    }
+}
+
+/// One client's connection.
+struct Session<'a> {
+    api: &'a Api,
+    is_authorized: bool,
+}
+
+/// Serves one connection until it closes, idles or gives a wrong password.
 pub(super) async fn serve(stream: TcpStream, api: &Api) {
     let mut lines = Framed::new(stream, LinesCodec::new_with_max_length(MAX_LINE_BYTES));
-    let mut is_authorized = false;
-    while let Ok(Some(Ok(line))) = timeout(IDLE, lines.next()).await {
-        let answer = respond(api, &line, &mut is_authorized);
-        let sent = timeout(IDLE, lines.send(answer.to_string())).await;
+    let mut session = Session { api, is_authorized: false };
+    while let Ok(Some(Ok(line))) = timeout(IDLE_TIMEOUT, lines.next()).await {
+        let answer = session.respond(&line);
+        let sent = timeout(IDLE_TIMEOUT, lines.send(answer.to_string())).await;
         // Each guess at the password costs a connection.
         if !matches!(sent, Ok(Ok(()))) || answer["error"]["code"] == WRONG_PASSWORD {
             return;
@@ -28,45 +56,57 @@ pub(super) async fn serve(stream: TcpStream, api: &Api) {
     }
 }
 
-pub(super) fn respond(api: &Api, line: &str, is_authorized: &mut bool) -> Value {
-    let request: Value = serde_json::from_str(line).unwrap_or_default();
-    match call(api, &request, is_authorized) {
-        Ok(result) => json!({"id": request["id"], "jsonrpc": "2.0", "result": result}),
-        Err((code, message)) => {
-            json!({"id": request["id"], "jsonrpc": "2.0", "error": {"code": code, "message": message}})
+impl Session<'_> {
+    fn respond(&mut self, line: &str) -> Value {
+        let request: Value = serde_json::from_str(line).unwrap_or_default();
+        let mut answer = json!({"id": request["id"], "jsonrpc": "2.0"});
+        match self.call(&request) {
+            Ok(result) => answer["result"] = result,
+            Err(error) => answer["error"] = json!({"code": error.code, "message": error.message}),
+        }
+        answer
+    }
+
+    fn call(&mut self, request: &Value) -> Result<Value, RpcError> {
+        let Some(method) = request["method"].as_str() else {
+            return Err(RpcError::new(INVALID_REQUEST, "Invalid Request"));
+        };
+        let params = &request["params"];
+        if method == "api_authorize" {
+            return self.authorize(params);
+        }
+        if self.api.access.token.is_some() && !self.is_authorized {
+            return Err(RpcError::new(NOT_AUTHORIZED, "Authorization needed"));
+        }
+        match method {
+            "miner_ping" => Ok("pong".into()),
+            "miner_getstat1" => Ok(stat1(&self.api.farm.snapshot())),
+            "miner_getstatdetail" => Ok(detail(&self.api.farm.snapshot())),
+            "miner_pausegpu" => self.pause_gpu(params),
+            _ => Err(RpcError::new(METHOD_NOT_FOUND, "Method not found")),
         }
     }
-}
 
-fn call(api: &Api, request: &Value, is_authorized: &mut bool) -> Result<Value, (i32, String)> {
-    let (params, status) = (&request["params"], api.farm.snapshot());
-    let fail = |code, message: &str| Err((code, message.into()));
-    match request["method"].as_str() {
-        None => fail(-32600, "Invalid Request"),
-        Some("api_authorize") => {
-            *is_authorized = params["psw"].as_str().is_some_and(|password| api.is_token(password));
-            if *is_authorized || api.access.token.is_none() {
-                Ok(true.into())
-            } else {
-                fail(WRONG_PASSWORD, "Invalid password")
-            }
+    fn authorize(&mut self, params: &Value) -> Result<Value, RpcError> {
+        let password = params["psw"].as_str();
+        self.is_authorized = password.is_some_and(|password| self.api.is_token(password));
+        if self.is_authorized || self.api.access.token.is_none() {
+            Ok(true.into())
+        } else {
+            Err(RpcError::new(WRONG_PASSWORD, "Invalid password"))
         }
-        _ if api.access.token.is_some() && !*is_authorized => fail(-403, "Authorization needed"),
-        Some("miner_ping") => Ok("pong".into()),
-        Some("miner_getstat1") => Ok(stat1(&status)),
-        Some("miner_getstatdetail") => Ok(detail(&status)),
-        Some("miner_pausegpu") => {
-            let (Some(index), Some(pause)) = (params["index"].as_u64(), params["pause"].as_bool())
-            else {
-                return fail(-32602, "Give index and pause");
-            };
-            match api.control(*is_authorized, Control::SetPaused(Some(index as usize), pause)) {
-                Ok(()) => Ok(true.into()),
-                Err(denied @ Denied::NoSuchThing) => fail(-422, &denied.to_string()),
-                Err(denied) => fail(-32601, &denied.to_string()),
-            }
+    }
+
+    fn pause_gpu(&self, params: &Value) -> Result<Value, RpcError> {
+        let incomplete = || RpcError::new(INVALID_PARAMS, "Give index and pause");
+        let index = params["index"].as_u64().ok_or_else(incomplete)?;
+        let pause = params["pause"].as_bool().ok_or_else(incomplete)?;
+        let control = Control::SetPaused(Some(index as usize), pause);
+        match self.api.control(self.is_authorized, control) {
+            Ok(()) => Ok(true.into()),
+            Err(Denied::NotFound) => Err(RpcError::new(NO_SUCH_INDEX, Denied::NotFound)),
+            Err(denied) => Err(RpcError::new(METHOD_NOT_FOUND, denied)),
         }
-        Some(_) => fail(-32601, "Method not found"),
     }
 }
 
@@ -75,78 +115,120 @@ fn version(status: &Status) -> String {
 }
 
 /// ethminer has no count for stale shares, and pools reject them.
-fn refused(shares: Shares) -> u64 {
+fn rejected_or_stale(shares: Shares) -> u64 {
     shares.rejected + shares.stale
+}
+
+fn kilohashes(rates: Rates) -> String {
+    format!("{:.0}", rates.now() / 1000.0)
+}
+
+fn temperature_and_fan(device: &DeviceStatus) -> String {
+    let celsius = device.readings.core_celsius.unwrap_or(0);
+    let fan_percent = device.readings.fan_percent.unwrap_or(0);
+    format!("{celsius};{fan_percent}")
 }
 
 /// Nine strings. Those for a second coin are always empty.
 fn stat1(status: &Status) -> Value {
-    let each = |show: &dyn Fn(&DeviceStatus) -> String| {
-        status.devices.iter().map(show).collect::<Vec<_>>().join(";")
+    let per_device = |show: fn(&DeviceStatus) -> String| {
+        let parts: Vec<_> = status.devices.iter().map(show).collect();
+        parts.join(";")
     };
-    let pool = status.connected_pool().and_then(|pool| pool.url.rsplit('/').next());
+    let shares = status.shares;
+
+    let minutes = (status.uptime_seconds as u64 / 60).to_string();
+    let totals = format!(
+        "{};{};{}",
+        kilohashes(status.hashrate),
+        shares.accepted,
+        rejected_or_stale(shares)
+    );
+    let device_rates = per_device(|device| kilohashes(device.hashrate));
+    let second_coin_totals = "0;0;0";
+    let second_coin_rates = per_device(|_| "off".into());
+    let sensors = per_device(temperature_and_fan);
+    let pool = connected_address(status).unwrap_or_default();
+    let invalid_and_switches = format!("{};{};0;0", shares.invalid, status.pool_switches);
     json!([
         version(status),
-        (status.uptime_seconds as u64 / 60).to_string(),
-        format!(
-            "{:.0};{};{}",
-            status.hashrate.now() / 1000.0,
-            status.shares.accepted,
-            refused(status.shares)
-        ),
-        each(&|device| format!("{:.0}", device.hashrate.now() / 1000.0)),
-        "0;0;0",
-        each(&|_| "off".into()),
-        each(&|device| format!(
-            "{};{}",
-            device.readings.core_celsius.unwrap_or(0),
-            device.readings.fan_percent.unwrap_or(0)
-        )),
-        pool.unwrap_or_default(),
-        format!("{};{};0;0", status.shares.invalid, status.pool_switches),
+        minutes,
+        totals,
+        device_rates,
+        second_coin_totals,
+        second_coin_rates,
+        sensors,
+        pool,
+        invalid_and_switches,
     ])
 }
 
-fn detail(status: &Status) -> Value {
-    let hex = |rate: f64| format!("0x{:08x}", rate as u64);
+fn hex_rate(rates: Rates) -> String {
+    format!("0x{:08x}", rates.now() as u64)
+}
+
+/// Three counts, then the seconds since the rig's last share.
+fn share_counts(shares: Shares, status: &Status) -> Value {
     let since_share = status.seconds_since_share.unwrap_or(status.uptime_seconds) as u64;
-    let shares =
-        |shares: Shares| json!([shares.accepted, refused(shares), shares.invalid, since_share]);
-    let device = |(index, device): (usize, &DeviceStatus)| {
-        let (identity, readings) = (&device.identity, &device.readings);
-        let (mode, kind) = if identity.index.is_some() { ("CUDA", "GPU") } else { ("CPU", "CPU") };
-        json!({
-            "_index": index,
-            "_mode": mode,
-            "hardware": {
-                "name": identity.name,
-                "pci": identity.pci.as_ref().and_then(|pci| pci.split_once(':')).map_or("", |parts| parts.1),
-                "type": kind,
-                "sensors": [readings.core_celsius.unwrap_or(0), readings.fan_percent.unwrap_or(0), readings.watts.unwrap_or(0.0)],
-            },
-            "mining": {
-                "hashrate": hex(device.hashrate.now()),
-                "shares": shares(device.shares),
-                "paused": device.state == State::Paused || device.state.is_faulty(),
-                "pause_reason": device.reason,
-                // Devices draw from one range as they go, and have no segment of their own.
-                "segment": ["0x0000000000000000", "0xffffffffffffffff"],
-            },
-        })
-    };
-    let pool = status.connected_pool();
-    let limits = status.devices.iter().find_map(|device| device.heat.core);
+    json!([shares.accepted, rejected_or_stale(shares), shares.invalid, since_share])
+}
+
+fn detail(status: &Status) -> Value {
+    let connected_pool = status.connected_pool();
+    let shown_pool = connected_pool.or(status.pools.first());
+    let job = status.job.as_ref();
+    // ethminer has one pair of limits for the whole rig.
+    let heat_limit = status.devices.iter().find_map(|device| device.heat.core);
+    let devices: Vec<_> =
+        (0..status.devices.len()).map(|index| device_detail(status, index)).collect();
     json!({
-        "host": {"name": sysinfo::System::host_name(), "runtime": status.uptime_seconds as u64, "version": version(status)},
-        "connection": {"uri": pool.or(status.pools.first()).map(|pool| &pool.url), "connected": pool.is_some(), "switches": status.pool_switches},
-        "mining": {
-            "hashrate": hex(status.hashrate.now()),
-            "difficulty": status.job.as_ref().map_or(0.0, |job| job.difficulty),
-            "epoch": status.job.as_ref().map_or(-1, |job| i64::from(job.epoch)),
-            "epoch_changes": status.epoch_changes,
-            "shares": shares(status.shares),
+        "host": {
+            "name": sysinfo::System::host_name(),
+            "runtime": status.uptime_seconds as u64,
+            "version": version(status),
         },
-        "monitors": limits.map(|limit| json!({"temperatures": [limit.resume_at, limit.pause_at]})),
-        "devices": status.devices.iter().enumerate().map(device).collect::<Vec<_>>(),
+        "connection": {
+            "uri": shown_pool.map(|pool| &pool.url),
+            "connected": connected_pool.is_some(),
+            "switches": status.pool_switches,
+        },
+        "mining": {
+            "hashrate": hex_rate(status.hashrate),
+            "difficulty": job.map_or(0.0, |job| job.difficulty),
+            "epoch": job.map_or(-1, |job| i64::from(job.epoch)),
+            "epoch_changes": status.epoch_changes,
+            "shares": share_counts(status.shares, status),
+        },
+        "monitors": heat_limit.map(|limit| json!({"temperatures": [limit.resume_at, limit.pause_at]})),
+        "devices": devices,
+    })
+}
+
+fn device_detail(status: &Status, index: usize) -> Value {
+    let device = &status.devices[index];
+    let is_gpu = device.identity.index.is_some();
+    let pci = device.identity.pci.as_deref().unwrap_or_default();
+    let (_domain, pci_without_domain) = pci.split_once(':').unwrap_or_default();
+    json!({
+        "_index": index,
+        "_mode": if is_gpu { "CUDA" } else { "CPU" },
+        "hardware": {
+            "name": device.identity.name,
+            "pci": pci_without_domain,
+            "type": if is_gpu { "GPU" } else { "CPU" },
+            "sensors": [
+                device.readings.core_celsius.unwrap_or(0),
+                device.readings.fan_percent.unwrap_or(0),
+                device.readings.watts.unwrap_or(0.0),
+            ],
+        },
+        "mining": {
+            "hashrate": hex_rate(device.hashrate),
+            "shares": share_counts(device.shares, status),
+            "paused": device.state == State::Paused || device.state.is_faulty(),
+            "pause_reason": device.reason,
+            // Devices draw from one range as they go, and have no segment of their own.
+            "segment": ["0x0000000000000000", "0xffffffffffffffff"],
+        },
     })
 }

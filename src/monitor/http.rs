@@ -1,4 +1,7 @@
 //! The dashboard, the JSON API, the metrics and the health check.
+//!
+//! Anyone who can reach the port may read, and control needs the token. Every request passes `guard`
+//! first, which keeps other web sites from using a visitor's browser to do either.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -8,7 +11,7 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{Html, IntoResponse, Response};
-use axum::routing::{get, post};
+use axum::routing::{MethodRouter, get, post};
 use axum::{Json, Router};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -27,6 +30,7 @@ const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src '
 
 type Shared = State<Arc<Api>>;
 
+/// Serves one connection until it closes.
 pub(super) async fn serve(stream: TcpStream, router: Router) {
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(READ_TIMEOUT).max_buf_size(MAX_HEAD_BYTES);
@@ -34,105 +38,97 @@ pub(super) async fn serve(stream: TcpStream, router: Router) {
 }
 
 pub(super) fn router(api: Arc<Api>) -> Router {
-    let asset = |kind: &'static str, text: &'static str| {
-        get(move || async move { ([(header::CONTENT_TYPE, kind)], text) })
-    };
-    let page = get(|| async { Html(include_str!("web/index.html")) });
-    let pause_all = |paused| {
-        post(move |api: Shared, headers: HeaderMap| {
-            control(api, headers, Control::SetPaused(None, paused))
-        })
-    };
-    let pause_one = |paused| {
-        post(move |api: Shared, Path(index): Path<usize>, headers: HeaderMap| {
-            control(api, headers, Control::SetPaused(Some(index), paused))
-        })
-    };
-    let prefer = post(|api: Shared, Path(index): Path<usize>, headers: HeaderMap| {
-        control(api, headers, Control::PreferPool(index))
-    });
     Router::new()
-        .route("/", page.clone())
-        .route("/getstat1", page)
+        .route("/", get(dashboard))
+        .route("/getstat1", get(dashboard))
         .route("/dashboard.css", asset("text/css", include_str!("web/dashboard.css")))
         .route("/dashboard.js", asset("text/javascript", include_str!("web/dashboard.js")))
-        .route("/api/status", get(|api: Shared| async move { Json(api.farm.snapshot()) }))
-        .route(
-            "/metrics",
-            get(|api: Shared| async move {
-                (
-                    [(header::CONTENT_TYPE, metrics::CONTENT_TYPE)],
-                    metrics::render(&api.farm.snapshot()),
-                )
-            }),
-        )
+        .route("/api/status", get(status))
+        .route("/metrics", get(metrics_page))
         .route("/health", get(health))
-        .route("/api/pause", pause_all(true))
-        .route("/api/resume", pause_all(false))
-        .route("/api/devices/{index}/pause", pause_one(true))
-        .route("/api/devices/{index}/resume", pause_one(false))
-        .route("/api/pools/{index}/prefer", prefer)
+        .route("/api/pause", rig_control(Control::SetPaused(None, true)))
+        .route("/api/resume", rig_control(Control::SetPaused(None, false)))
+        .route("/api/devices/{index}/pause", indexed_control(|i| Control::SetPaused(Some(i), true)))
+        .route(
+            "/api/devices/{index}/resume",
+            indexed_control(|i| Control::SetPaused(Some(i), false)),
+        )
+        .route("/api/pools/{index}/prefer", indexed_control(Control::PreferPool))
         .layer(middleware::from_fn_with_state(api.clone(), guard))
         .with_state(api)
 }
 
-fn refuse(status: StatusCode, reason: &str) -> Response {
+fn asset(content_type: &'static str, text: &'static str) -> MethodRouter<Arc<Api>> {
+    get(move || async move { ([(header::CONTENT_TYPE, content_type)], text) })
+}
+
+fn rig_control(wanted: Control) -> MethodRouter<Arc<Api>> {
+    post(move |api: Shared, headers: HeaderMap| control(api, headers, wanted))
+}
+
+/// For a route whose path names a device or a pool.
+fn indexed_control(wanted: fn(usize) -> Control) -> MethodRouter<Arc<Api>> {
+    post(move |api: Shared, Path(index): Path<usize>, headers: HeaderMap| {
+        control(api, headers, wanted(index))
+    })
+}
+
+fn ok_response() -> Response {
+    Json(json!({"ok": true})).into_response()
+}
+
+fn error_response(status: StatusCode, reason: &str) -> Response {
     (status, Json(json!({"error": reason}))).into_response()
+}
+
+async fn dashboard() -> Html<&'static str> {
+    Html(include_str!("web/index.html"))
+}
+
+async fn status(api: Shared) -> Response {
+    Json(api.farm.snapshot()).into_response()
+}
+
+async fn metrics_page(api: Shared) -> Response {
+    let page = metrics::render(&api.farm.snapshot());
+    ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], page).into_response()
 }
 
 async fn health(api: Shared) -> Response {
     let status = api.farm.snapshot();
-    match status.devices.iter().find(|device| device.state.is_faulty()) {
-        Some(device) => refuse(
-            StatusCode::SERVICE_UNAVAILABLE,
-            &format!("{} is {}", device.identity.label, device.state),
-        ),
-        None if status.hashrate.now() == 0.0 => {
-            refuse(StatusCode::SERVICE_UNAVAILABLE, "not hashing")
-        }
-        None => Json(json!({"ok": true})).into_response(),
+    if let Some(device) = status.devices.iter().find(|device| device.state.is_faulty()) {
+        let reason = format!("{} is {}", device.identity.label, device.state);
+        return error_response(StatusCode::SERVICE_UNAVAILABLE, &reason);
     }
+    if status.hashrate.now() == 0.0 {
+        return error_response(StatusCode::SERVICE_UNAVAILABLE, "not hashing");
+    }
+    ok_response()
+}
+
+fn bearer_token(headers: &HeaderMap) -> Option<&str> {
+    let value = headers.get(header::AUTHORIZATION)?;
+    // Not `to_str`, which would refuse a token that is not ASCII.
+    let text = str::from_utf8(value.as_bytes()).ok()?;
+    text.strip_prefix("Bearer ")
 }
 
 async fn control(api: Shared, headers: HeaderMap, control: Control) -> Response {
-    let token = headers
-        .get(header::AUTHORIZATION)
-        .and_then(|value| str::from_utf8(value.as_bytes()).ok()?.strip_prefix("Bearer "));
-    let Err(denied) = api.control(token.is_some_and(|token| api.is_token(token)), control) else {
-        return Json(json!({"ok": true})).into_response();
-    };
+    let has_token = bearer_token(&headers).is_some_and(|token| api.is_token(token));
+    let outcome = api.control(has_token, control);
+    let Err(denied) = outcome else { return ok_response() };
     let status = match denied {
         Denied::NoToken | Denied::ReadOnly => StatusCode::FORBIDDEN,
         Denied::WrongToken => StatusCode::UNAUTHORIZED,
-        Denied::NoSuchThing => StatusCode::NOT_FOUND,
+        Denied::NotFound => StatusCode::NOT_FOUND,
         Denied::Busy => StatusCode::SERVICE_UNAVAILABLE,
     };
-    refuse(status, &denied.to_string())
-}
-
-/// Keeps other web sites out: by `Origin`, and by `Host` for those that point their own name here.
-fn objection(api: &Api, headers: &HeaderMap) -> Option<Response> {
-    let get = |name| headers.get(name).map(|value: &HeaderValue| value.to_str().unwrap_or("?"));
-    let host = get(header::HOST);
-    if host.is_some_and(|host| !is_our_name(api, host)) {
-        return Some(refuse(StatusCode::FORBIDDEN, "unknown Host; list the name in --api-hosts"));
-    }
-    if get(header::ORIGIN)
-        .is_some_and(|origin| origin.split_once("://").is_none_or(|(_, site)| Some(site) != host))
-    {
-        return Some(refuse(StatusCode::FORBIDDEN, "requests from other sites are refused"));
-    }
-    let is_small = get(header::CONTENT_LENGTH)
-        .is_none_or(|length| length.parse().is_ok_and(|n: u64| n <= MAX_BODY_BYTES));
-    if !is_small || get(header::TRANSFER_ENCODING).is_some() {
-        return Some(refuse(StatusCode::PAYLOAD_TOO_LARGE, "no request here takes a body"));
-    }
-    None
+    error_response(status, &denied.to_string())
 }
 
 async fn guard(api: Shared, request: Request, next: Next) -> Response {
-    if let Some(refusal) = objection(&api, request.headers()) {
-        return refusal;
+    if let Some(rejection) = rejection(&api, request.headers()) {
+        return rejection;
     }
     let mut response = next.run(request).await;
     response.headers_mut().extend([
@@ -143,16 +139,48 @@ async fn guard(api: Shared, request: Request, next: Next) -> Response {
     response
 }
 
+/// The answer to a request that no route may see.
+fn rejection(api: &Api, headers: &HeaderMap) -> Option<Response> {
+    // A value that is not text must fail its check, not skip it.
+    let get = |name| headers.get(name).map(|value: &HeaderValue| value.to_str().unwrap_or("?"));
+
+    // Another site may point a name of its own at this machine.
+    let host = get(header::HOST);
+    if host.is_some_and(|host| !is_our_name(api, host)) {
+        let reason = "unknown Host; list the name in --api-hosts";
+        return Some(error_response(StatusCode::FORBIDDEN, reason));
+    }
+    if get(header::ORIGIN).is_some_and(|origin| !is_same_site(origin, host)) {
+        let reason = "requests from other sites are refused";
+        return Some(error_response(StatusCode::FORBIDDEN, reason));
+    }
+
+    let is_small = match get(header::CONTENT_LENGTH) {
+        Some(length) => length.parse().is_ok_and(|bytes: u64| bytes <= MAX_BODY_BYTES),
+        None => true,
+    };
+    if !is_small || get(header::TRANSFER_ENCODING).is_some() {
+        return Some(error_response(StatusCode::PAYLOAD_TOO_LARGE, "no request here takes a body"));
+    }
+    None
+}
+
+fn is_same_site(origin: &str, host: Option<&str>) -> bool {
+    match origin.split_once("://") {
+        Some((_scheme, site)) => Some(site) == host,
+        None => false,
+    }
+}
+
 fn is_our_name(api: &Api, host: &str) -> bool {
     let Ok(authority) = host.parse::<Authority>() else { return false };
     let name = authority.host().trim_matches(['[', ']']);
-    let is_listed = api
-        .access
-        .hosts
-        .iter()
-        .map(String::as_str)
-        .chain(["localhost"])
-        .any(|known| known.eq_ignore_ascii_case(name));
-    is_listed
-        || name.parse::<IpAddr>().is_ok_and(|address| address.is_loopback() || !api.is_on_loopback)
+    let is_listed = api.access.hosts.iter().any(|known| known.eq_ignore_ascii_case(name));
+    if is_listed || name.eq_ignore_ascii_case("localhost") {
+        return true;
+    }
+    match name.parse::<IpAddr>() {
+        Ok(address) => address.is_loopback() || !api.is_on_loopback,
+        Err(_) => false,
+    }
 }

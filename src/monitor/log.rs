@@ -1,4 +1,8 @@
 //! Where `tracing` goes: the terminal, a rotating file, and the timeline.
+//!
+//! Logging never blocks its caller. Each destination has a thread and a bounded queue, and lines
+//! that do not fit are dropped and counted. Call [`Log::start`] once, and [`Log::finish`] before the
+//! process ends, or the last lines may be lost.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -26,13 +30,19 @@ const OLD_FILES: usize = 4;
 const CAPTURED_LINES: usize = 200;
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_millis(300);
 
+type BoxedLayer = Box<dyn Layer<Registry> + Send + Sync>;
+
+/// What to log, and where.
 pub(crate) struct Options {
     pub level: Level,
     pub json: bool,
+    /// Colour on the terminal, if it is one and `NO_COLOR` is not set.
     pub color: bool,
+    /// Times on the terminal. The file always has them.
     pub timestamps: bool,
     /// With the size at which it rotates.
     pub file: Option<(PathBuf, usize)>,
+    /// Where to write the timeline.
     pub trace: Option<PathBuf>,
 }
 
@@ -42,67 +52,42 @@ pub(crate) struct Screen {
     /// The log holds its lock while writing, so any call to it can block as long as the output does.
     pub(super) bar: ProgressBar,
     pub(super) shows_bar: bool,
-    /// While this is `Some`, log lines go here instead.
+    /// While this is `Some`, log lines go here instead, the newest first.
     pub(super) captured: Arc<Mutex<Option<VecDeque<String>>>>,
     pub(super) color: bool,
 }
 
+/// The process's log, kept so that it can be finished.
 pub(crate) struct Log {
     pub screen: Screen,
-    outlets: Vec<NonBlockingWriter>,
+    terminal: NonBlockingWriter,
+    file: Option<NonBlockingWriter>,
     trace: Option<Trace>,
 }
 
 impl Log {
-    /// Installs the process's subscriber.
+    /// Installs the process's subscriber. Fails if a file cannot be written.
     pub fn start(options: &Options) -> io::Result<Log> {
-        let is_terminal = io::stderr().is_terminal();
-        let color = options.color
-            && is_terminal
-            && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-        let shows_bar = is_terminal && !options.json;
-        let target =
-            if shows_bar { ProgressDrawTarget::stderr() } else { ProgressDrawTarget::hidden() };
-        let screen = Screen {
-            bar: ProgressBar::with_draw_target(None, target),
-            shows_bar,
-            captured: Arc::default(),
-            color,
-        };
-        screen.bar.finish_and_clear();
+        let screen = Screen::new(options);
+        let terminal = terminal_writer(screen.clone(), options.json)?;
+        let mut layers = vec![line_layer(&terminal, options, screen.color, options.timestamps)];
+        let mut log = Log { screen, terminal, file: None, trace: None };
 
-        let (json, terminal) = (options.json, screen.clone());
-        let mut outlets = vec![NonBlockingWriter::new("log", move |line, lost| {
-            terminal.show(&with_loss(line, lost, json))
-        })?];
-        let mut layers = vec![lines_to(&outlets[0], options, color, options.timestamps)];
-        if let Some((path, limit)) = &options.file {
-            // The crate hides a failure to open.
-            File::options()
-                .create(true)
-                .append(true)
-                .open(path)
-                .map_err(|error| about(path, &error))?;
-            let limit = ContentLimit::BytesSurpassed(*limit);
-            let mut file =
-                FileRotate::new(path, AppendCount::new(OLD_FILES), limit, Compression::None, None);
-            // A full disk loses lines, and nothing else.
-            outlets.push(NonBlockingWriter::new("log file", move |line, lost| {
-                drop(file.write_all(&with_loss(line, lost, json)))
-            })?);
-            layers.push(lines_to(&outlets[1], options, false, true));
+        if let Some((path, rotate_at)) = &options.file {
+            let writer = file_writer(path, *rotate_at, options.json)?;
+            layers.push(line_layer(&writer, options, false, true));
+            log.file = Some(writer);
         }
-        let trace = options
-            .trace
-            .as_ref()
-            .map(|path| Trace::create(path).map_err(|error| about(path, &error)))
-            .transpose()?;
-        let only_timeline = Targets::new().with_target(timeline::TARGET, Level::TRACE);
-        layers.extend(trace.clone().map(|trace| trace.with_filter(only_timeline).boxed()));
+        if let Some(path) = &options.trace {
+            let trace = Trace::create(path).map_err(|error| cannot_write(path, &error))?;
+            let only_timeline = Targets::new().with_target(timeline::TARGET, Level::TRACE);
+            layers.push(trace.clone().with_filter(only_timeline).boxed());
+            log.trace = Some(trace);
+        }
 
-        tracing::subscriber::set_global_default(Registry::default().with(layers))
-            .map_err(io::Error::other)?;
-        Ok(Log { screen, outlets, trace })
+        let subscriber = Registry::default().with(layers);
+        tracing::subscriber::set_global_default(subscriber).map_err(io::Error::other)?;
+        Ok(log)
     }
 
     /// Gives what is queued a moment to get out.
@@ -111,56 +96,100 @@ impl Log {
         if let Some(trace) = &self.trace {
             trace.finish(deadline);
         }
-        self.outlets.iter().rev().for_each(|outlet| outlet.drain(deadline));
+        if let Some(file) = &self.file {
+            file.drain(deadline);
+        }
+        // Last, since a blocked terminal would use up the files' time.
+        self.terminal.drain(deadline);
     }
 }
 
-fn about(path: &Path, error: &io::Error) -> io::Error {
-    io::Error::new(
-        error.kind(),
-        format!("cannot write {}: {error}; name another file", path.display()),
-    )
+fn terminal_writer(screen: Screen, json: bool) -> io::Result<NonBlockingWriter> {
+    NonBlockingWriter::new("log", move |line, dropped| {
+        screen.show(&with_drop_notice(line, dropped, json));
+    })
 }
 
-fn with_loss(line: &[u8], lost: u64, json: bool) -> Vec<u8> {
-    let note = format!("{lost} log lines were dropped, as nothing was reading them");
-    let note = match (lost, json) {
-        (0, _) => String::new(),
-        (_, true) => format!("{}\n", serde_json::json!({"level": "WARN", "message": note})),
-        (_, false) => format!("{note}\n"),
-    };
-    [note.as_bytes(), line].concat()
+fn file_writer(path: &Path, rotate_at: usize, json: bool) -> io::Result<NonBlockingWriter> {
+    // `FileRotate` hides a failure to open, so try that here first.
+    let opened = File::options().create(true).append(true).open(path);
+    opened.map_err(|error| cannot_write(path, &error))?;
+
+    let limit = ContentLimit::BytesSurpassed(rotate_at);
+    let mut file =
+        FileRotate::new(path, AppendCount::new(OLD_FILES), limit, Compression::None, None);
+    NonBlockingWriter::new("log file", move |line, dropped| {
+        // A full disk loses lines, and nothing else.
+        let _ = file.write_all(&with_drop_notice(line, dropped, json));
+    })
 }
 
-fn lines_to(
-    outlet: &NonBlockingWriter,
+fn cannot_write(path: &Path, error: &io::Error) -> io::Error {
+    let message = format!("cannot write {}: {error}; name another file", path.display());
+    io::Error::new(error.kind(), message)
+}
+
+/// `line`, after a line that says how many were dropped, if any were.
+fn with_drop_notice(line: &[u8], dropped: u64, json: bool) -> Vec<u8> {
+    if dropped == 0 {
+        return line.to_vec();
+    }
+    let mut notice = format!("{dropped} log lines were dropped, as nothing was reading them");
+    if json {
+        notice = serde_json::json!({"level": "WARN", "message": notice}).to_string();
+    }
+    [notice.as_bytes(), b"\n", line].concat()
+}
+
+fn local_time(out: &mut Writer<'_>) -> std::fmt::Result {
+    write!(out, "{}", chrono::Local::now().format("%F %T"))
+}
+
+/// Formats this crate's events, a line each, for `writer`.
+fn line_layer(
+    writer: &NonBlockingWriter,
     options: &Options,
     color: bool,
     timestamps: bool,
-) -> Box<dyn Layer<Registry> + Send + Sync> {
-    let outlet = outlet.clone();
-    let lines =
-        fmt::layer().with_writer(move || outlet.clone()).with_target(false).with_ansi(color);
-    let local_time: fn(&mut Writer<'_>) -> std::fmt::Result =
-        |out| write!(out, "{}", chrono::Local::now().format("%F %T"));
-    let lines = match (options.json, timestamps) {
-        (true, _) => lines.json().flatten_event(true).with_span_list(false).boxed(),
-        (false, true) => lines.with_timer(local_time).boxed(),
-        (false, false) => lines.without_time().boxed(),
+) -> BoxedLayer {
+    let writer = writer.clone();
+    let plain =
+        fmt::layer().with_writer(move || writer.clone()).with_target(false).with_ansi(color);
+    let formatted = if options.json {
+        plain.json().flatten_event(true).with_span_list(false).boxed()
+    } else if timestamps {
+        plain.with_timer(local_time as fn(&mut Writer<'_>) -> _).boxed()
+    } else {
+        plain.without_time().boxed()
     };
-    lines.with_filter(Targets::new().with_target(env!("CARGO_CRATE_NAME"), options.level)).boxed()
+    let only_ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), options.level);
+    formatted.with_filter(only_ours).boxed()
 }
 
 impl Screen {
+    fn new(options: &Options) -> Screen {
+        let is_terminal = io::stderr().is_terminal();
+        let forbids_color = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+        let color = options.color && is_terminal && !forbids_color;
+
+        let shows_bar = is_terminal && !options.json;
+        let target =
+            if shows_bar { ProgressDrawTarget::stderr() } else { ProgressDrawTarget::hidden() };
+        let bar = ProgressBar::with_draw_target(None, target);
+        // Out of sight until there is progress to show.
+        bar.finish_and_clear();
+        Screen { bar, shows_bar, captured: Arc::default(), color }
+    }
+
     fn show(&self, line: &[u8]) {
         if let Some(lines) = &mut *self.captured.lock() {
+            let text = String::from_utf8_lossy(line);
+            let plain = console::strip_ansi_codes(text.trim_end());
             lines.truncate(CAPTURED_LINES - 1);
-            lines.push_front(
-                console::strip_ansi_codes(String::from_utf8_lossy(line).trim_end()).into(),
-            );
+            lines.push_front(plain.into());
             return;
         }
         // A closed terminal is no reason to stop mining.
-        self.bar.suspend(|| drop(io::stderr().write_all(line)));
+        let _ = self.bar.suspend(|| io::stderr().write_all(line));
     }
 }

@@ -1,203 +1,235 @@
 //! The snapshot in Prometheus's text format.
+//!
+//! Every metric is always declared, and a sample whose value is unknown is left out. Names, types and
+//! labels are released: add to them, but change none. docs/api.md lists them.
 
 use std::fmt::Write;
 
-use crate::farm::{DeviceStatus, Rates, Rejections, Shares, Status};
+use crate::farm::{DeviceStatus, Implied, Rates, Rejections, Shares, Status};
 
 pub(super) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-/// Labels, already written out, and a value. An unknown value is left out.
-type Sample = (String, Option<f64>);
+/// One line of a metric.
+struct Sample {
+    /// Each as `name="value"`, already escaped.
+    labels: Vec<String>,
+    value: Option<f64>,
+}
 
-#[derive(Default)]
-struct Page(String);
+impl Sample {
+    fn new(value: impl Into<Option<f64>>) -> Sample {
+        Sample { labels: Vec::new(), value: value.into() }
+    }
+
+    fn count(count: u64) -> Sample {
+        Sample::new(count as f64)
+    }
+
+    fn with(mut self, name: &str, value: &str) -> Sample {
+        self.labels.push(label(name, value));
+        self
+    }
+}
 
 fn label(name: &str, value: &str) -> String {
-    format!("{name}=\"{}\"", value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
+    let escaped = value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
+    format!("{name}=\"{escaped}\"")
 }
 
-fn labels<const N: usize>(pairs: [(&str, &str); N]) -> String {
-    pairs.map(|(name, value)| label(name, value)).join(",")
+struct Page<'a> {
+    text: String,
+    devices: &'a [DeviceStatus],
 }
 
-impl Page {
-    fn family(&mut self, name: &str, help: &str, samples: impl IntoIterator<Item = Sample>) {
+impl Page<'_> {
+    /// A name that ends in `_total` is a counter's, and any other a gauge's.
+    fn metric(&mut self, name: &str, help: &str, samples: impl IntoIterator<Item = Sample>) {
         let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
-        let _ = writeln!(self.0, "# HELP warpick_{name} {help}\n# TYPE warpick_{name} {kind}");
-        for (labels, value) in samples {
-            let labels = if labels.is_empty() { labels } else { format!("{{{labels}}}") };
-            if let Some(value) = value {
-                let _ = writeln!(self.0, "warpick_{name}{labels} {value}");
-            }
+        let _ = writeln!(self.text, "# HELP warpick_{name} {help}");
+        let _ = writeln!(self.text, "# TYPE warpick_{name} {kind}");
+        for Sample { labels, value } in samples {
+            let Some(value) = value else { continue };
+            let _ = if labels.is_empty() {
+                writeln!(self.text, "warpick_{name} {value}")
+            } else {
+                writeln!(self.text, "warpick_{name}{{{}}} {value}", labels.join(","))
+            };
         }
     }
 
+    /// A metric with one value and no label.
     fn single(&mut self, name: &str, help: &str, value: impl Into<Option<f64>>) {
-        self.family(name, help, [(String::new(), value.into())]);
+        self.metric(name, help, [Sample::new(value)]);
+    }
+
+    /// The metric `device_NAME`, with each device's samples under its label.
+    fn per_device<S: IntoIterator<Item = Sample>>(
+        &mut self,
+        name: &str,
+        help: &str,
+        samples_of: impl Fn(&DeviceStatus) -> S,
+    ) {
+        let mut samples = Vec::new();
+        for device in self.devices {
+            for mut sample in samples_of(device) {
+                sample.labels.insert(0, label("device", &device.identity.label));
+                samples.push(sample);
+            }
+        }
+        self.metric(&format!("device_{name}"), help, samples);
     }
 }
 
-fn windows(rates: Rates) -> [Sample; 3] {
-    [("10s", rates.ten_seconds), ("1m", rates.one_minute), ("15m", rates.fifteen_minutes)]
-        .map(|(window, rate)| (label("window", window), rate))
-}
-
-fn counts<const N: usize>(name: &str, counts: [(&str, u64); N]) -> [Sample; N] {
-    counts.map(|(value, count)| (label(name, value), Some(count as f64)))
-}
-
-fn outcomes(shares: Shares) -> [Sample; 5] {
-    let Shares { accepted, rejected, stale, invalid, unanswered, .. } = shares;
-    counts(
-        "outcome",
-        [
-            ("accepted", accepted),
-            ("rejected", rejected),
-            ("stale", stale),
-            ("invalid", invalid),
-            ("unanswered", unanswered),
-        ],
-    )
-}
-
 pub(super) fn render(status: &Status) -> String {
-    let mut page = Page::default();
-    rig(&mut page, status);
-    devices(&mut page, &status.devices);
-    page.0
+    let mut page = Page { text: String::new(), devices: &status.devices };
+    rig_metrics(&mut page, status);
+    share_metrics(&mut page, status);
+    pool_metrics(&mut page, status);
+    device_metrics(&mut page);
+    sensor_metrics(&mut page);
+    page.text
 }
 
-fn rig(page: &mut Page, status: &Status) {
-    page.family("build_info", "Always 1.", [(label("version", status.version), Some(1.0))]);
+fn rig_metrics(page: &mut Page<'_>, status: &Status) {
+    page.metric("build_info", "Always 1.", [Sample::new(1.0).with("version", status.version)]);
     page.single("uptime_seconds", "Time since the miner started.", status.uptime_seconds);
-    page.family("hashes_per_second", "The rig's hashrate.", windows(status.hashrate));
-    let implied = status.implied.iter().flat_map(|implied| {
-        [
-            ("shares", implied.hashrate),
-            ("low", implied.low),
-            ("high", implied.high),
-            ("counted", implied.reported),
-        ]
-    });
-    page.family(
+    page.metric("hashes_per_second", "The rig's hashrate.", by_window(status.hashrate));
+    page.metric(
         "implied_hashes_per_second",
         "Since the first hash: the rate that shares imply, its 95% interval, and the counted rate.",
-        implied.map(|(estimate, rate)| (label("estimate", estimate), Some(rate))),
+        status.implied.into_iter().flat_map(by_estimate),
     );
     let agrees = status.implied.map(|implied| f64::from(implied.agrees));
     page.single("hashrate_agrees", "1 while accepted shares bear out the counted rate.", agrees);
-    page.family("shares_total", "Shares by what became of them.", outcomes(status.shares));
-    let Rejections { low_difficulty, duplicate, invalid, unauthorized, other } = status.rejections;
-    let reasons = [
-        ("low_difficulty", low_difficulty),
-        ("duplicate", duplicate),
-        ("invalid", invalid),
-        ("unauthorized", unauthorized),
-        ("other", other),
-    ];
-    page.family("rejections_total", "Rejected shares by reason.", counts("reason", reasons));
-    page.single(
-        "share_latency_seconds",
-        "The pool's median time to answer.",
-        status.share_latency.map(|d| d.median_seconds),
-    );
-    page.single(
-        "best_share_hashes",
-        "The difficulty that the best share would have met.",
-        status.best_share,
-    );
-    page.single(
-        "blocks_total",
-        "Accepted shares that met the network's target.",
-        status.blocks as f64,
-    );
-
-    let pools = status.pools.iter().enumerate().map(|(index, pool)| {
-        (
-            labels([
-                ("pool", &index.to_string()),
-                ("url", &pool.url),
-                ("algorithm", pool.algorithm),
-            ]),
-            Some(f64::from(pool.connected)),
-        )
-    });
-    page.family("pool_connected", "1 for the pool in use.", pools);
-    page.single(
-        "pool_switches_total",
-        "Changes from one pool to another.",
-        status.pool_switches as f64,
-    );
-    let job = status.job.as_ref();
-    page.single("job_difficulty_hashes", "Hashes per share.", job.map(|job| job.difficulty));
-    page.single(
-        "job_height",
-        "The block height, where the pool gives it.",
-        job.and_then(|job| Some(job.height? as f64)),
-    );
-    page.single("job_epoch", "The epoch being mined.", job.map(|job| f64::from(job.epoch)));
-    page.single(
-        "job_switch_seconds",
-        "From reading a job to hashing it, 99th percentile.",
-        status.job_switch.map(|d| d.p99_seconds),
-    );
 }
 
-fn devices(page: &mut Page, devices: &[DeviceStatus]) {
-    let mut each = |name: &str, help: &str, samples: &dyn Fn(&DeviceStatus) -> Vec<Sample>| {
-        let all = devices.iter().flat_map(|device| {
-            let own = label("device", &device.identity.label);
-            samples(device).into_iter().map(move |(more, value)| {
-                (format!("{own},{more}").trim_end_matches(',').into(), value)
-            })
-        });
-        page.family(&format!("device_{name}"), help, all);
-    };
-    let one = |value: Option<f64>| vec![(String::new(), value)];
-    let parts = |core: Option<u32>, memory: Option<u32>, unit: f64| {
-        Vec::from(
-            [("core", core), ("memory", memory)]
-                .map(|(part, value)| (label("part", part), value.map(|v| f64::from(v) * unit))),
-        )
-    };
+fn share_metrics(page: &mut Page<'_>, status: &Status) {
+    page.metric("shares_total", "Shares by what became of them.", by_outcome(status.shares));
+    page.metric("rejections_total", "Rejected shares by reason.", by_reason(status.rejections));
+    let latency = status.share_latency.map(|delays| delays.median_seconds);
+    page.single("share_latency_seconds", "The pool's median time to answer.", latency);
+    let best = status.best_share;
+    page.single("best_share_hashes", "The difficulty that the best share would have met.", best);
+    let blocks = status.blocks as f64;
+    page.single("blocks_total", "Accepted shares that met the network's target.", blocks);
+}
 
-    each("info", "Always 1.", &|d| {
-        vec![(
-            labels([("name", &d.identity.name), ("pci", d.identity.pci.as_deref().unwrap_or(""))]),
-            Some(1.0),
-        )]
+fn pool_metrics(page: &mut Page<'_>, status: &Status) {
+    let pools = status.pools.iter().enumerate().map(|(index, pool)| {
+        Sample::new(f64::from(pool.connected))
+            .with("pool", &index.to_string())
+            .with("url", &pool.url)
+            .with("algorithm", pool.algorithm)
     });
-    each("state", "1 for the state that it is in.", &|d| {
-        vec![(label("state", d.state.name()), Some(1.0))]
+    page.metric("pool_connected", "1 for the pool in use.", pools);
+    let switches = status.pool_switches as f64;
+    page.single("pool_switches_total", "Changes from one pool to another.", switches);
+
+    let job = status.job.as_ref();
+    page.single("job_difficulty_hashes", "Hashes per share.", job.map(|job| job.difficulty));
+    let height = job.and_then(|job| job.height).map(|height| height as f64);
+    page.single("job_height", "The block height, where the pool gives it.", height);
+    page.single("job_epoch", "The epoch being mined.", job.map(|job| f64::from(job.epoch)));
+    let delay = status.job_switch.map(|delays| delays.p99_seconds);
+    page.single("job_switch_seconds", "From reading a job to hashing it, 99th percentile.", delay);
+}
+
+fn device_metrics(page: &mut Page<'_>) {
+    page.per_device("info", "Always 1.", |device| {
+        let pci = device.identity.pci.as_deref().unwrap_or("");
+        [Sample::new(1.0).with("name", &device.identity.name).with("pci", pci)]
     });
-    each("faulty", "1 while it is stalled, recovering, set aside or too small.", &|d| {
-        one(Some(d.state.is_faulty().into()))
+    page.per_device("state", "1 for the state that it is in.", |device| {
+        [Sample::new(1.0).with("state", device.state.name())]
     });
-    each("hashes_per_second", "Its hashrate.", &|d| windows(d.hashrate).into());
-    each("hashes_total", "Hashes that it has proved to have done.", &|d| {
-        one(Some(d.hashes as f64))
+    page.per_device(
+        "faulty",
+        "1 while it is stalled, recovering, set aside or too small.",
+        |device| [Sample::new(f64::from(device.state.is_faulty()))],
+    );
+    page.per_device("hashes_per_second", "Its hashrate.", |device| by_window(device.hashrate));
+    page.per_device("hashes_total", "Hashes that it has proved to have done.", |device| {
+        [Sample::count(device.hashes)]
     });
-    each("hashes_per_joule", "Its efficiency.", &|d| {
-        one(d.megahashes_per_joule.map(|mega| mega * 1e6))
+    page.per_device("hashes_per_joule", "Its efficiency.", |device| {
+        [Sample::new(device.megahashes_per_joule.map(|mega| mega * 1e6))]
     });
-    each("shares_total", "Its shares by what became of them.", &|d| outcomes(d.shares).into());
-    each("wrong_results_total", "Its results, samples included, that the CPU found wrong.", &|d| {
-        one(Some(d.wrong as f64))
+    page.per_device("shares_total", "Its shares by what became of them.", |device| {
+        by_outcome(device.shares)
     });
-    each("faults_total", "Times that it has failed.", &|d| one(Some(d.faults as f64)));
-    each("dag_rebuilds_total", "Damaged DAGs rebuilt.", &|d| one(Some(d.dag_rebuilds as f64)));
-    each("outgrown_in_seconds", "Time until the DAG no longer fits.", &|d| {
-        one(d.outgrown_in_seconds)
+    page.per_device(
+        "wrong_results_total",
+        "Its results, samples included, that the CPU found wrong.",
+        |device| [Sample::count(device.wrong)],
+    );
+    page.per_device("faults_total", "Times that it has failed.", |device| {
+        [Sample::count(device.faults)]
     });
-    each("temperature_celsius", "Its temperatures.", &|d| {
-        parts(d.readings.core_celsius, d.readings.memory_celsius, 1.0)
+    page.per_device("dag_rebuilds_total", "Damaged DAGs rebuilt.", |device| {
+        [Sample::count(device.dag_rebuilds)]
     });
-    each("clock_hertz", "Its clocks.", &|d| parts(d.readings.core_mhz, d.readings.memory_mhz, 1e6));
-    each("fan_ratio", "Its fan's speed, from 0 to 1.", &|d| {
-        one(d.readings.fan_percent.map(|percent| f64::from(percent) / 100.0))
+    page.per_device("outgrown_in_seconds", "Time until the DAG no longer fits.", |device| {
+        [Sample::new(device.outgrown_in_seconds)]
     });
-    each("power_watts", "Its power.", &|d| one(d.readings.watts));
-    each("throttled", "1 for each thing that holds its clocks down.", &|d| {
-        d.readings.throttled_by.iter().map(|reason| (label("reason", reason), Some(1.0))).collect()
+}
+
+fn sensor_metrics(page: &mut Page<'_>) {
+    page.per_device("temperature_celsius", "Its temperatures.", |device| {
+        [
+            Sample::new(device.readings.core_celsius.map(f64::from)).with("part", "core"),
+            Sample::new(device.readings.memory_celsius.map(f64::from)).with("part", "memory"),
+        ]
     });
+    page.per_device("clock_hertz", "Its clocks.", |device| {
+        let hertz = |mhz: u32| f64::from(mhz) * 1e6;
+        [
+            Sample::new(device.readings.core_mhz.map(hertz)).with("part", "core"),
+            Sample::new(device.readings.memory_mhz.map(hertz)).with("part", "memory"),
+        ]
+    });
+    page.per_device("fan_ratio", "Its fan's speed, from 0 to 1.", |device| {
+        [Sample::new(device.readings.fan_percent.map(|percent| f64::from(percent) / 100.0))]
+    });
+    page.per_device("power_watts", "Its power.", |device| [Sample::new(device.readings.watts)]);
+    page.per_device("throttled", "1 for each thing that holds its clocks down.", |device| {
+        let reasons = device.readings.throttled_by.iter();
+        reasons.map(|reason| Sample::new(1.0).with("reason", reason)).collect::<Vec<_>>()
+    });
+}
+
+fn by_window(rates: Rates) -> [Sample; 3] {
+    [
+        Sample::new(rates.ten_seconds).with("window", "10s"),
+        Sample::new(rates.one_minute).with("window", "1m"),
+        Sample::new(rates.fifteen_minutes).with("window", "15m"),
+    ]
+}
+
+fn by_estimate(implied: Implied) -> [Sample; 4] {
+    [
+        Sample::new(implied.hashrate).with("estimate", "shares"),
+        Sample::new(implied.low).with("estimate", "low"),
+        Sample::new(implied.high).with("estimate", "high"),
+        Sample::new(implied.reported).with("estimate", "counted"),
+    ]
+}
+
+fn by_outcome(shares: Shares) -> [Sample; 5] {
+    [
+        Sample::count(shares.accepted).with("outcome", "accepted"),
+        Sample::count(shares.rejected).with("outcome", "rejected"),
+        Sample::count(shares.stale).with("outcome", "stale"),
+        Sample::count(shares.invalid).with("outcome", "invalid"),
+        Sample::count(shares.unanswered).with("outcome", "unanswered"),
+    ]
+}
+
+fn by_reason(rejections: Rejections) -> [Sample; 5] {
+    [
+        Sample::count(rejections.low_difficulty).with("reason", "low_difficulty"),
+        Sample::count(rejections.duplicate).with("reason", "duplicate"),
+        Sample::count(rejections.invalid).with("reason", "invalid"),
+        Sample::count(rejections.unauthorized).with("reason", "unauthorized"),
+        Sample::count(rejections.other).with("reason", "other"),
+    ]
 }

@@ -1,4 +1,8 @@
-//! Views of the farm's snapshot, and the log. None of them can hold up mining.
+//! Views of the farm's snapshot, and the log.
+//!
+//! Each view reads a [`Handle`](crate::farm::Handle), and none of them can hold up mining: a slow
+//! client, terminal or disk loses output instead. The API's imports run one way, from `server`
+//! through `http` and `ethminer` to `api`.
 
 mod api;
 mod ethminer;
@@ -7,10 +11,12 @@ pub(crate) mod log;
 mod metrics;
 mod non_blocking;
 pub(crate) mod report;
+mod server;
 mod trace;
 pub(crate) mod tui;
 
 #[cfg(test)]
 mod tests;
 
-pub(crate) use api::{Access, serve};
+pub(crate) use api::Access;
+pub(crate) use server::serve;

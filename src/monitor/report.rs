@@ -1,30 +1,34 @@
 //! The snapshot as lines of text: the periodic table, the progress bar and the last summary.
+//!
+//! The terminal dashboard shows the same rows and totals, so the two always agree.
 
-use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::thread;
 use std::time::Duration;
 
-use indicatif::ProgressStyle;
+use indicatif::{ProgressBar, ProgressStyle};
 
 use super::log::Screen;
-use crate::farm::{DeviceStatus, Handle, State, Status};
+use crate::farm::{DeviceStatus, Handle, Implied, State, Status};
 use crate::units::{Difficulty, Hashrate, OrDash};
 
 /// A card that its DAG will outgrow sooner than this gets a line about it.
 const OUTGROWN_SOON_DAYS: f64 = 365.0;
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
 /// With `row`, 78 columns wide.
 pub(super) const HEADING: &str =
     "      state               10 s      1 min  core  mem  fan     W   MH/J acc/bad";
 
+/// One device, in the columns of `HEADING`.
 pub(super) fn row(device: &DeviceStatus) -> String {
-    let (rates, readings, shares) = (device.hashrate, &device.readings, device.shares);
+    let DeviceStatus { hashrate, readings, shares, .. } = device;
     format!(
         "{:<5} {:<13} {:>10} {:>10} {:>5} {:>4} {:>4} {:>5.0} {:>6.3} {}/{}",
         device.identity.label,
         device.state,
-        OrDash(rates.ten_seconds.map(Hashrate)),
-        OrDash(rates.one_minute.map(Hashrate)),
+        OrDash(hashrate.ten_seconds.map(Hashrate)),
+        OrDash(hashrate.one_minute.map(Hashrate)),
         OrDash(readings.core_celsius.map(|celsius| format!("{celsius}C"))),
         OrDash(readings.memory_celsius.map(|celsius| format!("{celsius}C"))),
         OrDash(readings.fan_percent.map(|percent| format!("{percent}%"))),
@@ -35,25 +39,44 @@ pub(super) fn row(device: &DeviceStatus) -> String {
     )
 }
 
+/// The connected pool's `HOST:PORT`.
+pub(super) fn connected_address(status: &Status) -> Option<&str> {
+    status.connected_pool()?.url.rsplit('/').next()
+}
+
 /// The rig's rates, its shares, and what those imply.
 pub(super) fn totals(status: &Status) -> [String; 3] {
-    let [ten_seconds, one_minute, fifteen_minutes] =
-        [status.hashrate.ten_seconds, status.hashrate.one_minute, status.hashrate.fifteen_minutes]
-            .map(|rate| OrDash(rate.map(Hashrate)));
-    let implied = status.implied.filter(|_| status.shares.accepted > 0).map(|implied| {
-        let [rate, low, high, reported] =
-            [implied.hashrate, implied.low, implied.high, implied.reported].map(Hashrate);
-        format!("shares imply {rate} (95%: {low} to {high}), counted {reported}")
-    });
+    [rates_line(status), shares_line(status), implied_line(status)]
+}
+
+fn rates_line(status: &Status) -> String {
+    let ten_seconds = OrDash(status.hashrate.ten_seconds.map(Hashrate));
+    let one_minute = OrDash(status.hashrate.one_minute.map(Hashrate));
+    let fifteen_minutes = OrDash(status.hashrate.fifteen_minutes.map(Hashrate));
     let latency = OrDash(status.share_latency.map(|latency| 1000.0 * latency.median_seconds));
     let best = OrDash(status.best_share.map(Difficulty));
-    [
-        format!(
-            "{ten_seconds}, 1 min {one_minute}, 15 min {fifteen_minutes}; ping {latency:.0} ms, best {best}"
-        ),
-        format!("{}; {} blocks", status.shares, status.blocks),
-        implied.unwrap_or_else(|| "no share has been accepted".into()),
-    ]
+    format!(
+        "{ten_seconds}, 1 min {one_minute}, 15 min {fifteen_minutes}; ping {latency:.0} ms, best {best}"
+    )
+}
+
+fn shares_line(status: &Status) -> String {
+    format!("{}; {} blocks", status.shares, status.blocks)
+}
+
+fn implied_line(status: &Status) -> String {
+    match status.implied {
+        Some(Implied { hashrate, low, high, reported, .. }) if status.shares.accepted > 0 => {
+            format!(
+                "shares imply {} (95%: {} to {}), counted {}",
+                Hashrate(hashrate),
+                Hashrate(low),
+                Hashrate(high),
+                Hashrate(reported)
+            )
+        }
+        _ => "no share has been accepted".into(),
+    }
 }
 
 /// Logs the table every `interval`, for ever.
@@ -69,51 +92,67 @@ pub(crate) async fn log_tables(handle: Handle, interval: Duration) {
                 tracing::info!("      the DAG outgrows it in about {days:.0} days");
             }
         }
-        totals(&status).iter().for_each(|line| tracing::info!("total {line}"));
+        for line in totals(&status) {
+            tracing::info!("total {line}");
+        }
     }
 }
 
+/// Logs the last lines of a run.
 pub(crate) fn log_summary(status: &Status) {
-    let [_, shares, implied] = totals(status);
-    tracing::info!("stopped after {:.0} s: {shares}", status.uptime_seconds);
-    tracing::info!("{implied}");
+    tracing::info!("stopped after {:.0} s: {}", status.uptime_seconds, shares_line(status));
+    tracing::info!("{}", implied_line(status));
+}
+
+/// What a device is building, and the percentage done. One that is further on compares greater.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Building {
+    LightCache(u64),
+    Dag(u64),
+}
+
+impl Building {
+    fn of(device: &DeviceStatus) -> Option<Building> {
+        match device.state {
+            State::BuildingCache(done) => Some(Building::LightCache((100.0 * done) as u64)),
+            State::BuildingDag(done) => Some(Building::Dag((100.0 * done) as u64)),
+            _ => None,
+        }
+    }
 }
 
 /// Shows the slowest device's progress, until the returned value is dropped.
 pub(crate) fn show_progress(screen: &Screen, handle: Handle) -> Sender<()> {
-    let (guard, dropped) = channel();
-    let bar = screen.bar.clone();
-    let follow = move || {
-        bar.set_style(
-            ProgressStyle::with_template("{msg:>12} [{bar:40}] {percent}%")
-                .expect("a valid template")
-                .progress_chars("=> "),
-        );
-        while dropped.recv_timeout(Duration::from_millis(100)) == Err(RecvTimeoutError::Timeout) {
-            let status = handle.snapshot();
-            let stages = status.devices.iter().filter_map(|device| match device.state {
-                State::BuildingCache(done) => Some((0, (100.0 * done) as u64, "light cache")),
-                State::BuildingDag(done) => Some((1, (100.0 * done) as u64, "DAG")),
-                _ => None,
-            });
-            match stages.min() {
-                Some((_, percent, name)) => {
-                    bar.reset();
-                    bar.update(|state| {
-                        state.set_len(100);
-                        state.set_pos(percent);
-                    });
-                    bar.set_message(name);
-                }
-                None if bar.is_finished() => {}
-                None => bar.finish_and_clear(),
-            }
-        }
-        bar.finish_and_clear();
-    };
-    // On a thread, since a terminal can block.
+    let (guard, stop) = channel();
     if screen.shows_bar {
-        let _ = thread::Builder::new().name("progress".into()).spawn(follow);
+        let bar = screen.bar.clone();
+        // On a thread, since a terminal can block.
+        let builder = thread::Builder::new().name("progress".into());
+        let _ = builder.spawn(move || follow_progress(&bar, &handle, &stop));
     }
     guard
+}
+
+fn follow_progress(bar: &ProgressBar, handle: &Handle, stop: &Receiver<()>) {
+    let style = ProgressStyle::with_template("{msg:>12} [{bar:40}] {percent}%");
+    bar.set_style(style.expect("a valid template").progress_chars("=> "));
+    while let Err(RecvTimeoutError::Timeout) = stop.recv_timeout(PROGRESS_INTERVAL) {
+        let slowest = handle.snapshot().devices.iter().filter_map(Building::of).min();
+        match slowest {
+            Some(Building::LightCache(percent)) => draw_progress(bar, "light cache", percent),
+            Some(Building::Dag(percent)) => draw_progress(bar, "DAG", percent),
+            None if bar.is_finished() => {}
+            None => bar.finish_and_clear(),
+        }
+    }
+    bar.finish_and_clear();
+}
+
+fn draw_progress(bar: &ProgressBar, name: &'static str, percent: u64) {
+    bar.reset();
+    bar.update(|state| {
+        state.set_len(100);
+        state.set_pos(percent);
+    });
+    bar.set_message(name);
 }

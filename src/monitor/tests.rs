@@ -1,3 +1,5 @@
+//! The views, over a snapshot that is made up and a farm that only collects controls.
+
 use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -46,27 +48,27 @@ fn status(devices: usize) -> Status {
 
 async fn server(token: Option<&str>, read_only: bool) -> (SocketAddr, mpsc::Receiver<Control>) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let (address, (controls, received)) = (listener.local_addr().unwrap(), mpsc::channel(8));
+    let address = listener.local_addr().unwrap();
     let access = Access { token: token.map(Into::into), read_only, hosts: vec!["rig1".into()] };
-    tokio::spawn(serve(
-        listener,
-        access,
-        Handle { status: watch::channel(Arc::new(status(2))).1, controls },
-    ));
+    let (controls, received) = mpsc::channel(8);
+    let (_publisher, snapshots) = watch::channel(Arc::new(status(2)));
+    tokio::spawn(serve(listener, access, Handle { status: snapshots, controls }));
     (address, received)
 }
 
 /// All that the server says before it hangs up.
 async fn exchange(address: SocketAddr, request: &str, then_close: bool) -> String {
-    let (mut stream, mut answer) = (TcpStream::connect(address).await.unwrap(), String::new());
+    let mut stream = TcpStream::connect(address).await.unwrap();
     let _ = stream.write_all(request.as_bytes()).await;
     if then_close {
         let _ = stream.shutdown().await;
     }
+    let mut answer = String::new();
     let _ = stream.read_to_string(&mut answer).await;
     answer
 }
 
+/// The answer's status code, or nothing if there is no answer. `|` ends each of `headers`.
 async fn http(address: SocketAddr, target: &str, headers: &str) -> String {
     let host =
         if headers.contains("Host") { String::new() } else { format!("Host: {address}\r\n") };
@@ -74,9 +76,11 @@ async fn http(address: SocketAddr, target: &str, headers: &str) -> String {
         "{target} HTTP/1.1\r\nConnection: close\r\n{host}{}\r\n",
         headers.replace('|', "\r\n")
     );
-    exchange(address, &request, false).await.chars().skip(9).take(3).collect()
+    let answer = exchange(address, &request, false).await;
+    answer.split(' ').nth(1).unwrap_or_default().into()
 }
 
+/// The result of each call, or else its error code. The calls share a connection.
 async fn rpc(address: SocketAddr, calls: &[(&str, Value)]) -> Vec<Value> {
     let lines: String = calls
         .iter()
@@ -172,7 +176,8 @@ async fn rig_managers_get_ethminers_answers() {
     assert_eq!(answers[2], json!(stat1));
     assert_eq!(answers[3]["mining"]["hashrate"], "0x2540be400", "not cut to 32 bits");
     assert_eq!(answers[3]["devices"][1]["hardware"]["pci"], "41:00.0");
-    assert_eq!((&answers[4], &answers[5]), (&json!(true), &json!(-32601)));
+    assert_eq!(answers[4], true);
+    assert_eq!(answers[5], -32601);
     assert_eq!(controls.try_recv(), Ok(Control::SetPaused(Some(1), true)));
 }
 
@@ -208,9 +213,12 @@ fn the_long_windows_keep_their_released_names_and_types() {
 
 #[test]
 fn the_terminal_dashboard_fits_80_by_24_and_survives_any_size() {
-    let (status, mut view) = (status(12), tui::View::default());
+    let status = status(12);
+    let mut view = tui::View::default();
     let log = VecDeque::from(["2026-01-02 03:04:05  INFO the newest line".to_string()]);
-    (0..20).for_each(|_| assert_eq!(view.press(KeyCode::Down.into(), &status), None));
+    for _ in 0..20 {
+        assert_eq!(view.press(KeyCode::Down.into(), &status), None);
+    }
     assert_eq!(
         view.press(KeyCode::Char(' ').into(), &status),
         Some(Control::SetPaused(Some(11), true))
@@ -252,12 +260,14 @@ fn the_manual_names_every_field_and_metric() {
             _ => Vec::new(),
         }
     }
-    let (status, manual) = (status(1), include_str!("../../docs/api.md"));
+    let status = status(1);
+    let manual = include_str!("../../docs/api.md");
     let page = metrics::render(&status);
     let families =
         page.lines().filter_map(|line| line.strip_prefix("# TYPE warpick_")?.split(' ').next());
     let names: Vec<_> = families.map(String::from).chain(keys(&json!(status))).collect();
     let missing: Vec<_> =
         names.iter().filter(|name| !manual.contains(&format!("`{name}`"))).collect();
-    assert!(names.len() > 90 && missing.is_empty(), "{missing:?}");
+    assert!(names.len() > 90);
+    assert!(missing.is_empty(), "{missing:?}");
 }
