@@ -286,6 +286,12 @@ impl Algorithm {
         TABLE.iter().any(|row| row.testnet == Some(self.name()))
     }
 
+    /// The same rules with a DAG that the host runtime can build in a moment.
+    #[cfg(test)]
+    pub(crate) fn with_tiny_dag(self) -> Algorithm {
+        Algorithm(Box::leak(Box::new(Row { dag_start_mib: 1, parents: 4, ..*self.0 })))
+    }
+
     pub(crate) fn row(self) -> &'static Row {
         self.0
     }

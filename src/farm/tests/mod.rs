@@ -1,3 +1,4 @@
 mod fake;
 mod faults;
+mod on_host;
 mod simulation;
