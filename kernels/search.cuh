@@ -74,9 +74,7 @@ DEVICE bool draw_nonces(const Batch& batch, u32& offset) {
     return __any_sync(ALL_LANES, offset < batch.size);
 }
 
-DEVICE void report(const Batch& batch, u32 offset, const u32* mix_hash, const u32* final_hash) {
-    const u64 top = u64(byte_swap(final_hash[0])) << 32 | byte_swap(final_hash[1]);
-    if (top > batch.target || offset >= batch.size) return;
+DEVICE void write_result(const Batch& batch, u32 offset, const u32* mix_hash, const u32* final_hash) {
     const u32 slot = atomicAdd(&batch.counters->found, 1);
     if (slot >= MAILBOX_SLOTS) return;
 
@@ -89,4 +87,13 @@ DEVICE void report(const Batch& batch, u32 offset, const u32* mix_hash, const u3
     }
     __threadfence_system();
     found.ready = 1;
+}
+
+// The whole warp calls this, and leaves it together. Without the barrier, Pascal lets the lanes
+// with nothing to report run on to their next nonces, and their shuffles then read a lane that
+// is not there. tests/program/pascal.rs looks for that in the machine code.
+DEVICE void report(const Batch& batch, u32 offset, const u32* mix_hash, const u32* final_hash) {
+    const u64 top = u64(byte_swap(final_hash[0])) << 32 | byte_swap(final_hash[1]);
+    if (top <= batch.target && offset < batch.size) write_result(batch, offset, mix_hash, final_hash);
+    __syncwarp();  // see above
 }

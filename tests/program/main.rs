@@ -2,9 +2,12 @@
 #![cfg(unix)]
 
 mod commands;
+mod doctor;
 mod harness;
 mod interop;
 mod mining;
 mod on_gpu;
+mod pascal;
+mod patching_nvrtc;
 mod stub_driver;
 mod transports;

@@ -2,11 +2,12 @@
 
 use std::process::Command;
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
 use crate::harness::*;
+use crate::patching_nvrtc::PatchingNvrtc;
 
 fn number(value: &Value) -> f64 {
     value.as_f64().unwrap()
@@ -41,7 +42,8 @@ fn mines_for_a_minute(algorithm: &str, height: u64, next_epoch: u64) {
     miner.stop_with("INT");
     pool.stop_with("INT");
 
-    let (shares, implied) = (&status["shares"], number(&pool.json()["hashrate"]));
+    let shares = &status["shares"];
+    let implied = number(&pool.json()["hashrate"]);
     println!("{algorithm}: {shares}; shares imply {implied:.4e} H/s, bench gives {rate:.4e}");
     assert!(
         number(&shares["accepted"]) >= 1000.0
@@ -58,10 +60,10 @@ fn mines_for_a_minute(algorithm: &str, height: u64, next_epoch: u64) {
     let end = 1e6 * number(&status["uptime_seconds"]);
     let recent =
         events.iter().filter(|event| event["name"] == "batch" && number(&event["ts"]) > end - 10e6);
-    let (hashes, micros) = recent.fold((0.0, 0.0), |sum, batch| {
-        (sum.0 + number(&batch["args"]["hashes"]), sum.1 + number(&batch["dur"]))
-    });
-    let (traced, reported) = (1e6 * hashes / micros, number(&status["hashrate"]["10s"]));
+    let hashes: f64 = recent.clone().map(|batch| number(&batch["args"]["hashes"])).sum();
+    let micros: f64 = recent.map(|batch| number(&batch["dur"])).sum();
+    let traced = 1e6 * hashes / micros;
+    let reported = number(&status["hashrate"]["10s"]);
     println!("{algorithm}: the trace gives {traced:.4e} H/s, the miner {reported:.4e}");
     assert!((traced / reported - 1.0).abs() < 0.01);
     if let Some(keep) = std::env::var_os("WARPICK_KEEP_TRACES") {
@@ -84,27 +86,43 @@ fn a_minute_of_etchash() {
 #[test]
 #[ignore = "needs a GPU"]
 fn a_trap_is_recovered_from() {
-    let doctor = finished(&mut warpick("doctor -d 0 --height 0"), 0);
-    let real = doctor.says("ok    NVRTC", 1).split_once(" at ").unwrap().1.to_owned();
-    let folder = tempfile::tempdir().unwrap();
-    let (library, search_path) = (
-        folder.path().join("trapping.so"),
-        format!("-Wl,--disable-new-dtags,-rpath,{}", real.rsplit_once('/').unwrap().0),
-    );
-    build_library(
-        "trapping_nvrtc.c",
-        &library,
-        &["-Wl,--no-as-needed".as_ref(), real.as_ref(), search_path.as_ref()],
-    );
-
+    let nvrtc = PatchingNvrtc::build();
     let (_pool, address) = pool("-a ethash --height 1 --difficulty 1e7");
-    let mut command = warpick(&format!("-a ethash -o {address} -u W -d 0 --variant flight4x4"));
-    command.env("WARPICK_NVRTC", library).env("TRAP_MARKER", folder.path().join("trapped"));
-    let mut miner = Process::start(&mut command);
-    miner.says("GPU0 failed: CUDA_ERROR_", 1);
+    let arguments = format!("-a ethash -o {address} -u W -d 0 --variant flight4x4");
+    let mut command = nvrtc.warpick(&arguments, "open_batch(batch);", "__trap();");
+    let mut miner = Process::start(command.env("PATCH_ONCE", nvrtc.folder().join("trapped")));
+    miner.says("CUDA_ERROR_", 1);
+    let trapped = Instant::now();
+    miner.says("share accepted", 1);
+    println!("a share was accepted {:.2?} after the trap", trapped.elapsed());
     miner.says("share accepted", 10);
     miner.stop_with("TERM");
-    miner.log().lines().filter(|line| line.contains("ERROR")).for_each(|line| println!("{line}"));
+    println!("{}", miner.log());
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn doctor_reports_a_rate_and_fails_on_a_kernel_that_loses_results() {
+    let nvrtc = PatchingNvrtc::build();
+    let path = nvrtc.folder().join("report.json");
+    finished(warpick("doctor -d 0 --height 0 --report").arg(&path), 0);
+    let text = std::fs::read_to_string(&path).unwrap();
+    let card = &serde_json::from_str::<Value>(&text).unwrap()["cards"][0];
+    println!("{}", card["rate"]);
+    assert!(
+        number(&card["rate"]["hashrate"]) > 0.0 && number(&card["checks"][0]["results"]) > 1000.0
+    );
+    assert!(!text.contains("GPU-") && !text.contains('/'), "{text}");
+
+    // One hash still comes out right, and only one result in 32 is lost.
+    let sound = "offset < batch.size) write_result";
+    let lossy = "offset < batch.size && offset % 32 != 31) write_result";
+    let findings = finished(&mut nvrtc.warpick("doctor -d 0 --height 0", sound, lossy), 1).output();
+    println!("{findings}");
+    assert!(findings.contains("hash is the CPU's"));
+    for algorithm in ["kawpow", "ethash"] {
+        assert!(findings.contains(&format!("FAULT GPU0   a full batch of {algorithm}")));
+    }
 }
 
 #[test]
@@ -114,7 +132,7 @@ fn doctor_names_another_process_and_a_signal_stops_a_dag_build() {
     let mut miner =
         Process::start(&mut warpick(&format!("-a kawpow -o {address} -u W -d 0 --api-bind 0")));
     miner.status_when(|status| status["devices"][0]["state"] == "building_dag");
-    let began = std::time::Instant::now();
+    let began = Instant::now();
     miner.stop_with("INT");
     println!("stopped {:.2?} after the signal", began.elapsed());
     assert!(miner.log().contains("stopped after") && !miner.log().contains("GiB DAG"));

@@ -1,7 +1,7 @@
 // An NVML with no GPU behind it. Every card has every sensor, and nothing can be set.
 #include <stdio.h>
 
-enum { OK, SW_POWER_CAP = 4, CLOCK_MEMORY = 2, UNSIGNED_INT = 1 };
+enum { OK, INSUFFICIENT_SIZE = 7, SW_POWER_CAP = 4, CLOCK_MEMORY = 2, UNSIGNED_INT = 1 };
 typedef unsigned long long u64;
 typedef struct { unsigned id, scope; long long timestamp, latency; int type, status; u64 value; } Field;
 
@@ -22,3 +22,13 @@ int nvmlDeviceGetFieldValues(long device, int count, Field* fields) {
     }
     return OK;
 }
+
+// One other program uses each card, from a folder that tells who runs it.
+typedef struct { unsigned pid; u64 bytes; unsigned gpu_instance, compute_instance; } Process;
+int nvmlDeviceGetComputeRunningProcesses_v3(long device, unsigned* count, Process* processes) {
+    const int has_room = *count > 0;
+    *count = 1;
+    if (!has_room) return INSUFFICIENT_SIZE;
+    return processes[0] = (Process){424242, 1 << 30, -1, -1}, OK;
+}
+int nvmlSystemGetProcessName(unsigned pid, char* name, unsigned size) { return snprintf(name, size, "/home/private-user/game"), OK; }

@@ -11,7 +11,7 @@ use super::kernel_cache::KernelCache;
 use super::queue::Queue;
 use super::recipes::recipe_for;
 use super::tuning::StoredTuning;
-use super::{Card, CardInfo, Compiler, Kernel, Runtime, Variant, ceiling};
+use super::{Card, CardInfo, Compiler, Function, Kernel, Runtime, Variant, ceiling};
 use crate::device::{
     Batch, BatchState, Details, Device, DeviceError, Found, Pace, Readiness, Result, Storage,
 };
@@ -39,7 +39,7 @@ pub(crate) struct Gpu<R: Runtime> {
     pub(super) dags: DagCache<R::Card>,
     pub(super) kernels: KernelCache<R>,
     pub(super) card: R::Card,
-    pub(super) info: CardInfo,
+    info: CardInfo,
     compiler: Arc<Compiler<R>>,
     options: GpuOptions,
     tuning: Option<StoredTuning>,
@@ -87,7 +87,6 @@ impl<R: Runtime> Gpu<R> {
     }
 
     /// Searches with `variant` alone from the next `prepare` on, or with `None` tunes afresh.
-    #[cfg(test)]
     pub fn use_variant(&mut self, variant: Option<Variant>) {
         self.options.variant = variant;
         self.tuning = None;
@@ -153,6 +152,13 @@ impl<R: Runtime> Gpu<R> {
             self.dag_rebuilds += 1;
         }
         Ok(true)
+    }
+
+    /// The threads of the best search kernel that fit on the card at once. `work` is prepared.
+    pub(super) fn resident_threads(&self, work: &Work) -> u32 {
+        let best = self.tuning.as_ref().map(|tuning| tuning.best_kernel(work));
+        let function = best.and_then(|kernel| self.kernels.loaded(kernel)).expect("it is prepared");
+        function.resident_blocks() * function.block_threads() * self.info.multiprocessors
     }
 
     fn has_every_wanted_kernel(&self) -> bool {

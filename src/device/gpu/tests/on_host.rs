@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::*;
 use crate::device::gpu::abi::Slice;
 use crate::device::gpu::mailbox::Mailbox;
-use crate::device::gpu::{Card, Compiler, GpuOptions, Kernel, Memory, Variant};
+use crate::device::gpu::{Card, Compiler, GpuOptions, Kernel, Memory, Reference, Variant};
 use crate::device::host::Host;
 use crate::device::{DeviceError, Readiness};
 use crate::pow::Algorithm;
@@ -176,4 +176,30 @@ fn the_ceiling_is_measured() {
     let mut gpu = open_for_ethash(ROOMY, 0);
     finish_maintenance(&mut gpu, &puzzle);
     assert!(gpu.measure_ceiling().unwrap() > Some(0.0));
+}
+
+#[test]
+fn the_self_check_passes_a_sound_kernel_and_fails_one_that_loses_or_spoils_results() {
+    const REPORTS: &str = "top <= batch.target && offset < batch.size";
+    let check = |name: &str, patch| {
+        let (work, cache) = tiny_puzzle(name, 0);
+        let reference = Reference::new(work, cache, 700);
+        let options = GpuOptions { variant: "table1x256".parse().ok(), ..GpuOptions::default() };
+        let compiler = Compiler::new(Host { patch });
+        let mut gpu = Gpu::open(&Host::card(ROOMY), &compiler, &options).unwrap();
+        gpu.self_check(&reference).unwrap()
+    };
+    for name in ["ethash", "kawpow"] {
+        let sound = check(name, None);
+        assert!(sound.has_passed() && sound.results > 1000, "{name}: {sound}");
+    }
+
+    let loses_one_lane = "top <= batch.target && offset < batch.size && offset % 32 != 31";
+    let lossy = check("ethash", Some((REPORTS, loses_one_lane)));
+    assert!(!lossy.has_passed() && lossy.missing > 0 && lossy.wrong == 0, "{lossy}");
+
+    // As when the first to report spoils what its warp hashes next.
+    let spoils = ("= mix_hash[i];", "= mix_hash[i] ^ (slot > 0);");
+    let spoilt = check("ethash", Some(spoils));
+    assert!(!spoilt.has_passed() && spoilt.wrong > 0, "{spoilt}");
 }

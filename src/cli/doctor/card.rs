@@ -1,0 +1,231 @@
+//! The doctor's checks of one card, from its surroundings to its search kernels and its rate.
+
+use std::cell::OnceCell;
+use std::mem::discriminant;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::findings::Findings;
+use super::report::{CardReport, Rate, VariantCheck};
+use crate::cli::{Exit, Failure};
+use crate::device::cuda::{Compiler, Gpu};
+use crate::device::gpu::{CardInfo, GpuOptions, Reference, Runtime, Variant};
+use crate::device::{Device, DeviceError, Sensors};
+use crate::pow::{Algorithm, Epoch, Hash256, LightCache, Work};
+use crate::text::printable;
+use crate::units::{Bytes, Hashrate, OrDash};
+
+const HEADER: Hash256 = Hash256([0xa5; 32]);
+const NONCE: u64 = 0x1234_5678_9abc_def0;
+/// The nonces that the CPU searches too. One core takes a few seconds for them.
+const REFERENCE_NONCES: usize = 8192;
+/// A real DAG node has 256 or 512 parents, which the CPU would need minutes for. The search
+/// kernels cannot tell the difference.
+const REFERENCE_PARENTS: u32 = 8;
+const MEASURING_TIME: Duration = Duration::from_secs(3);
+const REMEDY: &str = "undo any overclock, and if that does not help, test its memory or send in \
+                      what `warpick doctor --report FILE` writes";
+
+/// What the checks of all cards share.
+pub(super) struct Examination {
+    /// The block that the user means to mine.
+    work: Work,
+    height: u64,
+    sensors: Option<Sensors>,
+    compiler: Option<Arc<Compiler>>,
+    measures_rate: bool,
+    /// One for each hash family, made when the first card gets that far.
+    references: OnceCell<Vec<Reference>>,
+}
+
+impl Examination {
+    pub fn new(
+        work: Work,
+        height: u64,
+        sensors: Option<Sensors>,
+        compiler: Option<Arc<Compiler>>,
+        measures_rate: bool,
+    ) -> Examination {
+        Examination { work, height, sensors, compiler, measures_rate, references: OnceCell::new() }
+    }
+
+    pub fn run(&self, card: &CardInfo, findings: &mut Findings) -> CardReport {
+        let label = &card.label();
+        findings.ok(label, format!("{}, {}, at {}", card.name, card.arch, card.pci));
+        if let Some(sensors) = &self.sensors {
+            examine_other_processes(findings, sensors, card);
+            examine_throttling(findings, sensors, card);
+        }
+
+        let mut report = CardReport::new(card);
+        if let Some(compiler) = &self.compiler {
+            let outcome = self.examine_hashing(card, compiler, findings, &mut report);
+            findings.check(label, outcome);
+        }
+        report
+    }
+
+    /// An error is a fault after which nothing more can be learnt of the card.
+    fn examine_hashing(
+        &self,
+        card: &CardInfo,
+        compiler: &Arc<Compiler>,
+        findings: &mut Findings,
+        report: &mut CardReport,
+    ) -> Result<(), Failure> {
+        let label = &card.label();
+        let algorithm = self.work.algorithm;
+        let faults_before = findings.faults();
+
+        let output = compiler.runtime.target_for(card)?;
+        findings.ok(label, format!("driver and NVRTC suit it, with code for {output}"));
+        let mut gpu = Gpu::open(card, compiler, &GpuOptions::default())?;
+        self.examine_memory(&gpu, label, findings);
+        known_answer(&mut gpu, algorithm)?;
+        findings.ok(label, format!("its {algorithm} hash is the CPU's"));
+
+        for reference in self.references()? {
+            report.checks.extend(examine_variants(&mut gpu, card, reference, findings)?);
+        }
+        if self.measures_rate && findings.faults() == faults_before {
+            let rate = self.measure_rate(&mut gpu, card)?;
+            let hashrate = Hashrate(rate.hashrate);
+            findings
+                .ok(label, format!("{hashrate} of {algorithm}, at {:.0} W", OrDash(rate.watts)));
+            report.rate = Some(rate);
+        }
+        Ok(())
+    }
+
+    fn examine_memory(&self, gpu: &Gpu, label: &str, findings: &mut Findings) {
+        let needed = self.work.epoch.device_bytes();
+        let free = gpu.details().usable_bytes.unwrap_or(0);
+        if needed > free {
+            findings.fault(label, DeviceError::TooSmall { needed, free });
+            return;
+        }
+        let need = format!("{} needs {}", self.work.algorithm, Bytes(needed));
+        findings.ok(label, format!("{} free; {need} at height {}", Bytes(free), self.height));
+    }
+
+    fn references(&self) -> Result<&[Reference], Failure> {
+        if let Some(references) = self.references.get() {
+            return Ok(references);
+        }
+        // The smallest DAG there is, which every card can hold.
+        let smallest = Algorithm::all().filter_map(|algorithm| algorithm.epoch_at(0).ok());
+        let smallest = smallest.min_by_key(|epoch| epoch.dag_bytes()).expect("the table has rows");
+        let epoch = Epoch { parents: REFERENCE_PARENTS, ..smallest };
+        let cache = Arc::new(LightCache::new(epoch)?);
+
+        let mut references = Vec::new();
+        for algorithm in one_of_each_family(self.work.algorithm) {
+            let work = Work::new(algorithm, algorithm.row().typical_height, HEADER)?;
+            references.push(Reference::new(
+                Work { epoch, ..work },
+                cache.clone(),
+                REFERENCE_NONCES,
+            ));
+        }
+        Ok(self.references.get_or_init(|| references))
+    }
+
+    fn measure_rate(&self, gpu: &mut Gpu, card: &CardInfo) -> Result<Rate, Failure> {
+        let cache = Arc::new(LightCache::new(self.work.epoch)?);
+        gpu.use_variant(None);
+        gpu.warm_up(&self.work, &cache)?;
+
+        let identity = card.identity();
+        let joules = || self.sensors.as_ref()?.joules(&identity);
+        let joules_before = joules();
+        let began = Instant::now();
+        let hashrate = gpu.measure_rate(&self.work, &cache, MEASURING_TIME)?;
+        let joules_used = joules().zip(joules_before).map(|(after, before)| after - before);
+        let watts = match joules_used {
+            Some(joules) => Some(joules / began.elapsed().as_secs_f64()),
+            None => self.sensors.as_ref().and_then(|sensors| sensors.read(&identity).watts),
+        };
+        let variant = gpu.details().variant;
+        Ok(Rate { variant, hashrate, ceiling_hashrate: gpu.measure_ceiling()?, watts })
+    }
+}
+
+/// `chosen` for its own family, and the table's first for each other.
+fn one_of_each_family(chosen: Algorithm) -> Vec<Algorithm> {
+    let family = |algorithm: &Algorithm| discriminant(&algorithm.row().family);
+    let mut algorithms = vec![chosen];
+    for algorithm in Algorithm::all() {
+        if !algorithms.iter().any(|other| family(other) == family(&algorithm)) {
+            algorithms.push(algorithm);
+        }
+    }
+    algorithms
+}
+
+/// One hash from a real DAG: that of the first epoch, which is the quickest to build.
+fn known_answer(gpu: &mut Gpu, algorithm: Algorithm) -> Result<(), Failure> {
+    let work = Work::new(algorithm, 0, HEADER)?;
+    let cache = Arc::new(LightCache::new(work.epoch)?);
+    let found = gpu.hash(&work, &cache, NONCE)?;
+    if found.hashes != work.hash(&cache, NONCE) {
+        return Err(Failure::new(Exit::Other, format!("its hash is wrong; {REMEDY}")));
+    }
+    Ok(())
+}
+
+/// Every variant that fits is checked, since tuning may pick any.
+fn examine_variants(
+    gpu: &mut Gpu,
+    card: &CardInfo,
+    reference: &Reference,
+    findings: &mut Findings,
+) -> Result<Vec<VariantCheck>, Failure> {
+    let algorithm = reference.work.algorithm;
+    let mut checks = Vec::new();
+    for variant in Variant::fitting(algorithm.row().family, card.limits.shared_bytes_per_block) {
+        gpu.use_variant(Some(variant));
+        let check = gpu.self_check(reference)?;
+        let text = format!("a full batch of {algorithm} with {} has {check}", variant.name);
+        if check.has_passed() {
+            findings.ok(&card.label(), text);
+        } else {
+            findings.fault(&card.label(), format!("{text}; {REMEDY}"));
+        }
+        checks.push(VariantCheck { algorithm: algorithm.name(), variant: variant.name, check });
+    }
+    Ok(checks)
+}
+
+fn examine_other_processes(findings: &mut Findings, sensors: &Sensors, card: &CardInfo) {
+    let label = &card.label();
+    let Some(processes) = sensors.other_processes(&card.identity()) else {
+        findings.note(label, "the driver does not say which programs use it");
+        return;
+    };
+    if processes.is_empty() {
+        findings.ok(label, "no other program computes on it");
+    }
+    for process in processes {
+        let holds = format!("holds it, with {}", OrDash(process.bytes.map(Bytes)));
+        let program = format!("{} (process {})", printable(&process.name), process.pid);
+        let finding =
+            findings.note(label, format!("{program} {holds}; stop that for the full rate"));
+        finding.shared_as(format!("another program {holds}"));
+    }
+}
+
+fn examine_throttling(findings: &mut Findings, sensors: &Sensors, card: &CardInfo) {
+    let label = &card.label();
+    let readings = sensors.read(&card.identity());
+    if readings.throttled_by.is_empty() {
+        findings.ok(label, format!("not throttled, at {} C", OrDash(readings.core_celsius)));
+    }
+    for reason in readings.throttled_by {
+        let remedy = match reason {
+            "power limit" => "that is usual under load",
+            "temperature" | "overheating" => "clean it, and improve its cooling",
+            _ => "check the power supply and its cables",
+        };
+        findings.note(label, format!("throttled by {reason}; {remedy}"));
+    }
+}

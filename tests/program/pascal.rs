@@ -1,0 +1,194 @@
+//! Checks in Pascal's machine code that a warp is whole wherever its lanes exchange words.
+//!
+//! From Volta on, a shuffle waits for the lanes that it names. On Pascal it does not: lanes that
+//! have parted meet again only where the compiler says so, and a shuffle before that reads lanes
+//! that are not there. The compiler opens each stretch in which lanes may part with `SSY` or
+//! `PBK`, which names the meeting place, and each lane goes there with `SYNC` or `BRK`. So this
+//! follows every path through a kernel, and objects to an exchange inside such a stretch.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::env;
+use std::path::Path;
+use std::process::Command;
+
+use crate::harness::*;
+use crate::patching_nvrtc::PatchingNvrtc;
+
+struct Instruction {
+    /// As the disassembler shows it.
+    text: String,
+    /// Without its modifiers: `SHFL` for `SHFL.IDX`.
+    opcode: String,
+    is_conditional: bool,
+    /// The label that it names, if any.
+    target: Option<String>,
+}
+
+struct Listing {
+    instructions: Vec<Instruction>,
+    /// The instruction after each label.
+    labels: HashMap<String, usize>,
+}
+
+impl Instruction {
+    /// From a line such as ``/*4148*/ @P0 BRA `(.L_x_7) ;``.
+    fn parse(line: &str) -> Option<Instruction> {
+        let (_address, rest) = line.strip_prefix("/*")?.split_once("*/")?;
+        // Braces join two instructions that are issued together.
+        let mut words = rest.split_whitespace().filter(|word| *word != "{").peekable();
+        let condition = words.next_if(|word| word.starts_with('@'));
+        let opcode = words.next()?.split(['.', ';']).next()?;
+        let target = rest.split_once("`(").and_then(|(_, after)| after.split_once(')'));
+        Some(Instruction {
+            text: line.split_whitespace().collect::<Vec<_>>().join(" "),
+            opcode: opcode.into(),
+            is_conditional: condition.is_some(),
+            target: target.map(|(label, _)| label.into()),
+        })
+    }
+
+    /// A vote on `true` asks which lanes are there, and so is meant for a part of a warp.
+    fn counts_the_lanes_present(&self) -> bool {
+        self.opcode == "VOTE" && self.text.contains(", PT, PT")
+    }
+}
+
+impl Listing {
+    fn of(cubin: &Path) -> Listing {
+        let program = env::var_os("WARPICK_NVDISASM").unwrap_or("nvdisasm".into());
+        let output =
+            Command::new(program).arg("-c").arg(cubin).output().expect("it needs nvdisasm");
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+
+        let mut listing = Listing { instructions: Vec::new(), labels: HashMap::new() };
+        for line in String::from_utf8(output.stdout).unwrap().lines().map(str::trim) {
+            if let Some(label) = line.strip_suffix(':') {
+                listing.labels.insert(label.into(), listing.instructions.len());
+            }
+            listing.instructions.extend(Instruction::parse(line));
+        }
+        listing
+    }
+
+    /// The compiler joins the atomic additions of several lanes into one: it counts the lanes
+    /// present, adds once, and shuffles the sum to them. That is right for any part of a warp.
+    fn joined_atomics(&self) -> HashSet<usize> {
+        let mut parts = HashSet::new();
+        let mut has_counted = false;
+        let mut has_added = false;
+        for (place, instruction) in self.instructions.iter().enumerate() {
+            if instruction.counts_the_lanes_present() {
+                parts.insert(place);
+                has_counted = true;
+            } else if instruction.opcode == "ATOM" {
+                has_added = has_counted;
+            } else if instruction.opcode == "SHFL" {
+                if has_added {
+                    parts.insert(place);
+                }
+                has_counted = false;
+                has_added = false;
+            }
+        }
+        parts
+    }
+
+    /// The places that a lane can reach while it is waited for at a meeting place.
+    fn reached_apart(&self) -> BTreeSet<usize> {
+        // A lane's place, and the stretches that it is in: how each was opened, and where it ends.
+        type Lane<'a> = (usize, Vec<(&'a str, usize)>);
+        let mut seen: HashSet<Lane<'_>> = HashSet::new();
+        let mut to_follow: Vec<Lane<'_>> = vec![(0, Vec::new())];
+        while let Some(lane) = to_follow.pop() {
+            let is_new = seen.insert(lane.clone());
+            if !is_new {
+                continue;
+            }
+            let (place, mut stretches) = lane;
+            let instruction = &self.instructions[place];
+            if instruction.is_conditional {
+                to_follow.push((place + 1, stretches.clone()));
+            }
+            let target = || self.labels[instruction.target.as_ref().unwrap()];
+            let next = match instruction.opcode.as_str() {
+                "EXIT" => continue,
+                "BRA" => target(),
+                opener @ ("SSY" | "PBK") => {
+                    stretches.push((opener, target()));
+                    place + 1
+                }
+                closer @ ("SYNC" | "BRK") => {
+                    let opener = if closer == "SYNC" { "SSY" } else { "PBK" };
+                    let depth = stretches.iter().rposition(|stretch| stretch.0 == opener).unwrap();
+                    stretches.split_off(depth)[0].1
+                }
+                "BRX" | "JMP" | "JMX" | "CAL" | "JCAL" | "RET" | "PCNT" | "CONT" => {
+                    panic!("this check cannot follow {}", instruction.text)
+                }
+                _ => place + 1,
+            };
+            to_follow.push((next, stretches));
+        }
+        seen.into_iter().filter(|lane| !lane.1.is_empty()).map(|lane| lane.0).collect()
+    }
+
+    /// The shuffles, votes and barriers that a part of a warp can reach without the rest.
+    fn exchanges_in_a_parted_warp(&self) -> Vec<&str> {
+        let exempt = self.joined_atomics();
+        let mut exchanges = Vec::new();
+        for place in self.reached_apart() {
+            let instruction = &self.instructions[place];
+            let is_exchange = matches!(instruction.opcode.as_str(), "SHFL" | "VOTE" | "BAR");
+            if is_exchange && !exempt.contains(&place) {
+                exchanges.push(instruction.text.as_str());
+            }
+        }
+        exchanges
+    }
+}
+
+/// Runs `warpick kernel`. Returns each file that it wrote, with the exchanges that are at fault.
+fn compile_and_check(command: &mut Command) -> Vec<(String, Vec<String>)> {
+    let folder = tempfile::tempdir().unwrap();
+    command.args(["--variant", "all", "--emit", "cubin", "--out"]).arg(folder.path());
+    finished(command, 0);
+
+    let mut kernels: Vec<(String, Vec<String>)> = Vec::new();
+    for file in folder.path().read_dir().unwrap().flatten() {
+        let listing = Listing::of(&file.path());
+        assert!(listing.instructions.iter().any(|instruction| instruction.opcode == "SHFL"));
+        let faults = listing.exchanges_in_a_parted_warp().into_iter().map(String::from);
+        kernels.push((file.file_name().to_string_lossy().into(), faults.collect()));
+    }
+    assert!(kernels.iter().any(|(name, _)| name.contains("search")));
+    kernels
+}
+
+#[test]
+#[ignore = "needs nvdisasm 12.9; .ci/run installs it"]
+fn no_kernel_exchanges_words_in_a_parted_warp() {
+    let algorithms = finished(&mut warpick("algorithms --json"), 0).json();
+    let mut at_fault = Vec::new();
+    for row in algorithms.as_array().unwrap() {
+        let name = row["name"].as_str().unwrap();
+        let archs = if matches!(name, "ethash" | "kawpow") { "pascal" } else { "61" };
+        let mut command = warpick(&format!("kernel -a {name} --arch {archs}"));
+        for (kernel, faults) in compile_and_check(&mut command) {
+            at_fault.extend(faults.first().map(|first| format!("{name}, {kernel}: {first}")));
+        }
+    }
+    assert!(at_fault.is_empty(), "{at_fault:#?}");
+}
+
+#[test]
+#[ignore = "needs nvdisasm 12.9; .ci/run installs it"]
+fn the_check_finds_a_lane_that_is_left_behind_after_it_reports() {
+    let nvrtc = PatchingNvrtc::build();
+    for name in ["ethash", "kawpow"] {
+        let arguments = format!("kernel -a {name} --arch 61");
+        let mut command = nvrtc.warpick(&arguments, "__syncwarp();  // see above", "");
+        for (kernel, faults) in compile_and_check(&mut command) {
+            assert_eq!(kernel.contains("search"), !faults.is_empty(), "{kernel}: {faults:?}");
+        }
+    }
+}
