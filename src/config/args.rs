@@ -1,4 +1,7 @@
 //! Every setting of `warpick mine`. A field's name is its flag and its key in the file.
+//!
+//! A field's doc comment is its help text. Names, short forms and aliases are released: add to them,
+//! but change none. The structs have plain comments, since clap would show a doc comment as help.
 
 use std::convert::Infallible;
 use std::path::PathBuf;

@@ -1,257 +1,301 @@
-//! Turns other miners' command lines into ours. Flags that differ only in spelling are aliases
-//! in `args` instead.
+//! Turns other miners' command lines into ours.
+//!
+//! A line of our own flags keeps its meaning. Whatever is ignored gets a notice, and whatever cannot
+//! be honoured is an error. The flags are listed in `foreign`, and those that differ only in spelling
+//! are aliases in `args` instead.
 
 use std::collections::VecDeque;
 
-use super::layers::parser_for;
+use super::foreign::{self, Takes, Treatment, words};
+use super::layers::{has_name, parser_for};
 use super::{ConfigError, MineArgs};
 use crate::stratum::PoolUrl;
 
-#[derive(Clone, Copy)]
-enum Takes {
-    Nothing,
-    One,
-    /// The numbers that follow, if any.
-    Numbers,
-}
-
-#[derive(Clone, Copy)]
-enum Treatment {
-    Ignore(&'static str),
-    Refuse(&'static str),
-    /// From the flag's value to our arguments.
-    Become(fn(&str) -> Vec<String>),
-}
-
-use {Takes::*, Treatment::*};
-
-fn words<const N: usize>(words: [&str; N]) -> Vec<String> {
-    words.map(String::from).into()
-}
-
-fn scaled(flag: &str, value: &str, factor: f64) -> Vec<String> {
-    words([flag, &value.parse().map_or(value.into(), |number: f64| (number * factor).to_string())])
-}
-
-const TUNED: Treatment = Ignore("the kernels tune themselves; see --variant and --intensity");
-const NO_OPENCL: Treatment = Refuse("warpick has no OpenCL; it mines on NVIDIA cards, with CUDA");
-const NO_TUNING: Treatment = Refuse("warpick changes no clock, power limit or fan; use nvidia-smi");
-
-const FOREIGN: &[(&[&str], Takes, Treatment)] = &[
-    (&["-U", "--cuda"], Nothing, Ignore("CUDA is always used")),
-    (&["-G", "--opencl"], Nothing, NO_OPENCL),
-    (
-        &["--cl-devices", "--cl-global-work", "--cl-local-work", "--cl-nobin", "--cl-noexit"],
-        Nothing,
-        NO_OPENCL,
-    ),
-    (&["--pl", "--cclock", "--mclock", "--lock-cclock", "--fan"], Nothing, NO_TUNING),
-    (&["--cpu"], Nothing, Become(|_| words(["--devices", "cpu"]))),
-    (&["--cu-devices"], Numbers, Become(|list| words(["--devices", list]))),
-    (
-        &[
-            "--cu-grid-size",
-            "--cu-block-size",
-            "--cu-streams",
-            "--cu-schedule",
-            "--cu-parallel-hash",
-        ],
-        One,
-        TUNED,
-    ),
-    (&["-i"], One, TUNED),
-    (&["-L", "--dag-load-mode"], One, Ignore("each card builds its own DAG, all at once")),
-    (&["--noeval"], Nothing, Ignore("every share is still checked on the CPU")),
-    (&["--ergodicity"], One, Ignore("each job gets its own starting nonce")),
-    (&["--HWMON"], One, Ignore("the sensors are always read")),
-    (
-        &["--farm-retries", "--retry-delay"],
-        One,
-        Ignore("pools are retried for ever, with back-off"),
-    ),
-    (&["--diff"], One, Ignore("a benchmark needs no difficulty")),
-    (&["--stdout"], Nothing, Ignore("logs go to standard error; add 2>&1")),
-    (&["--farm-recheck"], One, Become(|millis| scaled("--poll-interval", millis, 0.001))),
-    (&["--failover-timeout"], One, Become(|minutes| scaled("--failover-return", minutes, 60.0))),
-    (&["--exit"], Nothing, Become(|_| words(["--on-gpu-error", "exit"]))),
-    (
-        &["--api-port"],
-        One,
-        Become(|port| if port == "0" { vec![] } else { words(["--api-bind", port]) }),
-    ),
-    (&["-v", "--verbosity"], Numbers, Become(log_level)),
-    (&["-H", "--help-ext"], One, Become(|_| words(["--help"]))),
-    (
-        &["-P"],
-        One,
-        Become(|url| {
-            if url == "exit" { words(["--exit-after-last-pool"]) } else { words(["--url", url]) }
-        }),
-    ),
+/// The flags, each with a value, that a benchmark has no use for.
+const MINING_ONLY: [&str; 6] = [
+    "--url",
+    "--api-bind",
+    "--api-password",
+    "--display-interval",
+    "--on-gpu-error",
+    "--poll-interval",
 ];
-
-/// In ethminer's mask, bit 0 shows the wire.
-fn log_level(mask: &str) -> Vec<String> {
-    let level = mask
-        .parse()
-        .map_or("debug", |mask: u32| ["info", "trace", "debug", "trace"][mask as usize % 4]);
-    words(["--log-level", level])
-}
-
-fn is_url_flag(flag: &str) -> bool {
-    ["-o", "-s", "--url", "--pool", "--server"].contains(&flag)
-}
-
-fn last_url(arguments: &mut [String]) -> Option<&mut String> {
-    arguments.iter().rposition(|flag| is_url_flag(flag)).and_then(|at| arguments.get_mut(at + 1))
-}
-
-/// False if there is none, or its scheme cannot be rewritten.
-fn secure_last_url(arguments: &mut [String]) -> bool {
-    match last_url(arguments) {
-        Some(url) if !url.contains("://") => url.insert_str(0, "stratum+ssl://"),
-        Some(url) if url.contains("+tcp://") => *url = url.replacen("+tcp://", "+ssl://", 1),
-        _ => return false,
-    }
-    true
-}
-
-fn has_plain_stratum(arguments: &[String]) -> bool {
-    let urls = arguments.windows(2).filter(|pair| is_url_flag(&pair[0]));
-    urls.filter_map(|pair| pair[1].parse::<PoolUrl>().ok()).any(|url| !url.tls && !url.http)
-}
-
-/// Takes out the flags, with their values, that a benchmark has no use for.
-fn drop_mining_flags(arguments: &mut Vec<String>, notices: &mut Vec<String>) {
-    let flags = [
-        "--url",
-        "--api-bind",
-        "--api-password",
-        "--display-interval",
-        "--on-gpu-error",
-        "--poll-interval",
-    ];
-    while let Some(at) = arguments.iter().position(|flag| flags.contains(&flag.as_str())) {
-        notices.push(format!("{} is ignored in a benchmark", arguments[at]));
-        arguments.drain(at..arguments.len().min(at + 2));
-    }
-}
 
 /// The arguments of `mine`, translated.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Translation {
     /// Starts with the command that they turn out to be for.
     pub arguments: Vec<String>,
+    /// What the user should know about the translation.
     pub notices: Vec<String>,
 }
 
-/// Whether `flag` is one of ours that takes a value, which must pass whatever it looks like.
-fn takes_value(ours: &clap::Command, flag: &str) -> bool {
-    ours.get_arguments().filter(|arg| arg.get_action().takes_values()).any(|arg| {
-        let mut longs = arg.get_long().into_iter().chain(arg.get_all_aliases().unwrap_or_default());
-        arg.get_short().is_some_and(|short| flag == format!("-{short}"))
-            || longs.any(|long| flag.strip_prefix("--") == Some(long))
-    })
+/// Translates the arguments that follow `warpick` or `warpick mine`.
+pub(crate) fn translate(arguments: Vec<String>) -> Result<Translation, ConfigError> {
+    let mut translator = Translator::new(arguments);
+    while let Some(argument) = translator.unread.pop_front() {
+        let flag = Flag::split(&argument);
+        if flag.name == "--list-devices" {
+            return Ok(Translation { arguments: words(["devices"]), notices: translator.notices });
+        }
+        translator.translate_one(&argument, &flag)?;
+    }
+    Ok(translator.finish())
 }
 
-pub(crate) fn translate(arguments: Vec<String>) -> Result<Translation, ConfigError> {
-    let (mut rest, mut ours, mut notices) =
-        (VecDeque::from(arguments), Vec::<String>::new(), Vec::new());
-    let parser = parser_for::<MineArgs>();
-    let (mut command, mut names_no_algorithm) = ("mine", false);
-    let mut tls_is_for_one = Vec::new();
-    while let Some(argument) = rest.pop_front() {
-        let joined = ["-P", "-o", "-s"].into_iter().find_map(|flag| {
-            let url = argument.strip_prefix(flag).filter(|url| !url.is_empty())?;
-            Some((flag, url.trim_start_matches('=')))
-        });
-        let (flag, attached) =
-            joined.or(argument.split_once('=')).map_or((&*argument, None), |(f, v)| (f, Some(v)));
-        let flag = flag.replace("--cuda-", "--cu-");
-        let mut value = |takes| match (takes, attached) {
-            (_, Some(value)) => Ok(value.to_owned()),
-            (Nothing, _) => Ok(String::new()),
-            (One, _) => {
-                rest.pop_front().ok_or_else(|| ConfigError(format!("{flag} needs a value")))
+/// One argument, taken apart.
+struct Flag<'a> {
+    name: String,
+    /// The value of `--flag=VALUE` or `-oURL`.
+    attached: Option<&'a str>,
+}
+
+impl Flag<'_> {
+    fn split(argument: &str) -> Flag<'_> {
+        // These come first, since a URL may hold an `=` of its own.
+        for name in ["-P", "-o", "-s"] {
+            if let Some(url) = argument.strip_prefix(name)
+                && !url.is_empty()
+            {
+                return Flag { name: name.into(), attached: Some(url.trim_start_matches('=')) };
             }
-            (Numbers, _) => {
-                let numbers = std::iter::from_fn(|| {
-                    rest.pop_front_if(|next| next.starts_with(|c: char| c.is_ascii_digit()))
-                });
-                Ok(numbers.collect::<Vec<_>>().join(","))
-            }
-        };
-        names_no_algorithm |= flag == "-P";
-        match (FOREIGN.iter().find(|entry| entry.0.contains(&flag.as_str())), flag.as_str()) {
-            (Some((_, _, Refuse(why))), _) => {
-                return Err(ConfigError(format!("{flag} is not possible: {why}")));
-            }
-            (Some((_, takes, Ignore(why))), _) => {
-                value(*takes)?;
-                notices.push(format!("{flag} is ignored: {why}"));
-            }
-            (Some((_, takes, Become(ours_for))), _) => ours.extend(ours_for(&value(*takes)?)),
-            (_, "--list-devices") => {
-                return Ok(Translation { arguments: words(["devices"]), notices });
-            }
-            (_, "-M" | "--benchmark" | "-Z" | "--simulation") => {
-                let height = value(Numbers)?;
-                ours.extend(words(["--height", if height.is_empty() { "0" } else { &height }]));
-                (command, names_no_algorithm) = ("bench", true);
-            }
+        }
+        // ethminer has both prefixes for each of its CUDA flags.
+        let short_prefix = |name: &str| name.replace("--cuda-", "--cu-");
+        match argument.split_once('=') {
+            Some((name, value)) => Flag { name: short_prefix(name), attached: Some(value) },
+            None => Flag { name: short_prefix(argument), attached: None },
+        }
+    }
+}
+
+/// What one `--tls` or `--ssl` applied to.
+#[derive(PartialEq)]
+enum TlsScope {
+    Off,
+    LastPool,
+    EveryPool,
+}
+
+struct Translator {
+    unread: VecDeque<String>,
+    /// Our arguments so far.
+    ours: Vec<String>,
+    notices: Vec<String>,
+    parser: clap::Command,
+    is_benchmark: bool,
+    /// Whether the line has `-P`, as those of miners that know only one algorithm do.
+    has_ethminer_pool: bool,
+    tls_scopes: Vec<TlsScope>,
+}
+
+impl Translator {
+    fn new(arguments: Vec<String>) -> Translator {
+        Translator {
+            unread: arguments.into(),
+            ours: Vec::new(),
+            notices: Vec::new(),
+            parser: parser_for::<MineArgs>(),
+            is_benchmark: false,
+            has_ethminer_pool: false,
+            tls_scopes: Vec::new(),
+        }
+    }
+
+    fn translate_one(&mut self, argument: &str, flag: &Flag<'_>) -> Result<(), ConfigError> {
+        if flag.name == "-P" {
+            self.has_ethminer_pool = true;
+        }
+        if let Some((takes, treatment)) = foreign::look_up(&flag.name) {
+            return self.apply(flag, takes, treatment);
+        }
+        match (flag.name.as_str(), flag.attached) {
+            ("-M" | "--benchmark" | "-Z" | "--simulation", _) => self.benchmark(flag)?,
             // Some miners give the port, and whether it is for TLS, apart from the host.
-            (_, "--port" | "-n") => {
-                let url = last_url(&mut ours)
-                    .ok_or_else(|| ConfigError(format!("{flag} must follow the pool's host")))?;
-                *url += &format!(":{}", value(One)?);
+            ("--port" | "-n", _) => self.port(flag)?,
+            ("--tls" | "--ssl", _) => self.tls(flag),
+            // The URL goes apart from its flag, where `port` and `tls` can find it.
+            (name, Some(url)) if is_url_flag(name) => self.ours.extend(words([name, url])),
+            _ => self.pass_through(argument),
+        }
+        Ok(())
+    }
+
+    /// The flag's value, which is attached to it or else taken from the arguments that follow.
+    fn take_value(&mut self, flag: &Flag<'_>, takes: Takes) -> Result<String, ConfigError> {
+        if let Some(value) = flag.attached {
+            return Ok(value.into());
+        }
+        match takes {
+            Takes::Nothing => Ok(String::new()),
+            Takes::One => {
+                let value = self.unread.pop_front();
+                value.ok_or_else(|| ConfigError(format!("{} needs a value", flag.name)))
             }
-            (_, "--tls" | "--ssl") => {
-                let word = attached
-                    .map(String::from)
-                    .or_else(|| rest.pop_front_if(|next| !next.starts_with('-')));
-                let is_off = word.is_some_and(|word| {
-                    ["0", "off", "false"].contains(&word.to_lowercase().as_str())
-                });
-                let is_for_one = !is_off && secure_last_url(&mut ours);
-                tls_is_for_one.push(is_for_one);
-                if !is_off && !is_for_one {
-                    ours.push("--tls".into());
-                }
-            }
-            // Apart from its flag, where the two arms above can find it.
-            (_, url_flag) if is_url_flag(url_flag) && attached.is_some() => {
-                ours.extend(words([url_flag, &value(One)?]));
-            }
-            _ => {
-                let value = if takes_value(&parser, &argument) { rest.pop_front() } else { None };
-                ours.extend([argument.clone()].into_iter().chain(value));
+            Takes::Numbers => {
+                let is_number = |word: &&String| word.starts_with(|c: char| c.is_ascii_digit());
+                let count = self.unread.iter().take_while(is_number).count();
+                let numbers: Vec<_> = self.unread.drain(..count).collect();
+                Ok(numbers.join(","))
             }
         }
     }
 
-    if tls_is_for_one == [true] && has_plain_stratum(&ours) {
-        notices.push("--tls is for the pool before it, and another has no TLS; put it before the first -o for all".into());
+    fn apply(
+        &mut self,
+        flag: &Flag<'_>,
+        takes: Takes,
+        treatment: Treatment,
+    ) -> Result<(), ConfigError> {
+        match treatment {
+            Treatment::Refuse(why) => {
+                return Err(ConfigError(format!("{} is not possible: {why}", flag.name)));
+            }
+            Treatment::Ignore(why) => {
+                self.take_value(flag, takes)?;
+                self.notices.push(format!("{} is ignored: {why}", flag.name));
+            }
+            Treatment::Rewrite(to_ours) => {
+                let value = self.take_value(flag, takes)?;
+                self.ours.extend(to_ours(&value));
+            }
+        }
+        Ok(())
     }
-    if command == "bench" {
-        drop_mining_flags(&mut ours, &mut notices);
+
+    fn benchmark(&mut self, flag: &Flag<'_>) -> Result<(), ConfigError> {
+        let given = self.take_value(flag, Takes::Numbers)?;
+        let height = if given.is_empty() { "0" } else { &given };
+        self.ours.extend(words(["--height", height]));
+        self.is_benchmark = true;
+        Ok(())
     }
-    let settles_algorithm = |flag: &String| match flag.strip_prefix("--") {
-        Some(long) => ["algo", "coin", "config"].iter().any(|name| long.starts_with(name)),
-        None => flag.starts_with("-a") || flag.starts_with("-c"),
-    };
-    if names_no_algorithm && !ours.iter().any(settles_algorithm) {
-        let algorithm = if command == "bench" { "ethash" } else { "auto" };
-        notices.push(format!(
+
+    fn port(&mut self, flag: &Flag<'_>) -> Result<(), ConfigError> {
+        let Some(at) = self.last_url_position() else {
+            return Err(ConfigError(format!("{} must follow the pool's host", flag.name)));
+        };
+        let port = self.take_value(flag, Takes::One)?;
+        self.ours[at] += &format!(":{port}");
+        Ok(())
+    }
+
+    /// Ours is a switch, but other miners follow it with a word such as 1 or off.
+    fn tls(&mut self, flag: &Flag<'_>) {
+        let word = match flag.attached {
+            Some(word) => Some(word.to_owned()),
+            None => self.unread.pop_front_if(|next| !next.starts_with('-')),
+        };
+        let word = word.unwrap_or_default().to_lowercase();
+        if ["0", "off", "false"].contains(&word.as_str()) {
+            self.tls_scopes.push(TlsScope::Off);
+        } else if let Some(at) = self.last_url_position()
+            && let Some(secured) = with_tls_scheme(&self.ours[at])
+        {
+            self.ours[at] = secured;
+            self.tls_scopes.push(TlsScope::LastPool);
+        } else {
+            self.ours.push("--tls".into());
+            self.tls_scopes.push(TlsScope::EveryPool);
+        }
+    }
+
+    /// One of our own flags. Its value must pass too, even if it looks like a foreign flag.
+    fn pass_through(&mut self, argument: &str) {
+        self.ours.push(argument.into());
+        if takes_value(&self.parser, argument) {
+            let value = self.unread.pop_front();
+            self.ours.extend(value);
+        }
+    }
+
+    /// Where in `ours` the last pool's URL is.
+    fn last_url_position(&self) -> Option<usize> {
+        let at = self.ours.iter().rposition(|argument| is_url_flag(argument))? + 1;
+        (at < self.ours.len()).then_some(at)
+    }
+
+    /// Does what depends on the whole line.
+    fn finish(mut self) -> Translation {
+        if self.tls_scopes == [TlsScope::LastPool] && has_plain_stratum(&self.ours) {
+            let notice = "--tls is for the pool before it, and another has no TLS; \
+                          put it before the first -o for all";
+            self.notices.push(notice.into());
+        }
+        if self.is_benchmark {
+            self.drop_mining_flags();
+        }
+        if self.is_benchmark || self.has_ethminer_pool {
+            self.add_default_algorithm();
+        }
+        if std::env::var_os("SSL_NOVERIFY").is_some() {
+            let notice =
+                "SSL_NOVERIFY is ignored: certificates are still verified; see --tls-fingerprint";
+            self.notices.push(notice.into());
+        }
+
+        let command = if self.is_benchmark { "bench" } else { "mine" };
+        self.ours.insert(0, command.into());
+        Translation { arguments: self.ours, notices: self.notices }
+    }
+
+    fn drop_mining_flags(&mut self) {
+        let mut arguments = std::mem::take(&mut self.ours).into_iter();
+        while let Some(argument) = arguments.next() {
+            if MINING_ONLY.contains(&argument.as_str()) {
+                let _value = arguments.next();
+                self.notices.push(format!("{argument} is ignored in a benchmark"));
+            } else {
+                self.ours.push(argument);
+            }
+        }
+    }
+
+    fn add_default_algorithm(&mut self) {
+        if self.ours.iter().any(|argument| may_name_algorithm(argument)) {
+            return;
+        }
+        let algorithm = if self.is_benchmark { "ethash" } else { "auto" };
+        self.notices.push(format!(
             "no algorithm is named, so this is -a {algorithm}; check that it is the right one"
         ));
-        ours.extend(words(["--algo", algorithm]));
+        self.ours.extend(words(["--algo", algorithm]));
     }
-    if std::env::var_os("SSL_NOVERIFY").is_some() {
-        notices.push(
-            "SSL_NOVERIFY is ignored: certificates are still verified; see --tls-fingerprint"
-                .into(),
-        );
+}
+
+fn is_url_flag(flag: &str) -> bool {
+    ["-o", "-s", "--url", "--pool", "--server"].contains(&flag)
+}
+
+/// `None` if its scheme cannot be rewritten.
+fn with_tls_scheme(url: &str) -> Option<String> {
+    if !url.contains("://") {
+        Some(format!("stratum+ssl://{url}"))
+    } else if url.contains("+tcp://") {
+        Some(url.replacen("+tcp://", "+ssl://", 1))
+    } else {
+        None
     }
-    ours.insert(0, command.into());
-    Ok(Translation { arguments: ours, notices })
+}
+
+fn has_plain_stratum(arguments: &[String]) -> bool {
+    let is_plain = |url: &str| url.parse::<PoolUrl>().is_ok_and(|url| !url.tls && !url.http);
+    arguments.windows(2).any(|pair| is_url_flag(&pair[0]) && is_plain(&pair[1]))
+}
+
+/// Whether `argument` is `-a`, `--coin` or `-c`, in any spelling and with or without its value.
+fn may_name_algorithm(argument: &str) -> bool {
+    ["--algo", "--coin", "--config", "-a", "-c"].iter().any(|flag| argument.starts_with(flag))
+}
+
+/// Whether `flag` is one of ours that takes a value.
+fn takes_value(ours: &clap::Command, flag: &str) -> bool {
+    ours.get_arguments().any(|arg| arg.get_action().takes_values() && is_spelling_of(arg, flag))
+}
+
+fn is_spelling_of(arg: &clap::Arg, flag: &str) -> bool {
+    match flag.strip_prefix("--") {
+        Some(long) => has_name(arg, long),
+        None => arg.get_short().is_some_and(|short| flag == format!("-{short}")),
+    }
 }

@@ -1,4 +1,7 @@
-//! The TOML file as layers. Every mistake is reported with its line and column.
+//! The TOML file as layers.
+//!
+//! Every error has its line and column, and none quotes a password. Each value is checked here by its
+//! flag's parser, while its place in the file is still known.
 
 use std::ops::Range;
 use std::path::Path;
@@ -7,12 +10,32 @@ use clap::{Arg, Command};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::layers::{Layer, Layers, PRIVATE, parser_for, reason};
+use super::layers::{Layer, Layers, has_name, parser_for, reason};
 use super::{ConfigError, GpuArgs, GpuTable, PoolArgs, RigArgs};
 use crate::text::printable;
 
-/// Where in the text, and what.
-type SpannedError = (Range<usize>, String);
+/// How alike an unknown key and a real one must be, from 0 to 1, for that to be suggested.
+const SUGGESTION_LIKENESS: f64 = 0.75;
+
+/// What is wrong, and where in the text.
+struct SpannedError {
+    span: Range<usize>,
+    message: String,
+}
+
+impl SpannedError {
+    fn new(span: Range<usize>, message: impl ToString) -> SpannedError {
+        SpannedError { span, message: message.to_string() }
+    }
+
+    /// `LINE:COLUMN: MESSAGE`
+    fn describe(&self, text: &str) -> String {
+        let before = &text[..text.floor_char_boundary(self.span.start)];
+        let line = before.split('\n').count();
+        let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
+        format!("{line}:{column}: {}", printable(&self.message))
+    }
+}
 
 pub(super) fn read(path: &Path) -> Result<Layers, ConfigError> {
     let shown = path.display();
@@ -24,93 +47,112 @@ pub(super) fn read(path: &Path) -> Result<Layers, ConfigError> {
 /// No input may cause a panic.
 #[cfg(fuzzing)]
 pub fn fuzz(bytes: &[u8]) {
-    if let Ok(layers) = parse(bytes) {
-        let layers = Layers::default().over(layers);
-        let _ = layers.rig.build::<RigArgs>();
-        layers.pools.iter().for_each(|pool| drop(pool.build::<PoolArgs>()));
+    let Ok(layers) = parse(bytes) else { return };
+    let layers = Layers::default().over(layers);
+    let _ = layers.rig.build::<RigArgs>();
+    for pool in &layers.pools {
+        let _ = pool.build::<PoolArgs>();
     }
 }
 
-pub(super) fn parse(bytes: &[u8]) -> Result<Layers, String> {
-    // A byte-order mark, if there is one, says otherwise.
+fn parse(bytes: &[u8]) -> Result<Layers, String> {
+    // It is UTF-8, unless a byte-order mark says otherwise.
     let (text, ..) = encoding_rs::UTF_8.decode(bytes);
     // Text pasted from a web page has these for spaces.
     let text = text.replace('\u{a0}', " ");
-    read_document(&text).map_err(|(span, what)| {
-        let before = &text[..text.floor_char_boundary(span.start)];
-        let (line, column) = (
-            before.split('\n').count(),
-            before.chars().rev().take_while(|c| *c != '\n').count() + 1,
-        );
-        format!("{line}:{column}: {}", printable(&what))
-    })
+    read_document(&text).map_err(|error| error.describe(&text))
 }
 
 fn read_document(text: &str) -> Result<Layers, SpannedError> {
-    // The error's own `Display` would quote the line, password and all.
-    let mut document = DeTable::parse(text)
-        .map_err(|error| {
-            let advice = if text.contains('\0') {
-                "save the file as UTF-8"
-            } else {
-                "text goes in straight quotes, and a path with \\ in single ones"
-            };
-            (error.span().unwrap_or(0..0), format!("{}; {advice}", error.message()))
-        })?
-        .into_inner();
+    let mut document = parse_toml(text)?;
+    let pool_keys = parser_for::<PoolArgs>();
+    let gpu_keys = parser_for::<GpuArgs>();
+    let device_key = parser_for::<GpuTable>();
+    let rig_keys = parser_for::<RigArgs>();
 
-    let (pool, gpu, rig) =
-        (parser_for::<PoolArgs>(), parser_for::<GpuArgs>(), parser_for::<RigArgs>());
     let mut layers = Layers::default();
-    let expanded = |layer: Layer, span| layer.expanded().map_err(|error| (span, error.0));
-    for (span, table) in take_tables(&mut document, "pools")? {
-        let layer = read_table(&table, &[&pool], &[&rig, &gpu])?;
-        layers.pools.push(expanded(require(layer, "url", &span)?, span)?);
+    for table in take_tables(&mut document, "pools")? {
+        let layer = read_table(table.get_ref(), &[&pool_keys], &[&rig_keys, &gpu_keys])?;
+        require(&layer, "url", table.span())?;
+        layers.pools.push(expand(layer, table.span())?);
     }
-    for (span, table) in take_tables(&mut document, "gpus")? {
-        let layer = read_table(&table, &[&parser_for::<GpuTable>(), &gpu], &[&rig, &pool])?;
-        layers.gpus.push(require(layer, "device", &span)?);
+    for table in take_tables(&mut document, "gpus")? {
+        let layer =
+            read_table(table.get_ref(), &[&device_key, &gpu_keys], &[&rig_keys, &pool_keys])?;
+        require(&layer, "device", table.span())?;
+        layers.gpus.push(layer);
     }
 
-    let top = read_table(&document, &[&pool, &gpu, &rig], &[])?;
-    let is_pools = |key: &str| pool.get_arguments().any(|arg| arg.get_long() == Some(key));
-    layers.rig = top.only(|key| !is_pools(key));
-    layers.pool_defaults = expanded(top.only(|key| is_pools(key) && key != "url"), 0..0)?;
-    if top.get("url").is_some() {
-        layers.pool_defaults = layers.pool_defaults.only(|key| !PRIVATE.contains(&key));
-        layers.pools.insert(0, expanded(top.only(is_pools), 0..0)?);
+    // What is left is the top of the file.
+    let top = read_table(&document, &[&pool_keys, &gpu_keys, &rig_keys], &[])?;
+    let is_pool_key = |key: &str| find(&[&pool_keys], key).is_some();
+    let top_pool = top.only(is_pool_key);
+    layers.rig = top.only(|key| !is_pool_key(key));
+    layers.pool_defaults = expand(top_pool.only(|key| key != "url"), 0..0)?;
+    // With a URL, those keys are a pool in themselves: the first, whose secrets are its own.
+    if top_pool.get("url").is_some() {
+        layers.pool_defaults = layers.pool_defaults.without_private();
+        layers.pools.insert(0, expand(top_pool, 0..0)?);
     }
     Ok(layers)
 }
 
-fn require(layer: Layer, key: &str, table: &Range<usize>) -> Result<Layer, SpannedError> {
-    if layer.get(key).is_some() {
-        Ok(layer)
+fn parse_toml(text: &str) -> Result<DeTable<'_>, SpannedError> {
+    let error = match DeTable::parse(text) {
+        Ok(document) => return Ok(document.into_inner()),
+        Err(error) => error,
+    };
+    let advice = if text.contains('\0') {
+        "save the file as UTF-8"
     } else {
-        Err((table.clone(), format!("this table has no {key}; add one")))
+        "text goes in straight quotes, and a path with \\ in single ones"
+    };
+    // The error's own `Display` would quote the line, password and all.
+    let message = format!("{}; {advice}", error.message());
+    Err(SpannedError::new(error.span().unwrap_or(0..0), message))
+}
+
+fn expand(layer: Layer, table: Range<usize>) -> Result<Layer, SpannedError> {
+    layer.expanded().map_err(|error| SpannedError::new(table, error))
+}
+
+fn require(layer: &Layer, key: &str, table: Range<usize>) -> Result<(), SpannedError> {
+    match layer.get(key) {
+        Some(_) => Ok(()),
+        None => Err(SpannedError::new(table, format!("this table has no {key}; add one"))),
     }
 }
 
+/// Removes the `[[NAME]]` tables from the document, and returns them.
 fn take_tables<'a>(
     document: &mut DeTable<'a>,
     name: &str,
-) -> Result<Vec<(Range<usize>, DeTable<'a>)>, SpannedError> {
-    let Some(value) = document.remove(name) else { return Ok(Vec::new()) };
-    let mistake = (value.span(), format!("start each with a line [[{name}]], in double brackets"));
-    let tables = value.get_ref().as_array().ok_or(mistake.clone())?.iter();
-    tables
-        .map(|table| Ok((table.span(), table.get_ref().as_table().ok_or(mistake.clone())?.clone())))
-        .collect()
-}
-
-fn find<'a>(parsers: &[&'a Command], name: &str) -> Option<(&'a Command, &'a Arg)> {
-    let answers_to = |arg: &&Arg| {
-        arg.get_long() == Some(name) || arg.get_all_aliases().is_some_and(|all| all.contains(&name))
+) -> Result<Vec<Spanned<DeTable<'a>>>, SpannedError> {
+    let removed = document.remove(name);
+    let Some(value) = removed else { return Ok(Vec::new()) };
+    let not_tables = || {
+        let advice = format!("start each with a line [[{name}]], in double brackets");
+        SpannedError::new(value.span(), advice)
     };
-    parsers.iter().find_map(|parser| Some((*parser, parser.get_arguments().find(answers_to)?)))
+    let mut tables = Vec::new();
+    for item in value.get_ref().as_array().ok_or_else(not_tables)?.iter() {
+        let table = item.get_ref().as_table().ok_or_else(not_tables)?;
+        tables.push(Spanned::new(item.span(), table.clone()));
+    }
+    Ok(tables)
 }
 
-/// `elsewhere` has the keys that belong at the top of the file.
+/// The flag that has this name, and its parser.
+fn find<'a>(parsers: &[&'a Command], name: &str) -> Option<(&'a Command, &'a Arg)> {
+    for parser in parsers {
+        if let Some(arg) = parser.get_arguments().find(|arg| has_name(arg, name)) {
+            return Some((parser, arg));
+        }
+    }
+    None
+}
+
+/// `parsers` have the table's keys, and `elsewhere` those that belong at the top of the file.
 fn read_table(
     table: &DeTable<'_>,
     parsers: &[&Command],
@@ -118,63 +160,80 @@ fn read_table(
 ) -> Result<Layer, SpannedError> {
     let mut layer = Layer::default();
     for (key, value) in table {
-        let name = key.get_ref().replace('_', "-");
+        let written = key.get_ref();
+        let name = written.replace('_', "-");
         let Some((parser, arg)) = find(parsers, &name) else {
-            let advice = match find(elsewhere, &name) {
-                Some(_) => "move it above the first [[table]]".into(),
-                None if matches!(&*name, "dry-run" | "config") => "it is only a flag".into(),
-                None => suggest(&name, parsers),
-            };
-            return Err((key.span(), format!("unknown key {:?}; {advice}", key.get_ref())));
+            let advice = advice_on_unknown(&name, parsers, elsewhere);
+            return Err(SpannedError::new(
+                key.span(),
+                format!("unknown key {written:?}; {advice}"),
+            ));
         };
         let long = arg.get_long().unwrap_or_default();
         if layer.get(long).is_some() {
-            return Err((
-                key.span(),
-                format!("{long} is given twice, under two spellings; remove one"),
-            ));
+            let message = format!("{long} is given twice, under two spellings; remove one");
+            return Err(SpannedError::new(key.span(), message));
         }
-        let text = read_value(parser, arg, value)
-            .map_err(|why| (value.span(), format!("{}: {why}", key.get_ref())))?;
+        let text = read_value(parser, arg, value.get_ref())
+            .map_err(|why| SpannedError::new(value.span(), format!("{written}: {why}")))?;
         layer.set(long, text);
     }
     Ok(layer)
 }
 
-fn suggest(name: &str, parsers: &[&Command]) -> String {
-    let keys = parsers.iter().flat_map(|parser| parser.get_arguments()).filter_map(Arg::get_long);
+fn advice_on_unknown(name: &str, parsers: &[&Command], elsewhere: &[&Command]) -> String {
+    if find(elsewhere, name).is_some() {
+        return "move it above the first [[table]]".into();
+    }
+    if matches!(name, "dry-run" | "config") {
+        return "it is only a flag".into();
+    }
+    let flags = parsers.iter().flat_map(|parser| parser.get_arguments());
+    let keys = flags.filter_map(Arg::get_long).chain(["pools", "gpus"]);
     let name = name.to_lowercase();
     let likeness = |key: &str| strsim::jaro_winkler(key, &name);
-    match keys.chain(["pools", "gpus"]).max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
-        Some(key) if likeness(key) > 0.75 => format!("did you mean {:?}?", key.replace('-', "_")),
+    match keys.max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(key) if likeness(key) > SUGGESTION_LIKENESS => {
+            format!("did you mean {:?}?", key.replace('-', "_"))
+        }
         _ => "the keys are the flags of `warpick mine --help`".into(),
     }
 }
 
 /// The value as it would be typed after its flag, checked by that flag's parser.
-fn read_value(parser: &Command, arg: &Arg, value: &Spanned<DeValue<'_>>) -> Result<String, String> {
-    let written = as_text(value.get_ref())?;
-    let text = match written.trim().strip_prefix("${").and_then(|rest| rest.strip_suffix('}')) {
+fn read_value(parser: &Command, arg: &Arg, value: &DeValue<'_>) -> Result<String, String> {
+    let long = arg.get_long().unwrap_or_default();
+    let written = as_text(value)?;
+    let text = match variable_name(&written) {
         Some(name) => {
             std::env::var(name).map_err(|_| format!("the environment has no {name}; set it"))?
         }
         // Only a secret can mean the spaces round it.
-        None if matches!(arg.get_long(), Some("pass" | "api-token")) => written,
+        None if matches!(long, "pass" | "api-token") => written,
         None => written.trim().into(),
     };
     if text.contains(char::REPLACEMENT_CHARACTER) {
         return Err("it is not valid text; save the file as UTF-8".into());
     }
     if !arg.get_action().takes_values() {
-        return match text.to_lowercase().as_str() {
-            "true" | "yes" | "on" | "1" => Ok("true".into()),
-            "false" | "no" | "off" | "0" => Ok("false".into()),
-            _ => Err("write true or false".into()),
-        };
+        return read_switch(&text);
     }
-    let flag = format!("--{}={text}", arg.get_long().unwrap_or_default());
+    let flag = format!("--{long}={text}");
     parser.clone().try_get_matches_from([flag]).map_err(|error| reason(&error))?;
     Ok(text)
+}
+
+/// The name in `${NAME}`.
+fn variable_name(text: &str) -> Option<&str> {
+    text.trim().strip_prefix("${")?.strip_suffix('}')
+}
+
+fn read_switch(text: &str) -> Result<String, String> {
+    match text.to_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Ok("true".into()),
+        "false" | "no" | "off" | "0" => Ok("false".into()),
+        _ => Err("write true or false".into()),
+    }
 }
 
 fn as_text(value: &DeValue<'_>) -> Result<String, String> {

@@ -1,129 +1,219 @@
 //! The command line as layers. The work is in telling which flag is for which pool.
+//!
+//! A flag given once is for every pool, and one given as often as `-o` pairs off with those.
+//! Otherwise it is for the nearest run of `-o`s: the one before it, or the one after it on a line
+//! that puts its flags first. A pool that is left without takes after the one before it. The keys in
+//! [`PRIVATE`] are the exception: no pool gets another's by accident.
+
+use std::ops::Range;
 
 use clap::parser::ValueSource;
-use clap::{ArgAction, ArgMatches, Command};
+use clap::{Arg, ArgAction, ArgMatches, Command};
 
 use super::layers::{Layer, Layers, PRIVATE, parser_for};
 use super::{ConfigError, GpuArgs, PoolArgs, RigArgs};
-use crate::stratum::PoolUrl;
 
 /// Lets `-d` and each pool flag that takes a value be given many times.
 pub(crate) fn repeatable(mine: Command) -> Command {
     let pool = parser_for::<PoolArgs>();
     mine.args_override_self(true).mut_args(|arg| {
-        let repeats = arg.get_id() == "devices"
-            || pool.get_arguments().any(|own| own.get_id() == arg.get_id());
+        let is_pool_flag = pool.get_arguments().any(|own| own.get_id() == arg.get_id());
+        let repeats = is_pool_flag || arg.get_id() == "devices";
         if repeats && arg.get_action().takes_values() { arg.action(ArgAction::Append) } else { arg }
     })
 }
 
-/// One flag: its key, and each of its values with its place on the command line.
-struct Given {
+/// A flag that the user gave, once or more.
+struct GivenFlag {
     key: String,
-    values: Vec<(usize, String)>,
+    /// In the order of the command line.
+    occurrences: Vec<Occurrence>,
     from_environment: bool,
 }
 
-fn given(matches: &ArgMatches, parser: &Command) -> Vec<Given> {
-    let read = |arg: &clap::Arg| {
-        let id = arg.get_id().as_str();
-        let source =
-            matches.value_source(id).filter(|source| *source != ValueSource::DefaultValue)?;
-        let values = matches.get_raw(id)?.map(|value| value.to_string_lossy().into_owned());
-        let values = matches.indices_of(id)?.zip(values).collect();
-        Some(Given {
-            key: arg.get_long()?.into(),
-            values,
-            from_environment: source == ValueSource::EnvVariable,
-        })
-    };
-    parser.get_arguments().filter_map(read).collect()
+struct Occurrence {
+    /// Its place on the command line.
+    position: usize,
+    value: String,
 }
 
+impl GivenFlag {
+    /// `None` if the flag was not given.
+    fn read(matches: &ArgMatches, arg: &Arg) -> Option<GivenFlag> {
+        let id = arg.get_id().as_str();
+        let source = matches.value_source(id)?;
+        if source == ValueSource::DefaultValue {
+            return None;
+        }
+        let mut occurrences = Vec::new();
+        for (position, value) in matches.indices_of(id)?.zip(matches.get_raw(id)?) {
+            occurrences.push(Occurrence { position, value: value.to_string_lossy().into_owned() });
+        }
+        let from_environment = source == ValueSource::EnvVariable;
+        Some(GivenFlag { key: arg.get_long()?.into(), occurrences, from_environment })
+    }
+
+    fn positions(&self) -> impl Iterator<Item = usize> {
+        self.occurrences.iter().map(|occurrence| occurrence.position)
+    }
+}
+
+/// Those of `T`'s flags that were given.
+fn given<T: clap::Args>(matches: &ArgMatches) -> Vec<GivenFlag> {
+    parser_for::<T>().get_arguments().filter_map(|arg| GivenFlag::read(matches, arg)).collect()
+}
+
+/// `matches` are those of `MineArgs`, made [`repeatable`].
 pub(super) fn read(matches: &ArgMatches) -> Result<Layers, ConfigError> {
     let mut layers = Layers::default();
-    for flag in
-        [parser_for::<RigArgs>(), parser_for::<GpuArgs>()].iter().flat_map(|p| given(matches, p))
-    {
-        let values: Vec<_> = flag.values.into_iter().map(|(_, value)| value).collect();
+    for flag in given::<RigArgs>(matches).into_iter().chain(given::<GpuArgs>(matches)) {
+        let values: Vec<_> = flag.occurrences.into_iter().map(|each| each.value).collect();
         layers.rig.set(&flag.key, values.join(","));
     }
 
-    let (from_environment, flags): (Vec<_>, Vec<_>) = given(matches, &parser_for::<PoolArgs>())
-        .into_iter()
-        .partition(|flag| flag.from_environment);
-    let last_values = |flags: &[Given]| {
-        Layer(
-            flags
-                .iter()
-                .filter_map(|flag| Some((flag.key.clone(), flag.values.last()?.1.clone())))
-                .collect(),
-        )
-    };
+    let (from_environment, flags): (Vec<_>, Vec<_>) =
+        given::<PoolArgs>(matches).into_iter().partition(|flag| flag.from_environment);
     layers.pool_defaults = last_values(&from_environment);
     match flags.iter().find(|flag| flag.key == "url") {
-        Some(urls) => layers.pools = share_out(&flags, urls)?,
+        Some(urls) => layers.pools = assign_to_pools(&flags, urls)?,
         None => layers.pool_overrides = last_values(&flags).expanded()?,
     }
     Ok(layers)
 }
 
-/// A flag given once is for every pool, and one given as often as `-o` pairs off with those.
-/// Otherwise it is for the nearest run of `-o`s: the one before it, or the one after it on a
-/// line that puts its flags first. A pool that is left without takes after the one before it.
-fn share_out(flags: &[Given], urls: &Given) -> Result<Vec<Layer>, ConfigError> {
-    let places: Vec<usize> = urls.values.iter().map(|(place, _)| *place).collect();
-    let (count, others) = (places.len(), flags.iter().filter(|flag| flag.key != "url"));
-    let flags_come_first =
-        others.clone().any(|flag| flag.values.len() > 1 && flag.values[0].0 < places[0]);
-    let starts_run = |pool: usize| {
-        let is_between = |(at, _): &(usize, String)| (places[pool - 1]..places[pool]).contains(at);
-        pool == 0 || pool == count || others.clone().any(|flag| flag.values.iter().any(is_between))
-    };
-    let run_of = |pool: usize| {
-        (0..=pool).rfind(|p| starts_run(*p)).unwrap_or(0)
-            ..(pool + 1..=count).find(|p| starts_run(*p)).unwrap_or(count)
-    };
-
-    let (mut shared, mut own) = (Layer::default(), vec![Layer::default(); count]);
-    for Given { key, values, .. } in flags {
-        let mut next_free = 0;
-        for (nth, (place, value)) in values.iter().enumerate() {
-            let urls_before = places.partition_point(|url| url < place);
-            let is_for_all =
-                !PRIVATE.contains(&key.as_str()) || (urls_before == 0 && !flags_come_first);
-            let pools = match values.len() {
-                times if times == count => nth..nth + 1,
-                1 if is_for_all => {
-                    shared.set(key, value);
-                    continue;
-                }
-                _ if flags_come_first => run_of(urls_before.min(count - 1)),
-                _ => run_of(urls_before.saturating_sub(1)),
-            };
-            let first = next_free.clamp(pools.start, pools.end - 1);
-            own[first..pools.end].iter_mut().for_each(|layer| layer.set(key, value));
-            next_free = first + 1;
+fn last_values(flags: &[GivenFlag]) -> Layer {
+    let mut layer = Layer::default();
+    for flag in flags {
+        if let Some(last) = flag.occurrences.last() {
+            layer.set(&flag.key, &last.value);
         }
     }
+    layer
+}
 
-    let (shared, mut pools, mut password) = (shared.expanded()?, Vec::<Layer>::new(), None);
-    for given in own {
-        let is_node = given
-            .get("url")
-            .and_then(|url| url.parse::<PoolUrl>().ok())
-            .is_some_and(|url| url.http);
-        let layer = given.clone().expanded()?;
-        let keeps_login = layer.get("user").is_none();
-        let passes_on = |key: &str| !PRIVATE.contains(&key) && (key != "worker" || keeps_login);
-        let mut inherited = pools.last().map(|before| before.only(passes_on)).unwrap_or_default();
-        // A password goes on only with its login, never out of a URL, and never from node to pool.
-        password = password.filter(|(_, was_node)| keeps_login && *was_node == is_node);
-        password = given.get("pass").map(|own| (own.to_owned(), is_node)).or(password);
-        if let Some((text, _)) = &password {
-            inherited.set("pass", text);
+/// Where the pools stand on the command line. A pool is known by its place among the `-o`s.
+struct PoolLayout {
+    url_positions: Vec<usize>,
+    /// The pools, in groups that have no other pool flag between them.
+    runs: Vec<Range<usize>>,
+    /// Whether a pool's flags stand before its `-o`, as in `-u A -o X -u B -o Y`.
+    flags_come_first: bool,
+}
+
+impl PoolLayout {
+    fn new(flags: &[GivenFlag], urls: &GivenFlag) -> PoolLayout {
+        let url_positions: Vec<usize> = urls.positions().collect();
+        let others: Vec<_> = flags.iter().filter(|flag| flag.key != "url").collect();
+        let other_positions: Vec<usize> = others.iter().flat_map(|flag| flag.positions()).collect();
+
+        let mut runs = Vec::new();
+        let mut run_start = 0;
+        for pool in 1..url_positions.len() {
+            let gap = url_positions[pool - 1]..url_positions[pool];
+            if other_positions.iter().any(|position| gap.contains(position)) {
+                runs.push(run_start..pool);
+                run_start = pool;
+            }
         }
-        pools.push(Layer::stack([&inherited, &shared, &layer]));
+        runs.push(run_start..url_positions.len());
+
+        // A flag that is given only once says nothing about the line's order.
+        let mut repeated = others.iter().filter(|flag| flag.occurrences.len() > 1);
+        let flags_come_first = repeated.any(|flag| flag.occurrences[0].position < url_positions[0]);
+        PoolLayout { url_positions, runs, flags_come_first }
+    }
+
+    fn pool_count(&self) -> usize {
+        self.url_positions.len()
+    }
+
+    fn urls_before(&self, position: usize) -> usize {
+        self.url_positions.partition_point(|url| *url < position)
+    }
+
+    /// Whether the flag is given once, for all of several pools.
+    fn is_shared(&self, flag: &GivenFlag) -> bool {
+        let [only] = &flag.occurrences[..] else { return false };
+        let is_private = PRIVATE.contains(&flag.key.as_str());
+        let belongs_to_no_pool = self.urls_before(only.position) == 0 && !self.flags_come_first;
+        self.pool_count() > 1 && (!is_private || belongs_to_no_pool)
+    }
+
+    /// The run of pools that a flag at `position` goes with.
+    fn nearest_run(&self, position: usize) -> Range<usize> {
+        let urls_before = self.urls_before(position);
+        let nearest_pool = if self.flags_come_first {
+            urls_before.min(self.pool_count() - 1)
+        } else {
+            urls_before.saturating_sub(1)
+        };
+        let run = self.runs.iter().find(|run| run.contains(&nearest_pool));
+        run.expect("every pool is in a run").clone()
+    }
+
+    /// Sets each value of a flag that is not shared in the layers of the pools that it is for.
+    fn distribute(&self, flag: &GivenFlag, pools: &mut [Layer]) {
+        if flag.occurrences.len() == pools.len() {
+            for (pool, occurrence) in pools.iter_mut().zip(&flag.occurrences) {
+                pool.set(&flag.key, &occurrence.value);
+            }
+            return;
+        }
+        // Several values for one run go to its pools in turn, and the last to all that are left.
+        let mut next_pool = 0;
+        for occurrence in &flag.occurrences {
+            let run = self.nearest_run(occurrence.position);
+            let first = next_pool.clamp(run.start, run.end - 1);
+            for pool in &mut pools[first..run.end] {
+                pool.set(&flag.key, &occurrence.value);
+            }
+            next_pool = first + 1;
+        }
+    }
+}
+
+/// One layer for each `-o`, by the rules at the top of this file.
+fn assign_to_pools(flags: &[GivenFlag], urls: &GivenFlag) -> Result<Vec<Layer>, ConfigError> {
+    let layout = PoolLayout::new(flags, urls);
+    let mut shared = Layer::default();
+    let mut own_layers = vec![Layer::default(); layout.pool_count()];
+    for flag in flags {
+        if layout.is_shared(flag) {
+            shared.set(&flag.key, &flag.occurrences[0].value);
+        } else {
+            layout.distribute(flag, &mut own_layers);
+        }
+    }
+    inherit(&own_layers, &shared.expanded()?)
+}
+
+/// A `--pass` that may go on to the next pool.
+struct Password<'a> {
+    text: &'a str,
+    is_for_node: bool,
+}
+
+/// Completes each pool's own flags with the shared ones, and then with those of the pool before.
+fn inherit(own_layers: &[Layer], shared: &Layer) -> Result<Vec<Layer>, ConfigError> {
+    let mut pools: Vec<Layer> = Vec::new();
+    let mut password: Option<Password<'_>> = None;
+    for given in own_layers {
+        let own = given.clone().expanded()?;
+        let keeps_login = own.get("user").is_none();
+        let is_node = given.url().is_some_and(|url| url.http);
+
+        // A password goes on only with its login, never out of a URL, and never from node to pool.
+        password = match given.get("pass") {
+            Some(text) => Some(Password { text, is_for_node: is_node }),
+            None => password.filter(|earlier| keeps_login && earlier.is_for_node == is_node),
+        };
+
+        let goes_on = |key: &str| !PRIVATE.contains(&key) && (key != "worker" || keeps_login);
+        let mut inherited = pools.last().map(|before| before.only(goes_on)).unwrap_or_default();
+        if let Some(password) = &password {
+            inherited.set("pass", password.text);
+        }
+        pools.push(Layer::stack([&inherited, shared, &own]));
     }
     Ok(pools)
 }

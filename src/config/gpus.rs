@@ -1,11 +1,15 @@
 //! Which of the GPU settings go to which device.
+//!
+//! A device's own `[[gpus]]` table counts first, then the setting for all. Where that is a list, the
+//! device takes the value at its position.
 
-use super::{Celsius, ConfigError, DeviceName, GpuArgs, List};
+use super::layers::Layers;
+use super::{Celsius, ConfigError, DeviceName, GpuArgs, GpuTable, List};
 use crate::device::Variant;
 use crate::farm::{HeatLimit, HeatLimits};
 
 /// How far a card cools, unless the user says otherwise.
-const USUAL_COOLING: u32 = 10;
+const DEFAULT_COOLING: u32 = 10;
 
 /// Settings for all GPUs, and for particular ones.
 #[derive(Clone, Debug, Default)]
@@ -16,17 +20,31 @@ pub(crate) struct Gpus {
 
 /// What one device is to do.
 pub(crate) struct GpuSettings {
+    /// The percentage of the time to mine.
     pub intensity: u8,
+    /// `None` leaves it to tuning.
     pub variant: Option<Variant>,
     pub heat: HeatLimits,
 }
 
 impl Gpus {
-    /// Finds the mistakes that `settings` would, before any device is known.
+    pub(super) fn build(layers: &Layers) -> Result<Gpus, ConfigError> {
+        let mut gpus = Gpus { all: layers.rig.build()?, particular: Vec::new() };
+        for layer in &layers.gpus {
+            let table: GpuTable = layer.build()?;
+            let args: GpuArgs = layer.build()?;
+            gpus.particular.push((table.device, args));
+        }
+        Ok(gpus)
+    }
+
+    /// Finds the errors that `settings` would, before any device is known.
     pub(super) fn check(&self, devices: Option<&List<DeviceName>>) -> Result<(), ConfigError> {
         // Until then, a table for one address cannot be told from a device listed by number.
-        let positions =
-            devices.filter(|_| self.particular.is_empty()).map_or(1, |list| list.0.len());
+        let positions = match devices {
+            Some(list) if self.particular.is_empty() => list.0.len(),
+            _ => 1,
+        };
         for position in 0..positions {
             self.settings(position, |_| false)?;
         }
@@ -42,32 +60,50 @@ impl Gpus {
         position: usize,
         is_named: impl Fn(&DeviceName) -> bool,
     ) -> Result<GpuSettings, ConfigError> {
-        let own = self.particular.iter().rfind(|(name, _)| is_named(name)).map(|(_, args)| args);
-        macro_rules! get {
-            ($field:ident) => {
-                own.and_then(|own| own.$field.as_ref())
-                    .or(self.all.$field.as_ref())
-                    .map(|list| list.nth(position))
-            };
-        }
+        let table = self.particular.iter().rfind(|(name, _)| is_named(name));
+        let lookup = Lookup { own: table.map(|(_, args)| args), all: &self.all, position };
+        let core = heat_limit(
+            "temp",
+            lookup.get(|args| &args.temp_stop),
+            lookup.get(|args| &args.temp_start),
+        )?;
+        let memory = heat_limit(
+            "memory-temp",
+            lookup.get(|args| &args.memory_temp_stop),
+            lookup.get(|args| &args.memory_temp_start),
+        )?;
         Ok(GpuSettings {
-            intensity: get!(intensity).map_or(100, |percent| percent.0),
-            variant: get!(variant),
-            heat: HeatLimits {
-                core: heat_limit("temp", get!(temp_stop), get!(temp_start))?,
-                memory: heat_limit("memory-temp", get!(memory_temp_stop), get!(memory_temp_start))?,
-            },
+            intensity: lookup.get(|args| &args.intensity).map_or(100, |percent| percent.0),
+            variant: lookup.get(|args| &args.variant),
+            heat: HeatLimits { core, memory },
         })
     }
 }
 
+/// Where one device's settings come from.
+struct Lookup<'a> {
+    own: Option<&'a GpuArgs>,
+    all: &'a GpuArgs,
+    position: usize,
+}
+
+impl Lookup<'_> {
+    /// The device's value for a field, if the user gave one.
+    fn get<T: Copy>(&self, field: fn(&GpuArgs) -> &Option<List<T>>) -> Option<T> {
+        let own = self.own.and_then(|own| field(own).as_ref());
+        let list = own.or(field(self.all).as_ref())?;
+        Some(list.nth(self.position))
+    }
+}
+
+/// `None` with no temperature to stop at, or with 0.
 fn heat_limit(
     flag: &str,
     stop: Option<Celsius>,
     start: Option<Celsius>,
 ) -> Result<Option<HeatLimit>, ConfigError> {
     let Some(Celsius(pause_at @ 1..)) = stop else { return Ok(None) };
-    let resume_at = start.map_or(pause_at.saturating_sub(USUAL_COOLING), |start| start.0);
+    let resume_at = start.map_or(pause_at.saturating_sub(DEFAULT_COOLING), |start| start.0);
     if resume_at >= pause_at {
         return Err(ConfigError(format!(
             "--{flag}-start ({resume_at}) must be below --{flag}-stop ({pause_at}); change one, as a flag or in the file"

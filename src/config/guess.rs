@@ -2,24 +2,44 @@
 
 use crate::pow::Algorithm;
 
-/// The algorithm that a wallet's form suggests. If it suggests none: Ethash, and true, which
-/// leaves it to the pool's dialect whether it is KawPow after all.
-pub(super) fn algorithm(login: &str, host: &str) -> (Algorithm, bool) {
+/// The algorithm that a wallet's form or a pool's name suggests, if either does.
+pub(super) fn algorithm(login: &str, host: &str) -> Option<Algorithm> {
     let wallet = login.split(['.', '/']).next().unwrap_or(login);
-    let host_names = |coin: &str| host.split(['.', '-']).any(|label| label.starts_with(coin));
-    let name = match (wallet.as_bytes(), wallet.len()) {
-        _ if !wallet.bytes().all(|byte| byte.is_ascii_alphanumeric()) => None,
+    let name = match from_wallet(wallet, host) {
+        Some(name) => name,
+        // Nothing in a wallet or a job tells Etchash from Ethash.
+        None if names_coin(host, "etc") => "etchash",
+        None => return None,
+    };
+    Some(named(name))
+}
+
+/// What to start with when nothing suggests an algorithm.
+pub(super) fn fallback() -> Algorithm {
+    named("ethash")
+}
+
+fn named(name: &str) -> Algorithm {
+    name.parse().expect("these names are in the table")
+}
+
+fn from_wallet(wallet: &str, host: &str) -> Option<&'static str> {
+    if !wallet.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+        return None;
+    }
+    match (wallet.as_bytes(), wallet.len()) {
         ([b'R', ..], 34) => Some("kawpow"),
         ([b'a', ..], 34) => Some("firopow"),
         ([b'E', ..], 34) => Some("evrprogpow"),
         ([b'M', ..], 34) => Some("meowpow"),
         ([b'T', ..], 34) => Some("meraki"),
         ([b'Z', b'x', ..], 97) => Some("progpowz"),
-        ([b'0', b'x', ..], 42) if host_names("quai") => Some("kawpow"),
-        ([b'0', b'x', ..], 42) if !host_names("etc") => Some("ethash"),
+        ([b'0', b'x', ..], 42) if names_coin(host, "quai") => Some("kawpow"),
+        ([b'0', b'x', ..], 42) if !names_coin(host, "etc") => Some("ethash"),
         _ => None,
-    };
-    // Nothing in a job tells Etchash from Ethash.
-    let name = name.or(host_names("etc").then_some("etchash"));
-    (name.unwrap_or("ethash").parse().expect("these names are in the table"), name.is_none())
+    }
+}
+
+fn names_coin(host: &str, coin: &str) -> bool {
+    host.split(['.', '-']).any(|label| label.starts_with(coin))
 }

@@ -1,6 +1,9 @@
 //! Settings as key and value, which can be stacked whatever their source.
+//!
+//! A value is text, as it would be typed after its flag. It becomes a typed setting only in
+//! [`Layer::build`], through that flag's own parser, so the file and the command line cannot differ.
 
-use clap::{Args, Command};
+use clap::{Arg, Args, Command};
 
 use super::ConfigError;
 use crate::pow::Algorithm;
@@ -8,21 +11,27 @@ use crate::stratum::PoolUrl;
 
 /// Keys that do not spread from one pool to another, which must not learn its password.
 pub(super) const PRIVATE: [&str; 3] = ["pass", "tls-fingerprint", "dialect"];
+/// Keys that say who mines and what, which a pool on the command line takes from the file's first.
+const IDENTITY: [&str; 5] = ["algo", "testnet", "user", "worker", "proxy"];
 
+/// Some settings, in order.
+///
 /// Of two entries with one key, the later counts. A key is a flag's long name; a switch has the
 /// value "true" or "false".
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Layer(pub Vec<(String, String)>);
+pub(super) struct Layer(Vec<(String, String)>);
 
 /// All that one source says.
 #[derive(Debug, Default)]
 pub(super) struct Layers {
+    /// The keys of `RigArgs`, and those of `GpuArgs` that are for every device.
     pub rig: Layer,
     /// For the pools that do not say otherwise.
     pub pool_defaults: Layer,
     /// For every pool of a lower source, whatever it says.
     pub pool_overrides: Layer,
     pub pools: Vec<Layer>,
+    /// The `[[gpus]]` tables.
     pub gpus: Vec<Layer>,
 }
 
@@ -32,49 +41,62 @@ pub(super) fn parser_for<T: Args>() -> Command {
     T::augment_args(command).mut_args(|arg| arg.env(None))
 }
 
-/// clap's reason alone, without its advice on usage.
+/// Whether `name`, without dashes in front, is the flag's long name or one of its aliases.
+pub(super) fn has_name(arg: &Arg, name: &str) -> bool {
+    arg.get_long() == Some(name) || arg.get_all_aliases().unwrap_or_default().contains(&name)
+}
+
+/// clap's reason alone, on one line and without its advice on usage.
 pub(super) fn reason(error: &clap::Error) -> String {
-    let text =
-        std::error::Error::source(error).map_or_else(|| error.to_string(), ToString::to_string);
-    let first_paragraph =
-        text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
-    first_paragraph.split_whitespace().collect::<Vec<_>>().join(" ")
+    let text = match std::error::Error::source(error) {
+        Some(cause) => cause.to_string(),
+        None => error.to_string(),
+    };
+    let text = text.trim_start_matches("error: ");
+    let first_paragraph = text.split("\n\n").next().unwrap_or_default();
+    let words: Vec<_> = first_paragraph.split_whitespace().collect();
+    words.join(" ")
 }
 
 impl Layer {
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.0.iter().rfind(|entry| entry.0 == key).map(|entry| entry.1.as_str())
+        let (_, value) = self.0.iter().rfind(|(own_key, _)| own_key == key)?;
+        Some(value)
     }
 
     pub fn set(&mut self, key: &str, value: impl Into<String>) {
         self.0.push((key.into(), value.into()));
     }
 
+    /// A copy with the keys for which `keep` is true.
     pub fn only(&self, keep: impl Fn(&str) -> bool) -> Layer {
-        Layer(self.0.iter().filter(|entry| keep(&entry.0)).cloned().collect())
+        Layer(self.0.iter().filter(|(key, _)| keep(key)).cloned().collect())
+    }
+
+    /// A copy that another pool may be given.
+    pub fn without_private(&self) -> Layer {
+        self.only(|key| !PRIVATE.contains(&key))
     }
 
     pub fn stack<'a>(lowest_first: impl IntoIterator<Item = &'a Layer>) -> Layer {
         Layer(lowest_first.into_iter().flat_map(|layer| layer.0.clone()).collect())
     }
 
-    /// Spells out what a pool's settings only imply, so that it stacks as their own: the
+    /// The pool's URL, if it has a valid one.
+    pub fn url(&self) -> Option<PoolUrl> {
+        self.get("url")?.parse().ok()
+    }
+
+    /// Adds the keys that a pool's settings only imply, so that they stack as its own: the
     /// algorithm of a coin, and the login inside a URL.
     pub fn expanded(self) -> Result<Layer, ConfigError> {
         let mut implied = Layer::default();
-        if let Some(algorithm) = self.get("coin").and_then(|coin| Algorithm::for_coin(coin).ok()) {
-            let named = self.get("algo").and_then(|name| name.parse::<Algorithm>().ok());
-            if let Some(named) = named.filter(|named| *named != algorithm) {
-                return Err(ConfigError(format!(
-                    "that coin uses {algorithm}, not {named}; give one or the other"
-                )));
-            }
+        if let Some(algorithm) = self.algorithm_of_coin()? {
             implied.set("algo", algorithm.name());
         }
-        if let Some(url) = self.get("url").and_then(|url| url.parse::<PoolUrl>().ok()) {
-            let parts =
-                [("user", url.user), ("worker", url.worker), ("pass", url.password.map(|p| p.0))];
-            for (key, value) in parts {
+        if let Some(url) = self.url() {
+            let password = url.password.map(|secret| secret.0);
+            for (key, value) in [("user", url.user), ("worker", url.worker), ("pass", password)] {
                 if let Some(value) = value {
                     implied.set(key, value);
                 }
@@ -83,45 +105,65 @@ impl Layer {
         Ok(Layer::stack([&implied, &self.only(|key| key != "coin")]))
     }
 
-    /// Reads the keys that are `T`'s.
+    /// Fails if the layer names another algorithm too.
+    fn algorithm_of_coin(&self) -> Result<Option<Algorithm>, ConfigError> {
+        let Some(Ok(algorithm)) = self.get("coin").map(Algorithm::for_coin) else {
+            return Ok(None);
+        };
+        match self.get("algo").map(str::parse::<Algorithm>) {
+            Some(Ok(named)) if named != algorithm => Err(ConfigError(format!(
+                "that coin uses {algorithm}, not {named}; give one or the other"
+            ))),
+            _ => Ok(Some(algorithm)),
+        }
+    }
+
+    /// Reads the keys that are `T`'s, and ignores the rest.
     pub fn build<T: Args>(&self) -> Result<T, ConfigError> {
         let parser = parser_for::<T>();
-        let arguments = parser.get_arguments().filter_map(|arg| {
-            let key = arg.get_long()?;
-            match (arg.get_action().takes_values(), self.get(key)?) {
-                (true, value) => Some(format!("--{key}={value}")),
-                (false, value) => (value == "true").then(|| format!("--{key}")),
-            }
-        });
-        let arguments: Vec<_> = arguments.collect();
-        let built = parser
-            .try_get_matches_from(arguments)
-            .and_then(|matches| T::from_arg_matches(&matches));
-        built.map_err(|error| ConfigError(reason(&error)))
+        let arguments: Vec<_> =
+            parser.get_arguments().filter_map(|arg| self.as_flag(arg)).collect();
+        let to_config_error = |error| ConfigError(reason(&error));
+        let matches = parser.try_get_matches_from(arguments).map_err(to_config_error)?;
+        T::from_arg_matches(&matches).map_err(to_config_error)
+    }
+
+    /// The layer's setting for `arg`, as it would be typed.
+    fn as_flag(&self, arg: &Arg) -> Option<String> {
+        let key = arg.get_long()?;
+        let value = self.get(key)?;
+        if arg.get_action().takes_values() {
+            Some(format!("--{key}={value}"))
+        } else {
+            (value == "true").then(|| format!("--{key}"))
+        }
     }
 }
 
 impl Layers {
     /// The flags' layers over the file's. Each of the resulting pools is complete in itself.
     pub fn over(self, file: Layers) -> Layers {
-        let mut defaults = file.pool_defaults;
-        let (pools, overrides) = if self.pools.is_empty() {
-            (file.pools, self.pool_overrides)
+        let mut pools = Vec::new();
+        if self.pools.is_empty() {
+            for pool in &file.pools {
+                let layers = [&file.pool_defaults, &self.pool_defaults, pool, &self.pool_overrides];
+                pools.push(Layer::stack(layers));
+            }
         } else {
             // `-c FILE -o URL` is the file's miner at another pool, which gets none of its secrets.
-            defaults = defaults.only(|key| !PRIVATE.contains(&key));
-            let is_identity =
-                |key: &str| ["algo", "testnet", "user", "worker", "proxy"].contains(&key);
-            defaults.0.extend(
-                file.pools.first().map(|first| first.only(is_identity).0).unwrap_or_default(),
-            );
-            (self.pools, Layer::default())
-        };
-        let complete = |own| Layer::stack([&defaults, &self.pool_defaults, own, &overrides]);
+            let file_defaults = file.pool_defaults.without_private();
+            let first_pool = file.pools.first().cloned().unwrap_or_default();
+            let identity = first_pool.only(|key| IDENTITY.contains(&key));
+            for pool in &self.pools {
+                pools.push(Layer::stack([&file_defaults, &identity, &self.pool_defaults, pool]));
+            }
+        }
+
+        // A flag is for every device, even one that has a table of its own.
         let not_overridden = |gpu: &Layer| gpu.only(|key| self.rig.get(key).is_none());
         Layers {
             rig: Layer::stack([&file.rig, &self.rig]),
-            pools: pools.iter().map(complete).collect(),
+            pools,
             gpus: file.gpus.iter().map(not_overridden).collect(),
             ..Layers::default()
         }

@@ -3,11 +3,14 @@
 //! Every setting is defined once, as a flag in `args`. The file's keys are those flags' names,
 //! and its values go through the same parsers. Both sources become `layers` of key and value,
 //! which are stacked and then read into the structs of `args`.
+//!
+//! Nothing here touches a device or the network, and no error or warning shows a password.
 
 mod args;
 mod compat;
 mod file;
 mod flags;
+mod foreign;
 mod gpus;
 mod guess;
 mod layers;
@@ -34,11 +37,12 @@ pub(crate) use values::*;
 
 use crate::stratum::{GiveUp, Options, Pool};
 
-/// A mistake of the user's, with what to do about it.
+/// What is wrong with the settings, and what to do about it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub(crate) struct ConfigError(pub String);
 
+/// The settings of `warpick mine`, checked as far as they can be before any device is known.
 #[derive(Debug)]
 pub(crate) struct Config {
     /// Never empty.
@@ -54,41 +58,45 @@ pub(crate) struct Config {
 impl Config {
     /// `matches` are those of `MineArgs`.
     pub fn resolve(matches: &clap::ArgMatches) -> Result<Config, ConfigError> {
-        let file = matches.get_one::<PathBuf>("config").map(|path| file::read(path)).transpose()?;
-        let (flags, file) = (flags::read(matches)?, file.unwrap_or_default());
+        let file = match matches.get_one::<PathBuf>("config") {
+            Some(path) => file::read(path)?,
+            None => Layers::default(),
+        };
+        let flags = flags::read(matches)?;
         let warnings = warnings::about_overrides(&flags, &file);
         let layers = flags.over(file);
-        let Layers { rig, pools, gpus, .. } = &layers;
-        if pools.is_empty() {
+        if layers.pools.is_empty() {
             return Err(ConfigError(
                 "no pool is given; add -o stratum+tcp://HOST:PORT, or a [[pools]] table in the file".into(),
             ));
         }
 
-        let rig_args: RigArgs = rig.build()?;
-        let pools = pools
-            .iter()
-            .map(|layer| pools::build(layer, &rig_args.network))
-            .collect::<Result<Vec<_>, _>>()?;
-        let particular =
-            gpus.iter().map(|layer| Ok((layer.build::<GpuTable>()?.device, layer.build()?)));
-        let gpus =
-            Gpus { all: rig.build()?, particular: particular.collect::<Result<_, ConfigError>>()? };
-        gpus.check(rig_args.devices.devices.as_ref())?;
+        let rig: RigArgs = layers.rig.build()?;
+        let mut pools = Vec::new();
+        for layer in &layers.pools {
+            pools.push(pools::build(layer, &rig.network)?);
+        }
+        let gpus = Gpus::build(&layers)?;
+        gpus.check(rig.devices.devices.as_ref())?;
+
         let shown = show::toml(&layers, &pools);
-        let mut config = Config { pools, rig: rig_args, gpus, shown, warnings };
-        config.warnings.extend(warnings::about(&config, &layers));
+        let mut config = Config { pools, rig, gpus, shown, warnings };
+        let more_warnings = warnings::about(&config, &layers);
+        config.warnings.extend(more_warnings);
         Ok(config)
     }
 
     /// The settings of `warpick mine` with these arguments, which may be another miner's.
     pub fn from_arguments(arguments: &[&str]) -> Result<Config, ConfigError> {
-        let arguments = translate(arguments.iter().map(ToString::to_string).collect())?.arguments;
+        let translation = translate(arguments.iter().map(ToString::to_string).collect())?;
         let parser = repeatable(MineArgs::augment_args(clap::Command::new("mine")));
-        let matches = parser.try_get_matches_from(arguments);
-        Config::resolve(&matches.map_err(|error| ConfigError(layers::reason(&error)))?)
+        let matches = parser
+            .try_get_matches_from(translation.arguments)
+            .map_err(|error| ConfigError(layers::reason(&error)))?;
+        Config::resolve(&matches)
     }
 
+    /// How the client is to choose among the pools.
     pub fn client_options(&self) -> Options {
         let NetworkArgs { failover_return, exit_after_last_pool, .. } = self.rig.network;
         Options {

@@ -1,48 +1,53 @@
 //! One pool's settings, checked against each other.
+//!
+//! An error names the pool, by a URL that has no login in it.
 
 use super::layers::Layer;
 use super::{AlgorithmChoice, ConfigError, NetworkArgs, PoolArgs, guess};
-use crate::pow::ProtocolFamily;
-use crate::stratum::{Pool, Timeouts, Trust};
+use crate::pow::{Algorithm, ProtocolFamily};
+use crate::stratum::{Pool, PoolUrl, Timeouts, Trust};
 
+/// `layer` is complete: the defaults and the other sources are stacked in it.
 pub(super) fn build(layer: &Layer, network: &NetworkArgs) -> Result<Pool, ConfigError> {
     let args: PoolArgs = layer.build()?;
-    let mut url =
-        args.url.ok_or_else(|| ConfigError("a [[pools]] table has no url; add one".into()))?;
-    url.tls |= args.tls;
-    let problem = |text: &str| ConfigError(format!("{url}: {text}"));
-    let user = args.user.unwrap_or_default();
-    let (algorithm, algorithm_is_open) = match args.algo {
-        Some(AlgorithmChoice::Named(algorithm)) => (algorithm, false),
-        Some(AlgorithmChoice::Auto) => {
-            guess::algorithm(args.reward_address.as_ref().unwrap_or(&user), &url.address.host)
-        }
-        None => return Err(problem("no algorithm is given; add, say, -a kawpow or --coin RVN")),
+    let Some(mut url) = args.url.clone() else {
+        return Err(ConfigError("a [[pools]] table has no url; add one".into()));
     };
+    url.tls |= args.tls;
+    let user = args.user.clone().unwrap_or_default();
+
+    let known_algorithm = match args.algo {
+        Some(AlgorithmChoice::Named(algorithm)) => Some(algorithm),
+        Some(AlgorithmChoice::Auto) => {
+            let wallet = args.reward_address.as_ref().unwrap_or(&user);
+            guess::algorithm(wallet, &url.address.host)
+        }
+        None => {
+            return Err(error(&url, "no algorithm is given; add, say, -a kawpow or --coin RVN"));
+        }
+    };
+    // Then the pool's dialect decides whether it is KawPow after all.
+    let algorithm_is_open = known_algorithm.is_none();
+    let mut algorithm = known_algorithm.unwrap_or_else(guess::fallback);
+    if args.testnet {
+        algorithm = algorithm.on_testnet();
+    }
 
     if user.is_empty() && !url.http {
-        return Err(problem("no login is given; add -u WALLET"));
+        return Err(error(&url, "no login is given; add -u WALLET"));
     }
-    if url.http
-        && algorithm.row().protocol_family == ProtocolFamily::Firo
-        && args.reward_address.is_none()
-    {
-        return Err(problem("a Firo node needs to know whom to pay; add --reward-address"));
+    if is_firo_node(&url, algorithm) && args.reward_address.is_none() {
+        return Err(error(&url, "a Firo node needs to know whom to pay; add --reward-address"));
     }
     if args.dialect.is_some_and(|dialect| dialect.is_http() != url.http) {
-        return Err(problem("getwork and solo go with http:// URLs, and no other dialect does"));
+        return Err(error(
+            &url,
+            "getwork and solo go with http:// URLs, and no other dialect does",
+        ));
     }
-    let trust = match (args.tls_fingerprint, &args.tls_ca) {
-        (Some(_), _) if !url.tls => {
-            return Err(problem("a fingerprint needs TLS; use stratum+ssl://"));
-        }
-        (Some(pin), _) => Trust::Pinned(pin),
-        (None, Some(path)) => {
-            Trust::authority(path).map_err(|cause| problem(&format!("--tls-ca {cause}")))?
-        }
-        (None, None) => Trust::Public,
-    };
-    let defaults = Pool::at(url, if args.testnet { algorithm.on_testnet() } else { algorithm });
+    let trust = trust(&args, &url)?;
+
+    let defaults = Pool::at(url, algorithm);
     Ok(Pool {
         algorithm_is_open,
         user,
@@ -62,4 +67,28 @@ pub(super) fn build(layer: &Layer, network: &NetworkArgs) -> Result<Pool, Config
         },
         ..defaults
     })
+}
+
+/// Only such a node is told whom to pay.
+pub(super) fn is_firo_node(url: &PoolUrl, algorithm: Algorithm) -> bool {
+    url.http && algorithm.row().protocol_family == ProtocolFamily::Firo
+}
+
+fn trust(args: &PoolArgs, url: &PoolUrl) -> Result<Trust, ConfigError> {
+    if let Some(fingerprint) = args.tls_fingerprint {
+        if !url.tls {
+            return Err(error(url, "a fingerprint needs TLS; use stratum+ssl://"));
+        }
+        return Ok(Trust::Pinned(fingerprint));
+    }
+    match &args.tls_ca {
+        Some(path) => {
+            Trust::authority(path).map_err(|cause| error(url, &format!("--tls-ca {cause}")))
+        }
+        None => Ok(Trust::Public),
+    }
+}
+
+fn error(url: &PoolUrl, text: &str) -> ConfigError {
+    ConfigError(format!("{url}: {text}"))
 }

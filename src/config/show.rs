@@ -1,8 +1,8 @@
-//! The resolved settings in the form of a file, for `--dry-run`. Secrets are hidden.
+//! The resolved settings in the form of a file, for `--dry-run`.
+//!
+//! Secrets are hidden. But for those, the text is a valid file that means the same.
 
-use std::fmt::Write;
-
-use clap::{Args, Command};
+use clap::{Arg, Args};
 
 use super::layers::{Layer, Layers, parser_for};
 use super::{GpuArgs, GpuTable, PoolArgs, RigArgs};
@@ -10,42 +10,66 @@ use crate::stratum::Pool;
 
 const HIDDEN: &str = "***";
 
+/// `pools` are those that were built from `layers`.
 pub(super) fn toml(layers: &Layers, pools: &[Pool]) -> String {
-    let mut text = table::<RigArgs>(&layers.rig) + &table::<GpuArgs>(&layers.rig);
+    let mut text = lines::<RigArgs>(&layers.rig);
+    text += &lines::<GpuArgs>(&layers.rig);
     for (layer, pool) in layers.pools.iter().zip(pools) {
-        let mut layer = layer.clone();
-        layer.set("algo", if pool.algorithm_is_open { "auto" } else { pool.algorithm.name() });
-        layer.set("url", format!("{}{}", pool.url, pool.url.path));
-        if let Some(proxy) = &pool.proxy {
-            let login =
-                proxy.login.as_ref().map_or(String::new(), |(user, _)| format!("{user}:{HIDDEN}@"));
-            layer.set("proxy", format!("socks5://{login}{}", proxy.address));
-        }
-        let _ = write!(text, "\n[[pools]]\n{}", table::<PoolArgs>(&layer));
+        text += "\n[[pools]]\n";
+        text += &lines::<PoolArgs>(&as_resolved(layer, pool));
     }
     for layer in &layers.gpus {
-        let _ = write!(text, "\n[[gpus]]\n{}{}", table::<GpuTable>(layer), table::<GpuArgs>(layer));
+        text += "\n[[gpus]]\n";
+        text += &lines::<GpuTable>(layer);
+        text += &lines::<GpuArgs>(layer);
     }
     text
 }
 
-fn table<T: Args>(layer: &Layer) -> String {
-    let parser: Command = parser_for::<T>();
-    let line = |arg: &clap::Arg| {
-        let key = arg.get_long()?;
-        let default = arg.get_default_values().first().and_then(|value| value.to_str());
-        let value = match (key, layer.get(key).or(default)?) {
-            (_, switch) if !arg.get_action().takes_values() => {
-                (switch == "true").then(|| switch.to_owned())?
-            }
-            ("api-token", "") => return None,
-            ("pass" | "api-token", _) => format!("{HIDDEN:?}"),
-            ("on-gpu-error" | "log-level" | "dialect" | "devices" | "device" | "variant", name) => {
-                format!("{:?}", name.to_lowercase())
-            }
-            (_, text) => serde_json::Value::from(text).to_string(),
+/// A pool's layer with the algorithm that it came to, and with no password inside a URL.
+fn as_resolved(layer: &Layer, pool: &Pool) -> Layer {
+    let mut layer = layer.clone();
+    layer.set("algo", if pool.algorithm_is_open { "auto" } else { pool.algorithm.name() });
+    layer.set("url", format!("{}{}", pool.url, pool.url.path));
+    if let Some(proxy) = &pool.proxy {
+        let login = match &proxy.login {
+            Some((user, _password)) => format!("{user}:{HIDDEN}@"),
+            None => String::new(),
         };
-        Some(format!("{} = {value}\n", key.replace('-', "_")))
+        layer.set("proxy", format!("socks5://{login}{}", proxy.address));
+    }
+    layer
+}
+
+/// A line for each of `T`'s keys that is set or has a default.
+fn lines<T: Args>(layer: &Layer) -> String {
+    parser_for::<T>().get_arguments().filter_map(|arg| line(arg, layer)).collect()
+}
+
+fn line(arg: &Arg, layer: &Layer) -> Option<String> {
+    let key = arg.get_long()?;
+    let default = arg.get_default_values().first().and_then(|value| value.to_str());
+    let text = layer.get(key).or(default)?;
+    let value = if arg.get_action().takes_values() {
+        quoted_value(key, text)?
+    } else if text == "true" {
+        text.into()
+    } else {
+        return None;
     };
-    parser.get_arguments().filter_map(line).collect()
+    Some(format!("{} = {value}\n", key.replace('-', "_")))
+}
+
+/// `None` for a value that is as good as not set.
+fn quoted_value(key: &str, text: &str) -> Option<String> {
+    match key {
+        "api-token" if text.is_empty() => None,
+        "pass" | "api-token" => Some(format!("{HIDDEN:?}")),
+        // These are names, whose case does not matter.
+        "on-gpu-error" | "log-level" | "dialect" | "devices" | "device" | "variant" => {
+            Some(format!("{:?}", text.to_lowercase()))
+        }
+        // JSON's escapes are TOML's too.
+        _ => Some(serde_json::Value::from(text).to_string()),
+    }
 }

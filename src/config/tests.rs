@@ -1,3 +1,5 @@
+//! Command lines and files, through to the settings that they come to.
+
 use std::io::Write;
 
 use super::*;
@@ -110,20 +112,21 @@ fn flags_override_the_file_and_another_pool_gets_no_secret() {
     assert_eq!(pools(with_file(flat, &[])), ["kawpow a W.r secret", "kawpow b W.r x"]);
 
     let file = format!("{CLEAN}[[gpus]]\ndevice = \"01:00.0\"\nintensity = 10\ntemp_stop = 70\n");
-    let settings = |more: &[&str], position, is_it: bool| {
+    let named = DeviceName::Pci(PciAddress { domain: 0, bus: 1, device: 0 });
+    let gpus = with_file(&file, &[]).unwrap().gpus;
+    for (position, intensity) in [(0, 50), (5, 100)] {
+        let other_card = gpus.settings(position, |_| false).unwrap();
+        assert_eq!(other_card.intensity, intensity);
+        assert!(other_card.heat.core.is_none());
+    }
+    for (more, intensity) in [(&[][..], 10), (&["--intensity", "30"], 30)] {
         let gpus = with_file(&file, more).unwrap().gpus;
-        let settings = gpus
-            .settings(position, |name| {
-                is_it && *name == DeviceName::Pci(PciAddress { domain: 0, bus: 1, device: 0 })
-            })
-            .unwrap();
-        (settings.intensity, settings.heat.core.map(|limit| (limit.pause_at, limit.resume_at)))
-    };
-    assert_eq!([settings(&[], 0, false), settings(&[], 5, false)], [(50, None), (100, None)]);
-    assert_eq!(
-        [settings(&[], 0, true), settings(&["--intensity", "30"], 0, true)],
-        [(10, Some((70, 60))), (30, Some((70, 60)))]
-    );
+        let named_card = gpus.settings(0, |name| *name == named).unwrap();
+        assert_eq!(named_card.intensity, intensity);
+        let limit = named_card.heat.core.unwrap();
+        assert_eq!(limit.pause_at, 70);
+        assert_eq!(limit.resume_at, 60);
+    }
 }
 
 #[test]
@@ -153,7 +156,7 @@ fn a_file_means_the_same_however_it_was_saved() {
 }
 
 #[test]
-fn a_mistake_gives_its_place_and_its_fix_but_no_password() {
+fn an_error_gives_its_place_and_its_fix_but_no_password() {
     let cases = [
         ("worker", "wroker", "FILE:11:1: unknown key \"wroker\"; did you mean \"worker\"?"),
         (
@@ -212,11 +215,15 @@ fn a_setting_that_would_do_nothing_gets_a_warning() {
         ("--api-hosts rig", "--api-bind 1", "--api-hosts does nothing without --api-bind"),
         ("-d 0 --intensity 50,60", "-d 1", "--intensity has 2 values, but -d names only 1"),
     ];
-    for (doubtful, cure, expected) in cases {
-        let line = format!("-o a:1 -a kawpow -u W {doubtful}");
+    for (useless, remedy, expected) in cases {
+        let line = format!("-o a:1 -a kawpow -u W {useless}");
         let warnings = flags(&line).unwrap().warnings;
         assert!(warnings.len() == 1 && warnings[0].contains(expected), "{line}: {warnings:?}");
-        assert_eq!(flags(&format!("{line} {cure}")).unwrap().warnings, [""; 0], "{line} {cure}");
+        assert_eq!(
+            flags(&format!("{line} {remedy}")).unwrap().warnings,
+            [""; 0],
+            "{line} {remedy}"
+        );
     }
 }
 

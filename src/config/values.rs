@@ -1,4 +1,7 @@
 //! The types of the settings' values, and how they are written.
+//!
+//! A value that parses is in range. A parser's error says what to write, and leaves it to clap or
+//! to `file` to say where.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::str::FromStr;
@@ -9,6 +12,7 @@ use clap::builder::{StringValueParser, TypedValueParser};
 use crate::device::PciAddress;
 use crate::pow::{Algorithm, Target, UnknownAlgorithm};
 
+/// What `-a` takes when mining.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum AlgorithmChoice {
     Named(Algorithm),
@@ -27,6 +31,7 @@ impl FromStr for AlgorithmChoice {
     }
 }
 
+/// How the user names a device. There may be no such device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum DeviceName {
     Index(usize),
@@ -38,13 +43,14 @@ impl FromStr for DeviceName {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match (text.parse(), PciAddress::parse(text)) {
-            _ if text.eq_ignore_ascii_case("cpu") => Ok(DeviceName::Cpu),
-            (Ok(index), _) => Ok(DeviceName::Index(index)),
-            (_, Some(address)) => Ok(DeviceName::Pci(address)),
-            _ => {
-                Err("write a GPU's number such as 0, a PCI address such as 01:00.0, or cpu".into())
-            }
+        if text.eq_ignore_ascii_case("cpu") {
+            Ok(DeviceName::Cpu)
+        } else if let Ok(index) = text.parse() {
+            Ok(DeviceName::Index(index))
+        } else if let Some(address) = PciAddress::parse(text) {
+            Ok(DeviceName::Pci(address))
+        } else {
+            Err("write a GPU's number such as 0, a PCI address such as 01:00.0, or cpu".into())
         }
     }
 }
@@ -74,12 +80,14 @@ impl<T: FromStr<Err: ToString>> FromStr for List<T> {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let items = text.split([',', ' ']).filter(|item| !item.is_empty());
-        let items: Result<Vec<T>, _> = items.map(str::parse).collect();
-        match items.map_err(|error| error.to_string())? {
-            items if items.is_empty() => Err("give at least one value".into()),
-            items => Ok(List(items)),
+        let mut items = Vec::new();
+        for item in text.split([',', ' ']).filter(|item| !item.is_empty()) {
+            items.push(item.parse::<T>().map_err(|error| error.to_string())?);
         }
+        if items.is_empty() {
+            return Err("give at least one value".into());
+        }
+        Ok(List(items))
     }
 }
 
@@ -88,12 +96,13 @@ fn number_in<T: FromStr + PartialOrd>(
     range: std::ops::RangeInclusive<T>,
     wanted: &str,
 ) -> Result<T, String> {
-    text.parse()
-        .ok()
-        .filter(|number| range.contains(number))
-        .ok_or_else(|| format!("write {wanted}"))
+    match text.parse() {
+        Ok(number) if range.contains(&number) => Ok(number),
+        _ => Err(format!("write {wanted}")),
+    }
 }
 
+/// From 1 to 100.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Percent(pub u8);
 
@@ -126,8 +135,9 @@ impl<const MIN_MS: u32> FromStr for Seconds<MIN_MS> {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let least = f64::from(MIN_MS) / 1000.0;
-        let seconds =
-            number_in(text, least..=1e7, &format!("a number of seconds from {least} to 10000000"))?;
+        let wanted = format!("a number of seconds from {least} to 10000000");
+        let seconds = number_in(text, least..=1e7, &wanted)?;
+        // -0 is in range too.
         Ok(Seconds(Duration::from_secs_f64(seconds.abs())))
     }
 }
@@ -142,13 +152,14 @@ pub(crate) fn gibibytes(text: &str) -> Result<f64, String> {
 
 /// `ADDR:PORT`, or a bare port, which means loopback.
 pub(crate) fn socket_address(text: &str) -> Result<SocketAddr, &'static str> {
-    let port = text.strip_prefix("localhost:").unwrap_or(text).parse();
-    let on_loopback = port.map(|port| SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), port));
-    on_loopback
-        .or_else(|_| text.parse())
-        .map_err(|_| "write PORT, or IP:PORT such as 127.0.0.1:4067")
+    let port = text.strip_prefix("localhost:").unwrap_or(text);
+    match port.parse() {
+        Ok(port) => Ok(SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), port)),
+        Err(_) => text.parse().map_err(|_| "write PORT, or IP:PORT such as 127.0.0.1:4067"),
+    }
 }
 
+/// Where the API listens.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct ApiBind {
     pub address: SocketAddr,
@@ -178,12 +189,12 @@ impl<T: Clone + Send + Sync + 'static> TypedValueParser for Redacted<T> {
         arg: Option<&clap::Arg>,
         value: &std::ffi::OsStr,
     ) -> Result<T, clap::Error> {
-        self.0(&StringValueParser::new().parse_ref(command, arg, value)?).map_err(|error| {
+        let text = StringValueParser::new().parse_ref(command, arg, value)?;
+        let Redacted(parse) = self;
+        parse(&text).map_err(|error| {
             let name = arg.and_then(clap::Arg::get_long).unwrap_or("url");
-            clap::Error::raw(
-                clap::error::ErrorKind::ValueValidation,
-                format!("bad {name}: {error}\n"),
-            )
+            let message = format!("bad {name}: {error}\n");
+            clap::Error::raw(clap::error::ErrorKind::ValueValidation, message)
         })
     }
 }

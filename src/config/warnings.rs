@@ -1,8 +1,8 @@
 //! Settings that are valid, but are unlikely to do what was meant. Each gets a warning.
 
 use super::layers::{Layer, Layers};
+use super::pools::is_firo_node;
 use super::{Config, GpuArgs, List};
-use crate::pow::ProtocolFamily;
 use crate::stratum::{Pool, Trust};
 
 /// Keys that do nothing without another.
@@ -15,26 +15,34 @@ const DEPENDENT: [(&str, &str); 4] = [
 
 /// Flags that make the file's pools alike in what sets them apart.
 pub(super) fn about_overrides(flags: &Layers, file: &Layers) -> Vec<String> {
-    let differ_in = |key: &str| {
-        let value =
-            |pool: &Layer| pool.get(key).or(file.pool_defaults.get(key)).map(str::to_lowercase);
-        let mut values = file.pools.iter().map(value);
-        let first = values.next();
-        values.any(|value| Some(value) != first)
-    };
-    let keys = ["algo", "user"].into_iter();
-    keys.filter(|key| flags.pool_overrides.get(key).is_some() && differ_in(key))
-        .map(|key| format!("the file's pools differ in {key}, but the flag is for all of them; to change one, edit the file"))
-        .collect()
+    let mut warnings = Vec::new();
+    for key in ["algo", "user"] {
+        if flags.pool_overrides.get(key).is_some() && pools_differ_in(file, key) {
+            warnings.push(format!(
+                "the file's pools differ in {key}, but the flag is for all of them; \
+                 to change one, edit the file"
+            ));
+        }
+    }
+    warnings
+}
+
+fn pools_differ_in(file: &Layers, key: &str) -> bool {
+    let default = file.pool_defaults.get(key);
+    let value_of = |pool: &Layer| pool.get(key).or(default).map(str::to_lowercase);
+    file.pools.windows(2).any(|pair| value_of(&pair[0]) != value_of(&pair[1]))
 }
 
 /// `layers` are those that `config` was made from.
 pub(super) fn about(config: &Config, layers: &Layers) -> Vec<String> {
     let is_set =
-        |key| layers.gpus.iter().chain([&layers.rig]).any(|layer| layer.get(key).is_some());
-    let dependent = DEPENDENT.iter().filter(|(key, needed)| is_set(key) && !is_set(needed));
-    let mut warnings: Vec<_> =
-        dependent.map(|(key, needed)| format!("--{key} does nothing without --{needed}")).collect();
+        |key| layers.rig.get(key).is_some() || layers.gpus.iter().any(|gpu| gpu.get(key).is_some());
+    let mut warnings = Vec::new();
+    for (key, needed) in DEPENDENT {
+        if is_set(key) && !is_set(needed) {
+            warnings.push(format!("--{key} does nothing without --{needed}"));
+        }
+    }
     warnings.extend(about_authority(&config.pools, &layers.pools));
     warnings.extend(about_reward(&config.pools));
     if let Some(devices) = &config.rig.devices.devices {
@@ -53,17 +61,17 @@ fn about_authority(pools: &[Pool], layers: &[Layer]) -> Option<String> {
 }
 
 fn about_reward(pools: &[Pool]) -> Option<String> {
-    let mut given = pools.iter().filter(|pool| pool.reward_address.is_some()).peekable();
-    given.peek()?;
-    let is_used = given
-        .any(|pool| pool.url.http && pool.algorithm.row().protocol_family == ProtocolFamily::Firo);
-    (!is_used).then(|| {
+    let with_address: Vec<_> = pools.iter().filter(|pool| pool.reward_address.is_some()).collect();
+    let is_given = !with_address.is_empty();
+    let is_used = with_address.iter().any(|pool| is_firo_node(&pool.url, pool.algorithm));
+    (is_given && !is_used).then(|| {
         "--reward-address is only for Firo's nodes: a pool pays the login, and another node the \
          address that it was started with (-miningaddress, --miner.etherbase)"
             .into()
     })
 }
 
+/// The first list that has more values than there are devices.
 fn about_lists(args: &GpuArgs, devices: usize) -> Option<String> {
     fn length<T>(list: &Option<List<T>>) -> usize {
         list.as_ref().map_or(0, |list| list.0.len())
