@@ -1,4 +1,6 @@
-//! `warpick algorithms`
+//! `warpick algorithms`: each algorithm's DAG, and for how long it fits each card.
+//!
+//! It opens no card, and a machine with no driver gets the list without the cards.
 
 use clap::Args;
 use serde::Serialize;
@@ -6,7 +8,7 @@ use serde::Serialize;
 use super::{Choice, Failure, say};
 use crate::config;
 use crate::device::cuda;
-use crate::pow::Algorithm;
+use crate::pow::{Algorithm, Epoch};
 use crate::units::{Bytes, OrDash};
 
 /// What a context and the kernels take from a card's memory, roughly. A desktop takes more.
@@ -47,65 +49,94 @@ struct Fit {
     last_height: Option<u64>,
 }
 
+/// A card of this machine, or the one that `--memory` describes.
+struct CardSize {
+    label: String,
+    memory_bytes: u64,
+}
+
 impl Algorithms {
     pub fn run(self) -> Result<(), Failure> {
-        let cards: Vec<(String, u64)> = match self.memory {
-            Some(gib) => vec![(format!("{gib} GiB"), (gib * f64::from(1 << 30)) as u64)],
-            None => cuda::cards()
-                .unwrap_or_default()
-                .iter()
-                .map(|card| (card.label(), card.memory_bytes))
-                .collect(),
+        let cards = self.cards();
+        let algorithms = match self.choice.get() {
+            Some(only) => vec![only],
+            None => Algorithm::all().collect(),
         };
-        let row = |algorithm: Algorithm| {
-            let height = self.height.unwrap_or(algorithm.row().typical_height);
-            let epoch = algorithm.epoch_at(height).ok();
-            let fit = |(card, memory): &(String, u64)| {
-                let bytes = memory.saturating_sub(OVERHEAD_BYTES);
-                let fits = epoch.is_some_and(|epoch| epoch.device_bytes() <= bytes);
-                // Forks have shrunk some DAGs, so where it fits now, the past is no guide.
-                let outgrown = algorithm.outgrows(if fits { height } else { 0 }, bytes);
-                Fit {
-                    card: card.clone(),
-                    fits,
-                    last_height: outgrown.and_then(|height| height.checked_sub(1)),
-                }
-            };
-            let (epoch, dag_bytes) = epoch.map(|epoch| (epoch.number, epoch.dag_bytes())).unzip();
-            Row {
-                name: algorithm.name(),
-                coins: algorithm.row().coins,
-                height,
-                epoch,
-                dag_bytes,
-                cards: cards.iter().map(fit).collect(),
-            }
-        };
-        let rows: Vec<_> = Algorithm::all()
-            .filter(|algorithm| self.choice.get().is_none_or(|only| only == *algorithm))
-            .map(row)
-            .collect();
+        let rows: Vec<_> = algorithms.into_iter().map(|each| self.row(each, &cards)).collect();
         if self.json {
             say(serde_json::json!(rows));
-            return Ok(());
-        }
-
-        let heads: String =
-            cards.iter().map(|(card, _)| format!("{:>20}", format!("{card} fits to"))).collect();
-        say(format_args!("algorithm        coins        height  epoch        DAG{heads}"));
-        for Row { name, coins, height, epoch, dag_bytes, cards } in rows {
-            let limit = |fit: &Fit| {
-                fit.last_height
-                    .map_or(if fit.fits { "any height" } else { "none" }.into(), |h| h.to_string())
-            };
-            let limits: String = cards.iter().map(|fit| format!("{:>20}", limit(fit))).collect();
-            say(format_args!(
-                "{name:<16} {:<9} {height:>9} {:>6} {:>10}{limits}",
-                coins.join(" "),
-                OrDash(epoch),
-                OrDash(dag_bytes.map(Bytes))
-            ));
+        } else {
+            show(&rows, &cards);
         }
         Ok(())
+    }
+
+    fn cards(&self) -> Vec<CardSize> {
+        if let Some(gib) = self.memory {
+            let memory_bytes = (gib * f64::from(1 << 30)) as u64;
+            return vec![CardSize { label: format!("{gib} GiB"), memory_bytes }];
+        }
+        let cards = cuda::cards().unwrap_or_default();
+        cards
+            .iter()
+            .map(|card| CardSize { label: card.label(), memory_bytes: card.memory_bytes })
+            .collect()
+    }
+
+    fn row(&self, algorithm: Algorithm, cards: &[CardSize]) -> Row {
+        let height = self.height.unwrap_or(algorithm.row().typical_height);
+        let epoch = algorithm.epoch_at(height).ok();
+        Row {
+            name: algorithm.name(),
+            coins: algorithm.row().coins,
+            height,
+            epoch: epoch.map(Epoch::number),
+            dag_bytes: epoch.map(Epoch::dag_bytes),
+            cards: cards.iter().map(|card| Fit::new(card, algorithm, height)).collect(),
+        }
+    }
+}
+
+impl Fit {
+    fn new(card: &CardSize, algorithm: Algorithm, height: u64) -> Fit {
+        let usable_bytes = card.memory_bytes.saturating_sub(OVERHEAD_BYTES);
+        let fits =
+            algorithm.epoch_at(height).is_ok_and(|epoch| epoch.device_bytes() <= usable_bytes);
+        // Forks have shrunk some DAGs, so where it fits now, the past is no guide.
+        let search_from = if fits { height } else { 0 };
+        let outgrown_at = algorithm.outgrows(search_from, usable_bytes);
+        let last_height = outgrown_at.and_then(|height| height.checked_sub(1));
+        Fit { card: card.label.clone(), fits, last_height }
+    }
+
+    fn limit(&self) -> String {
+        match self.last_height {
+            Some(height) => height.to_string(),
+            None if self.fits => "any height".into(),
+            None => "none".into(),
+        }
+    }
+}
+
+fn show(rows: &[Row], cards: &[CardSize]) {
+    let mut heading = String::from("algorithm        coins        height  epoch        DAG");
+    for card in cards {
+        heading += &format!("{:>20}", format!("{} fits to", card.label));
+    }
+    say(heading);
+
+    for row in rows {
+        let mut line = format!(
+            "{:<16} {:<9} {:>9} {:>6} {:>10}",
+            row.name,
+            row.coins.join(" "),
+            row.height,
+            OrDash(row.epoch),
+            OrDash(row.dag_bytes.map(Bytes))
+        );
+        for fit in &row.cards {
+            line += &format!("{:>20}", fit.limit());
+        }
+        say(line);
     }
 }

@@ -1,4 +1,4 @@
-//! The flags that several commands share.
+//! The flags with which several commands name an algorithm and a height.
 
 use clap::Args;
 
@@ -43,10 +43,12 @@ impl Block {
         self.choice.get().expect("clap requires one of the two flags")
     }
 
+    /// The one given, or else about where the chain stands.
     pub fn height(&self) -> u64 {
         self.height.unwrap_or(self.algorithm().row().typical_height)
     }
 
+    /// Fails if the height is beyond the algorithm's epochs.
     pub fn work(&self, header: Hash256) -> Result<Work, Failure> {
         Ok(Work::new(self.algorithm(), self.height(), header)?)
     }

@@ -1,4 +1,7 @@
 //! The list of commands, and the way from the arguments to one of them.
+//!
+//! A line that starts with a flag is for `mine`, and may be another miner's. No error from here
+//! repeats a URL that may hold a password.
 
 use std::ffi::OsString;
 
@@ -43,6 +46,7 @@ pub(super) enum Command {
     Man,
 }
 
+/// What the user asked for.
 pub(super) struct Invocation {
     pub command: Command,
     /// For `mine`, whose flags are read together with the file.
@@ -51,6 +55,7 @@ pub(super) struct Invocation {
     pub notices: Vec<String>,
 }
 
+/// The parser of the whole command line.
 pub(super) fn command() -> clap::Command {
     Cli::command().mut_subcommand("mine", config::repeatable)
 }
@@ -63,12 +68,16 @@ pub(super) fn parse(arguments: impl Iterator<Item = OsString>) -> Result<Invocat
     let mut notices = Vec::new();
     if let Some(start) = start_of_mining_flags(&arguments) {
         let translation = config::translate(arguments.split_off(start))?;
-        (arguments, notices) = (translation.arguments, translation.notices);
+        arguments = translation.arguments;
+        notices = translation.notices;
     }
+
     let matches = match_arguments(&arguments)?;
-    let command = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command;
+    let Cli { command } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let config = matches.subcommand_matches("mine").map(Config::resolve).transpose()?;
-    notices.extend(config.iter().flat_map(|config| config.warnings.clone()));
+    if let Some(config) = &config {
+        notices.extend_from_slice(&config.warnings);
+    }
     Ok(Invocation { command, config, notices })
 }
 
@@ -83,14 +92,14 @@ fn start_of_mining_flags(arguments: &[String]) -> Option<usize> {
 
 fn match_arguments(arguments: &[String]) -> Result<ArgMatches, Failure> {
     let all = ["warpick"].into_iter().chain(arguments.iter().map(String::as_str));
-    command().try_get_matches_from(all).map_err(|error| {
-        // clap repeats an argument that it cannot place, and that may be a URL with a password.
-        let text = error.to_string();
-        match arguments.iter().find(|argument| argument.contains('@') && text.contains(*argument)) {
-            Some(secret) => {
-                Failure::usage(text.trim_start_matches("error: ").replace(secret, "***"))
-            }
-            None => error.exit(),
-        }
-    })
+    let error = match command().try_get_matches_from(all) {
+        Ok(matches) => return Ok(matches),
+        Err(error) => error,
+    };
+    // clap repeats an argument that it cannot place, and that may be a URL with a password.
+    let text = error.to_string();
+    let secret =
+        arguments.iter().find(|argument| argument.contains('@') && text.contains(*argument));
+    let Some(secret) = secret else { error.exit() };
+    Err(Failure::usage(text.trim_start_matches("error: ").replace(secret, "***")))
 }

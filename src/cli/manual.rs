@@ -6,34 +6,39 @@ use super::commands::command;
 use super::{Failure, say};
 
 pub(super) fn completions(shell: clap_complete::Shell) -> Result<(), Failure> {
-    let mut script = Vec::new();
     // Mining needs no command's name, so its flags are offered at the top too.
-    let mine: Vec<_> = command()
-        .find_subcommand("mine")
-        .into_iter()
-        .flat_map(|mine| mine.get_arguments().cloned())
-        .collect();
-    clap_complete::generate(shell, &mut command().args(mine), "warpick", &mut script);
+    let program = command();
+    let mine = program.find_subcommand("mine").expect("it is one of the commands");
+    let mut with_mining_flags = command().args(mine.get_arguments());
+
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut with_mining_flags, "warpick", &mut script);
     say(String::from_utf8_lossy(&script));
     Ok(())
 }
 
 /// One page, with a section for each command's flags.
 pub(super) fn man() -> Result<(), Failure> {
-    let mut page = Vec::new();
-    Man::new(command()).render(&mut page)?;
-    let mut page = String::from_utf8_lossy(&page).replace("warpick\\-", "warpick ");
-    for command in
-        command().get_subcommands().filter(|command| command.get_arguments().next().is_some())
-    {
-        let mut flags = Vec::new();
-        Man::new(command.clone()).render_options_section(&mut flags)?;
-        let name = command.get_name().to_uppercase();
-        page += &format!(
-            ".SH \"WARPICK {name}\"\n{}",
-            String::from_utf8_lossy(&flags).replace(".SH ", ".SS ")
-        );
+    let mut overview = Vec::new();
+    Man::new(command()).render(&mut overview)?;
+    // It names a page for each command, and there are none.
+    let mut page = String::from_utf8_lossy(&overview).replace("warpick\\-", "warpick ");
+
+    for subcommand in command().get_subcommands() {
+        let has_flags = subcommand.get_arguments().count() > 0;
+        if has_flags {
+            page += &flags_section(subcommand)?;
+        }
     }
     say(page);
     Ok(())
+}
+
+fn flags_section(subcommand: &clap::Command) -> Result<String, Failure> {
+    let mut flags = Vec::new();
+    Man::new(subcommand.clone()).render_options_section(&mut flags)?;
+    // Its headings become subheadings of the command's own.
+    let flags = String::from_utf8_lossy(&flags).replace(".SH ", ".SS ");
+    let name = subcommand.get_name().to_uppercase();
+    Ok(format!(".SH \"WARPICK {name}\"\n{flags}"))
 }

@@ -1,18 +1,21 @@
 //! `warpick bench --mining`: what a pool's stream of jobs costs, measured from the outside in.
+//!
+//! The built-in pool gives a block a second. The first blocks are for starting up, the next are
+//! measured, and the last cross into a new epoch, to time that switch too.
 
-use std::io::{BufRead, BufReader};
-use std::process::{Child, Command, Stdio};
+use std::ops::Range;
 use std::time::Instant;
 
 use super::Bench;
 use super::host::{driving_time, peak_resident_bytes};
-use super::observe::{progress_after, rates, until_all};
+use super::observe::{check_devices, progress_after, rates};
+use super::pool_process::PoolProcess;
 use super::report::Mining;
 use crate::cli::signals::Interrupt;
 use crate::cli::{Context, Exit, Failure, rig};
-use crate::farm::{DeviceStatus, Handle, Policy};
+use crate::farm::{Delays, DeviceStatus, Handle, Policy, Status};
 use crate::pow::{Algorithm, Family};
-use crate::stratum::{Client, Dialect, Pool};
+use crate::stratum::Client;
 
 /// Blocks for starting up, before the measured stretch.
 const LEAD_IN: u64 = 9;
@@ -24,133 +27,150 @@ const GREATEST_HEIGHT: u64 = u64::MAX / 2;
 const GPU_DIFFICULTY: &str = "5e7";
 const CPU_DIFFICULTY: &str = "100";
 
-/// The built-in pool, in a process of its own so that its memory and CPU do not count as ours.
-struct PoolProcess(Child);
+pub(super) struct MiningResult {
+    /// `percent_of_bench` is left for the caller to fill in.
+    pub report: Mining,
+    /// A height of each period in the measured stretch.
+    pub period_heights: Vec<u64>,
+}
 
-impl PoolProcess {
-    fn start(
-        algorithm: Algorithm,
-        heights: &[u64],
-        difficulty: &str,
-    ) -> Result<(PoolProcess, Pool), Failure> {
-        let list = heights.iter().map(u64::to_string).collect::<Vec<_>>().join(",");
-        let mut command = Command::new(std::env::current_exe()?);
-        command
-            .args(["pool", "-a", algorithm.name(), "--heights", &list, "--difficulty", difficulty])
-            .args(["--listen=0", "--job-interval=1", "--jobs-per-block=1"])
-            .arg(format!("--time={}", heights.len()));
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
-        // Each second is a height on its command line, which the system limits.
-        let failed = |error| {
-            Failure::new(
-                Exit::Other,
-                format!("cannot start the built-in pool: {error}; try a shorter --time"),
-            )
-        };
-        let mut process = PoolProcess(command.spawn().map_err(failed)?);
-        let mut address = String::new();
-        if let Some(output) = &mut process.0.stdout {
-            BufReader::new(output).read_line(&mut address)?;
+/// The heights that the pool goes through.
+struct Schedule {
+    start: u64,
+    /// Whole periods, so that the sweep after it can run the same programs.
+    measured: Range<u64>,
+    blocks_per_period: u64,
+    /// Across the start of the next epoch, if there is one far enough ahead.
+    last_leg: Range<u64>,
+}
+
+impl Schedule {
+    fn new(algorithm: Algorithm, start: u64, measured_blocks: u64) -> Schedule {
+        let mut first = start + LEAD_IN;
+        // Ethash has one program, so its stretch is one period.
+        let mut blocks_per_period = measured_blocks;
+        if let Family::ProgPow(params) = algorithm.row().family {
+            blocks_per_period = params.period.min(measured_blocks);
+            first = first.next_multiple_of(blocks_per_period);
         }
-        let pool = Pool::new(&address, algorithm)
-            .map_err(|_| Failure::new(Exit::Other, "the built-in pool did not start"))?;
-        // This dialect gives heights for every algorithm.
-        Ok((process, Pool { dialect: Some(Dialect::KawPow), ..pool.login("bench", "x") }))
+        let end = first + measured_blocks.next_multiple_of(blocks_per_period);
+        let last_leg = match algorithm.next_epoch_height(end) {
+            Some(step) if step > end + APPROACH => step - APPROACH..step + 4,
+            _ => end + 1..end + 4,
+        };
+        Schedule { start, measured: first..end, blocks_per_period, last_leg }
+    }
+
+    fn heights(&self) -> Vec<u64> {
+        (self.start..=self.measured.end).chain(self.last_leg.clone()).collect()
+    }
+
+    fn period_heights(&self) -> Vec<u64> {
+        self.measured.clone().step_by(self.blocks_per_period as usize).collect()
     }
 }
 
-impl Drop for PoolProcess {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
+/// The figures of the measured stretch.
+struct Measurement {
+    /// One for each device.
+    hashrates: Vec<f64>,
+    /// The cores that it took to drive all the devices.
+    cores_used: Option<f64>,
+    period_switch: Option<Delays>,
 }
 
-/// Returns the figures, and a height of each period in the measured stretch.
+/// `None` if the user interrupted it.
 pub(super) async fn run(
     context: &Context,
     bench: &Bench,
     interrupt: Interrupt,
-) -> Result<Option<(Mining, Vec<u64>)>, Failure> {
-    let (algorithm, start) = (bench.block.algorithm(), bench.block.height());
-    let blocks = bench.time.0.as_secs().max(1);
+) -> Result<Option<MiningResult>, Failure> {
+    let algorithm = bench.block.algorithm();
+    let start = bench.block.height();
     if start > GREATEST_HEIGHT {
         return Err(Failure::usage(format!("--mining takes a --height up to {GREATEST_HEIGHT}")));
     }
-    // The stretch holds whole periods, so that the sweep after it can run the same programs.
-    let (first, period) = match algorithm.row().family {
-        Family::Ethash => (start + LEAD_IN, blocks),
-        Family::ProgPow(params) => {
-            let period = params.period.min(blocks);
-            ((start + LEAD_IN).next_multiple_of(period), period)
-        }
-    };
-    let end = first + blocks.next_multiple_of(period);
-    let step = algorithm.next_epoch_height(end).filter(|step| *step > end + APPROACH);
-    let last_leg = step.map_or(end + 1..end + 4, |step| step - APPROACH..step + 4);
-    let heights: Vec<u64> = (start..=end).chain(last_leg.clone()).collect();
+    let schedule = Schedule::new(algorithm, start, bench.time.0.as_secs().max(1));
+    let difficulty = if bench.devices.has_gpu() { GPU_DIFFICULTY } else { CPU_DIFFICULTY };
+    let (_process, pool) = PoolProcess::start(algorithm, &schedule.heights(), difficulty)?;
 
-    let (_process, pool) = PoolProcess::start(
-        algorithm,
-        &heights,
-        if bench.devices.has_gpu() { GPU_DIFFICULTY } else { CPU_DIFFICULTY },
-    )?;
     let pools = [pool];
-    let Some((supervisor, farm)) =
-        bench.start(&pools, Client::start(pools.to_vec()), Policy::default(), &interrupt).await?
-    else {
-        return Ok(None);
-    };
-    let work = async {
-        until_height(&farm, first).await?;
-        let is_steady = |device: &DeviceStatus| device.hashing.is_some() && !device.details.tuning;
-        if !farm.snapshot().devices.iter().all(is_steady) {
-            tracing::warn!(
-                "start-up or tuning runs into the measurement; run it again, now that their results are stored"
-            );
-        }
-        let (from, cpu_before, began) =
-            (progress_after(&farm, Instant::now()).await?, driving_time(), Instant::now());
-        until_height(&farm, end).await?;
-        // Taken now, because the leap to the epoch's end is no step that a miner could foresee.
-        let period_switch = farm.snapshot().period_switch;
-        let to = progress_after(&farm, Instant::now()).await?;
-        let cpu = cpu_before
-            .zip(driving_time())
-            .map(|(a, b)| b.saturating_sub(a).div_duration_f64(began.elapsed()));
-        until_height(&farm, last_leg.end - 2).await?;
-        Ok::<_, Failure>((rates(&from, &to), cpu, period_switch))
-    };
-    let (ending, outcome) = rig::run_until(supervisor, &farm, interrupt, work).await;
-    Failure::unless_stopped(ending)?;
-    let Some((rates, cpu, period_switch)) = outcome.transpose()? else { return Ok(None) };
+    let client = Client::start(pools.to_vec());
+    let started = bench.start(&pools, client, Policy::default(), &interrupt).await?;
+    let Some((supervisor, farm)) = started else { return Ok(None) };
 
-    let status = farm.snapshot();
+    let work = measure(&farm, &schedule);
+    let (stop_reason, outcome) = rig::run_until(supervisor, &farm, interrupt, work).await;
+    Failure::unless_stopped(stop_reason)?;
+    let Some(measurement) = outcome.transpose()? else { return Ok(None) };
+
+    let report = summarise(context, &farm.snapshot(), &measurement);
+    Ok(Some(MiningResult { report, period_heights: schedule.period_heights() }))
+}
+
+/// Follows the farm through the whole schedule.
+async fn measure(farm: &Handle, schedule: &Schedule) -> Result<Measurement, Failure> {
+    until_height(farm, schedule.measured.start).await?;
+    let is_steady = |device: &DeviceStatus| device.hashing.is_some() && !device.details.tuning;
+    if !farm.snapshot().devices.iter().all(is_steady) {
+        tracing::warn!(
+            "start-up or tuning runs into the measurement; run it again, now that their results are stored"
+        );
+    }
+    let from = progress_after(farm, Instant::now()).await?;
+    let cpu_before = driving_time();
+    let began = Instant::now();
+
+    until_height(farm, schedule.measured.end).await?;
+    // Taken now, because the leap to the epoch's end is no step that a miner could foresee.
+    let period_switch = farm.snapshot().period_switch;
+    let to = progress_after(farm, Instant::now()).await?;
+    let cpu_time =
+        cpu_before.zip(driving_time()).map(|(before, after)| after.saturating_sub(before));
+    let cores_used = cpu_time.map(|time| time.div_duration_f64(began.elapsed()));
+
+    // Not the very last block, with which the pool ends.
+    until_height(farm, schedule.last_leg.end - 2).await?;
+    Ok(Measurement { hashrates: rates(&from, &to), cores_used, period_switch })
+}
+
+fn summarise(context: &Context, status: &Status, measurement: &Measurement) -> Mining {
     let faulty = status.devices.iter().find(|device| device.wrong > 0);
-    let first_hash = status.devices.iter().filter_map(|device| device.first_hash).max();
-    let mining = Mining {
-        hashrate: rates.iter().sum(),
+    let slowest_start = status.devices.iter().filter_map(|device| device.first_hash).max();
+    let device_count = measurement.hashrates.len() as f64;
+    Mining {
+        hashrate: measurement.hashrates.iter().sum(),
         percent_of_bench: 0.0,
         job_switch: status.job_switch,
-        period_switch,
+        period_switch: measurement.period_switch,
         epoch_switch: status.epoch_switch,
-        first_hash_seconds: first_hash.map(|at| (at - context.started).as_secs_f64()),
-        host_cpu_percent: cpu.map(|share| 100.0 * share / rates.len() as f64),
+        first_hash_seconds: slowest_start.map(|at| (at - context.started).as_secs_f64()),
+        host_cpu_percent: measurement.cores_used.map(|cores| 100.0 * cores / device_count),
         peak_resident_bytes: peak_resident_bytes(),
         shares: status.shares,
         faulty: faulty.map(|device| device.identity.label.clone()),
-    };
-    Ok(Some((mining, (first..end).step_by(period as usize).collect())))
+    }
+}
+
+/// Whether the pool was reached, and is gone again.
+fn has_pool_ended(status: &Status) -> bool {
+    status.job.is_none() && status.pools[0].dialect.is_some()
 }
 
 async fn until_height(farm: &Handle, height: u64) -> Result<(), Failure> {
+    let is_reached =
+        |status: &Status| status.job.as_ref().is_some_and(|job| job.height >= Some(height));
     let mut snapshots = farm.status.clone();
-    let reached = snapshots.wait_for(|status| match &status.job {
-        Some(job) => job.height >= Some(height),
-        None => status.pools[0].dialect.is_some(),
-    });
-    let is_connected = reached.await.is_ok_and(|status| status.job.is_some());
-    until_all(farm, |_| true).await?;
-    is_connected.then_some(()).ok_or_else(|| {
-        Failure::new(Exit::Other, "the built-in pool ended before the measurement did")
-    })
+    let outcome = snapshots.wait_for(|status| is_reached(status) || has_pool_ended(status)).await;
+    let has_job = outcome.is_ok_and(|status| status.job.is_some());
+
+    check_devices(&farm.snapshot())?;
+    if !has_job {
+        return Err(pool_ended());
+    }
+    Ok(())
+}
+
+fn pool_ended() -> Failure {
+    Failure::new(Exit::Other, "the built-in pool ended before the measurement did")
 }

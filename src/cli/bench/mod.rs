@@ -1,8 +1,13 @@
-//! `warpick bench`
+//! `warpick bench`: the hashrate, measured on the same farm that mines.
+//!
+//! `sweep` measures it with no pool, at one height or several. With `--mining`, `mining` first
+//! measures it under a stream of jobs, and the sweep then runs the same programs for comparison.
+//! A wrong hash fails the command, but only after the report is printed.
 
 mod host;
 mod mining;
 mod observe;
+mod pool_process;
 mod report;
 mod sweep;
 
@@ -43,6 +48,7 @@ pub(super) struct Bench {
 }
 
 impl Bench {
+    /// Starts a farm on the chosen devices. `None` if the user interrupts.
     async fn start(
         &self,
         pools: &[Pool],
@@ -56,23 +62,33 @@ impl Bench {
 
     pub fn run(self, context: &Context) -> Result<(), Failure> {
         process::block_on(async |interrupt| {
-            let Some(report) = self.measure(context, interrupt).await? else {
+            let measured = self.measure(context, interrupt).await?;
+            let Some(report) = measured else {
                 tracing::warn!("stopped before the end, so there is no result");
                 return Ok(());
             };
             if self.json {
-                say(serde_json::json!(report))
+                say(serde_json::json!(report));
             } else {
-                say(&report)
+                say(&report);
             }
-            match report.faulty() {
-                Some(label) => Err(Failure::new(
-                    Exit::GpuError,
-                    format!("{label} gave wrong hashes; lower its clocks"),
-                )),
-                None => Ok(()),
+            if let Some(label) = report.faulty() {
+                let message = format!("{label} gave wrong hashes; lower its clocks");
+                return Err(Failure::new(Exit::GpuError, message));
             }
+            Ok(())
         })
+    }
+
+    /// The heights of `--sweep`. Fails if one is beyond the algorithm's epochs.
+    fn sweep_heights(&self) -> Result<Vec<u64>, Failure> {
+        let mut heights = Vec::new();
+        for step in 0..u64::from(self.sweep) {
+            let height = self.block.height().saturating_add(step * u64::from(self.sweep_step));
+            self.block.algorithm().epoch_at(height)?;
+            heights.push(height);
+        }
+        Ok(heights)
     }
 
     /// `None` if the user interrupted it.
@@ -81,28 +97,29 @@ impl Bench {
         context: &Context,
         interrupt: Interrupt,
     ) -> Result<Option<Report>, Failure> {
-        let (algorithm, height) = (self.block.algorithm(), self.block.height());
-        let mut heights: Vec<_> = (0..self.sweep)
-            .map(|i| height.saturating_add(u64::from(i) * u64::from(self.sweep_step)))
-            .collect();
-        heights.iter().try_for_each(|height| algorithm.epoch_at(*height).map(drop))?;
-
-        let (mut mining, mut time) = (None, self.time.0);
+        let mut heights = self.sweep_heights()?;
+        let mut time_per_height = self.time.0;
+        let mut mining = None;
         if self.mining {
-            let Some((measured, periods)) = mining::run(context, self, interrupt.clone()).await?
-            else {
-                return Ok(None);
-            };
-            time /= periods.len() as u32;
-            (mining, heights) = (Some(measured), periods);
+            let mined = mining::run(context, self, interrupt.clone()).await?;
+            let Some(mined) = mined else { return Ok(None) };
+            heights = mined.period_heights;
+            time_per_height /= heights.len() as u32;
+            mining = Some(mined.report);
         }
-        let Some(devices) = sweep::run(context, self, interrupt, &heights, time).await? else {
-            return Ok(None);
-        };
+
+        let swept = sweep::run(context, self, interrupt, &heights, time_per_height).await?;
+        let Some(devices) = swept else { return Ok(None) };
         if let Some(mining) = &mut mining {
             let benched: f64 = devices.iter().map(|device| device.hashrate).sum();
             mining.percent_of_bench = 100.0 * mining.hashrate / benched;
         }
-        Ok(Some(Report { algorithm: algorithm.name(), height, heights, devices, mining }))
+        Ok(Some(Report {
+            algorithm: self.block.algorithm().name(),
+            height: self.block.height(),
+            heights,
+            devices,
+            mining,
+        }))
     }
 }

@@ -1,4 +1,6 @@
 //! A benchmark's figures, as JSON and as text.
+//!
+//! The fields' names are released JSON: add to them, but change none. Rates are hashes per second.
 
 use std::fmt;
 
@@ -7,6 +9,7 @@ use serde::Serialize;
 use crate::farm::{Delays, Shares};
 use crate::units::{Hashrate, OrDash};
 
+/// All that `bench` prints.
 #[derive(Serialize)]
 pub(super) struct Report {
     pub algorithm: &'static str,
@@ -16,6 +19,7 @@ pub(super) struct Report {
     pub mining: Option<Mining>,
 }
 
+/// One device's figures from the sweep.
 #[derive(Serialize)]
 pub(super) struct DeviceReport {
     pub label: String,
@@ -35,6 +39,7 @@ pub(super) struct DeviceReport {
     pub invalid: u64,
 }
 
+/// The whole rig's figures from `--mining`.
 #[derive(Serialize)]
 pub(super) struct Mining {
     pub hashrate: f64,
@@ -57,8 +62,10 @@ pub(super) struct Mining {
 impl Report {
     /// The label of a device that gave a wrong result, in either part of the run.
     pub fn faulty(&self) -> Option<&str> {
-        let in_sweep = self.devices.iter().find(|device| device.invalid > 0);
-        in_sweep.map(|device| &*device.label).or_else(|| self.mining.as_ref()?.faulty.as_deref())
+        if let Some(device) = self.devices.iter().find(|device| device.invalid > 0) {
+            return Some(&device.label);
+        }
+        self.mining.as_ref()?.faulty.as_deref()
     }
 }
 
@@ -76,29 +83,32 @@ impl fmt::Display for Report {
             let ceiling = OrDash(device.ceiling_hashrate.map(Hashrate));
             let reached = OrDash(device.percent_of_ceiling);
             writeln!(f, "  ceiling   {ceiling}, of which it reaches {reached:.1}%")?;
-            let (watts, efficiency) = (OrDash(device.watts), OrDash(device.megahashes_per_joule));
+            let watts = OrDash(device.watts);
+            let efficiency = OrDash(device.megahashes_per_joule);
             writeln!(f, "  power     {watts:.0} W, {efficiency:.3} MH/J")?;
             writeln!(f, "  DAG       {:.2} s", OrDash(device.dag_seconds))?;
             write!(f, "  checked   {} right, {} wrong", device.verified, device.invalid)?;
         }
-        self.mining.as_ref().map_or(Ok(()), |mining| write!(f, "\n{mining}"))
+        if let Some(mining) = &self.mining {
+            write!(f, "\n{mining}")?;
+        }
+        Ok(())
     }
 }
 
 impl fmt::Display for Mining {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "mining, with a block a second")?;
-        writeln!(
-            f,
-            "  hashrate  {}, {:.2}% of the above",
-            Hashrate(self.hashrate),
-            self.percent_of_bench
-        )?;
-        for (name, delays) in
-            [("job", self.job_switch), ("period", self.period_switch), ("epoch", self.epoch_switch)]
-        {
-            let (p99, count) =
-                (OrDash(delays.map(|d| 1000.0 * d.p99_seconds)), delays.map_or(0, |d| d.count));
+        let hashrate = Hashrate(self.hashrate);
+        writeln!(f, "  hashrate  {hashrate}, {:.2}% of the above", self.percent_of_bench)?;
+        let switches = [
+            ("job", self.job_switch),
+            ("period", self.period_switch),
+            ("epoch", self.epoch_switch),
+        ];
+        for (name, delays) in switches {
+            let p99 = OrDash(delays.map(|delays| 1000.0 * delays.p99_seconds));
+            let count = delays.map_or(0, |delays| delays.count);
             writeln!(
                 f,
                 "  {name:<9} hashed {p99:.2} ms after it is read (99th percentile of {count})"

@@ -1,4 +1,7 @@
 //! The rate at each of several heights: the farm itself, fed jobs that no hash can meet.
+//!
+//! The farm's own samples prove the hashes that are counted, as they do in mining. Warm-up and tuning
+//! are over before a measurement starts.
 
 use std::time::{Duration, Instant};
 
@@ -29,88 +32,144 @@ struct Measurement {
     watts: Option<f64>,
 }
 
+/// A reading of a card's energy counter.
+#[derive(Clone, Copy)]
+struct Energy {
+    joules: f64,
+    at: Instant,
+}
+
+/// Plays the pool's part for the farm.
+struct Sweep<'a> {
+    bench: &'a Bench,
+    heights: &'a [u64],
+    time_per_height: Duration,
+    jobs: mpsc::Sender<Event>,
+}
+
 /// `None` if the user interrupted it.
 pub(super) async fn run(
     context: &Context,
     bench: &Bench,
     interrupt: Interrupt,
     heights: &[u64],
-    time: Duration,
+    time_per_height: Duration,
 ) -> Result<Option<Vec<DeviceReport>>, Failure> {
-    let ((commands, _unread), (jobs, events)) = (mpsc::channel(1), mpsc::channel(1));
+    let (commands, _unread) = mpsc::channel(1);
+    let (jobs, events) = mpsc::channel(1);
+    let sweep = Sweep { bench, heights, time_per_height, jobs };
+    // Sent before the farm starts, so that the light cache is built while the driver wakes.
+    sweep.send_job(0)?;
+
     let policy = Policy {
         samples_per_second: SAMPLES_PER_SECOND,
         checked_samples_per_second: 10.0,
         tick: Duration::from_millis(25),
         ..Policy::default()
     };
-    let announce = |serial: u64| {
-        let height = heights[serial as usize];
-        let work = Work::new(bench.block.algorithm(), height, Hash256([serial as u8; 32]))?;
-        let job = Job::local(serial, work, height, Target::from(Hash256::default()));
-        jobs.try_send(Event::Job(job.into())).map_err(|error| Failure::new(Exit::Other, error))
-    };
-    announce(0)?;
-    let Some((supervisor, farm)) =
-        bench.start(&[], Client::on(commands, events), policy, &interrupt).await?
-    else {
-        return Ok(None);
-    };
+    let started = bench.start(&[], Client::on(commands, events), policy, &interrupt).await?;
+    let Some((supervisor, farm)) = started else { return Ok(None) };
     let _progress = show_progress(&context.screen, farm.clone());
 
-    let work = async {
-        let (mut measured, mut sensors) = (Vec::new(), None);
-        for serial in 0..heights.len() as u64 {
-            if serial > 0 {
-                announce(serial)?;
-            }
-            until_all(&farm, |d| {
-                d.hashing == Some(serial) && d.state == State::Mining && !d.details.is_warming_up
-            })
-            .await?;
-            if serial == 0 && bench.devices.has_gpu() {
-                sensors =
-                    tokio::task::spawn_blocking(|| Sensors::load().ok()).await.unwrap_or(None);
-            }
-            sleep(WARM_UP).await;
-            measured.push(measure(&farm, time, sensors.as_ref()).await?);
-        }
-        let _ = farm.controls.send(Control::MeasureCeiling).await;
-        let status = until_all(&farm, |device| device.ceiling.is_some()).await?;
-        let report = |(i, device)| {
-            let own: Vec<_> = measured.iter().map(|all: &Vec<_>| all[i]).collect();
-            summarise(context, device, &own)
-        };
-        Ok(status.devices.iter().enumerate().map(report).collect())
-    };
-    let (ending, outcome) = rig::run_until(supervisor, &farm, interrupt, work).await;
-    Failure::unless_stopped(ending)?;
+    let work = sweep.measure_all(context, &farm);
+    let (stop_reason, outcome) = rig::run_until(supervisor, &farm, interrupt, work).await;
+    Failure::unless_stopped(stop_reason)?;
     outcome.transpose()
 }
 
+impl Sweep<'_> {
+    /// A job's serial is the index of its height.
+    fn send_job(&self, serial: u64) -> Result<(), Failure> {
+        let height = self.heights[serial as usize];
+        let work = Work::new(self.bench.block.algorithm(), height, Hash256([serial as u8; 32]))?;
+        let unreachable = Target::from(Hash256::default());
+        let job = Job::local(serial, work, height, unreachable);
+        self.jobs.try_send(Event::Job(job.into())).map_err(|error| Failure::new(Exit::Other, error))
+    }
+
+    /// Measures each height in turn, and then the ceiling. The first job has been sent.
+    async fn measure_all(
+        &self,
+        context: &Context,
+        farm: &Handle,
+    ) -> Result<Vec<DeviceReport>, Failure> {
+        until_at_full_speed(farm, 0).await?;
+        let sensors = self.load_sensors().await;
+
+        let mut by_height = Vec::new();
+        for serial in 0..self.heights.len() as u64 {
+            if serial > 0 {
+                self.send_job(serial)?;
+                until_at_full_speed(farm, serial).await?;
+            }
+            sleep(WARM_UP).await;
+            by_height.push(measure(farm, self.time_per_height, sensors.as_ref()).await?);
+        }
+
+        let _ = farm.controls.send(Control::MeasureCeiling).await;
+        let status = until_all(farm, |device| device.ceiling.is_some()).await?;
+        let mut reports = Vec::new();
+        for (index, device) in status.devices.iter().enumerate() {
+            let own: Vec<_> = by_height.iter().map(|all_devices| all_devices[index]).collect();
+            reports.push(summarise(context, device, &own));
+        }
+        Ok(reports)
+    }
+
+    async fn load_sensors(&self) -> Option<Sensors> {
+        if !self.bench.devices.has_gpu() {
+            return None;
+        }
+        let loaded = tokio::task::spawn_blocking(Sensors::load).await;
+        loaded.ok()?.ok()
+    }
+}
+
+async fn until_at_full_speed(farm: &Handle, serial: u64) -> Result<(), Failure> {
+    let is_at_full_speed = |device: &DeviceStatus| {
+        device.hashing == Some(serial)
+            && device.state == State::Mining
+            && !device.details.is_warming_up
+    };
+    until_all(farm, is_at_full_speed).await?;
+    Ok(())
+}
+
+/// Each device's figures over at least `time`.
 async fn measure(
     farm: &Handle,
     time: Duration,
     sensors: Option<&Sensors>,
 ) -> Result<Vec<Measurement>, Failure> {
-    let energy = || -> Vec<_> {
-        farm.snapshot()
-            .devices
-            .iter()
-            .map(|d| Some((sensors?.joules(&d.identity)?, Instant::now())))
-            .collect()
-    };
-    let (from, energy_before) = (progress_after(farm, Instant::now()).await?, energy());
+    let from = progress_after(farm, Instant::now()).await?;
+    let energy_before = read_energy(farm, sensors);
     let began = from.iter().map(|progress| progress.at).max().unwrap_or_else(Instant::now);
+
     let to = progress_after(farm, began + time).await?;
-    let (status, energy_after) = (farm.snapshot(), energy());
-    let measurement = |(i, hashrate): (usize, f64)| {
-        let counted = energy_before[i]
-            .zip(energy_after[i])
-            .map(|(a, b)| (b.0 - a.0) / (b.1 - a.1).as_secs_f64());
-        Measurement { hashrate, watts: counted.or(status.devices[i].readings.watts) }
+    let status = farm.snapshot();
+    let energy_after = read_energy(farm, sensors);
+
+    let mut measurements = Vec::new();
+    for (index, hashrate) in rates(&from, &to).into_iter().enumerate() {
+        let watts = match (energy_before[index], energy_after[index]) {
+            (Some(before), Some(after)) => {
+                Some((after.joules - before.joules) / (after.at - before.at).as_secs_f64())
+            }
+            // With no counter, the last reading has to do.
+            _ => status.devices[index].readings.watts,
+        };
+        measurements.push(Measurement { hashrate, watts });
+    }
+    Ok(measurements)
+}
+
+/// One for each device.
+fn read_energy(farm: &Handle, sensors: Option<&Sensors>) -> Vec<Option<Energy>> {
+    let read = |device: &DeviceStatus| {
+        let joules = sensors?.joules(&device.identity)?;
+        Some(Energy { joules, at: Instant::now() })
     };
-    Ok(rates(&from, &to).into_iter().enumerate().map(measurement).collect())
+    farm.snapshot().devices.iter().map(read).collect()
 }
 
 fn summarise(context: &Context, device: &DeviceStatus, measured: &[Measurement]) -> DeviceReport {
