@@ -7,12 +7,13 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let cache = LightCache::new(work.epoch())?;
     let target = Target::from_difficulty(50.0).ok_or("a difficulty must be positive")?;
 
-    let mut attempts = (0..).map(|nonce| (nonce, work.hash(&cache, nonce)));
-    let (nonce, hashes) =
-        attempts.find(|(_, hashes)| target.is_met_by(hashes.final_hash)).ok_or("no share")?;
+    let wins = |nonce: &u64| target.is_met_by(work.hash(&cache, *nonce).final_hash);
+    let winner = (0..).find(wins).ok_or("no share")?;
+    let mix_hash = work.hash(&cache, winner).mix_hash;
 
-    for nonce in [nonce, nonce + 1] {
-        match work.verify(&cache, nonce, Some(hashes.mix_hash), target) {
+    // The second claims the same mix hash for another nonce.
+    for nonce in [winner, winner + 1] {
+        match work.verify(&cache, nonce, Some(mix_hash), target) {
             Ok(hashes) => println!("nonce {nonce}: accepted, {}", hashes.final_hash),
             Err(reason) => println!("nonce {nonce}: rejected, {reason}"),
         }

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+/// Allows `burst` things at once, and `per_second` in the long run. It starts full.
 pub(crate) struct Throttle {
     per_second: f64,
     burst: f64,
@@ -16,10 +17,14 @@ impl Throttle {
 
     /// Takes a token, if there is one.
     pub fn allow(&mut self, now: Instant) -> bool {
-        let elapsed = self.refilled.replace(now).map_or(0.0, |then| (now - then).as_secs_f64());
+        let elapsed = self.refilled.map_or(0.0, |then| (now - then).as_secs_f64());
+        self.refilled = Some(now);
         self.tokens = self.burst.min(self.tokens + elapsed * self.per_second);
-        let allowed = self.tokens >= 1.0;
-        self.tokens -= f64::from(allowed);
-        allowed
+
+        if self.tokens < 1.0 {
+            return false;
+        }
+        self.tokens -= 1.0;
+        true
     }
 }

@@ -1,4 +1,6 @@
 //! Quantities as operators read them.
+//!
+//! Each type wraps a number for `Display`, and honours a format's width, so that tables line up.
 
 use std::fmt;
 
@@ -10,13 +12,18 @@ fn scaled(f: &mut fmt::Formatter<'_>, value: f64, unit: &str) -> fmt::Result {
         return f.pad(format!("{value:.2e} {unit}").trim_end());
     };
     let value = value / 1000_f64.powi(power as i32);
-    let decimals = if value < 100.0 && power > 0 { 2 } else { usize::from(power > 0) };
+    let decimals = match power {
+        0 => 0,
+        _ if value < 100.0 => 2,
+        _ => 1,
+    };
     f.pad(format!("{value:.decimals$} {prefix}{unit}").trim_end())
 }
 
 /// Unknown, too, for a card that claims to use no power.
 pub(crate) fn megahashes_per_joule(hashrate: Option<f64>, watts: Option<f64>) -> Option<f64> {
-    Some(hashrate? / watts.filter(|watts| *watts > 0.0)? / 1e6)
+    let watts = watts.filter(|watts| *watts > 0.0)?;
+    Some(hashrate? / watts / 1e6)
 }
 
 /// Hashes per second.
@@ -25,6 +32,7 @@ pub(crate) struct Hashrate(pub f64);
 /// Hashes per share.
 pub(crate) struct Difficulty(pub f64);
 
+/// An amount of memory, shown in GiB.
 pub(crate) struct Bytes(pub u64);
 
 /// A value that may be unknown.

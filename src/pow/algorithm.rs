@@ -1,4 +1,7 @@
 //! The algorithm table. A new coin is a row here and a file of vectors.
+//!
+//! A row holds all in which one chain differs from another, so other code asks the row and does not
+//! test for a name.
 
 use std::fmt;
 use std::str::FromStr;
@@ -11,6 +14,7 @@ use super::program::{MathOp, STANDARD_MATH, ZANO_MATH};
 #[derive(Clone, Copy)]
 pub struct Algorithm(&'static Row);
 
+/// One algorithm's rules. Those that shape its hashes are consensus, and must not change.
 pub(crate) struct Row {
     name: &'static str,
     aliases: &'static [&'static str],
@@ -18,12 +22,16 @@ pub(crate) struct Row {
     pub coins: &'static [&'static str],
     /// The row for the test network, where its rules differ.
     testnet: Option<&'static str>,
+    /// In blocks.
     pub epoch_length: u64,
     pub fork: Fork,
+    /// The entries of the light cache that go into each node of the DAG.
     pub parents: u32,
+    /// The size of the first epoch's DAG, before it is rounded down to a prime count of items.
     pub dag_start_mib: u64,
     pub family: Family,
     pub protocol_family: ProtocolFamily,
+    /// The mean time between blocks.
     pub block_seconds: f64,
     /// Roughly where its chain stands, for benchmarks and listings that name no height.
     pub typical_height: u64,
@@ -48,20 +56,27 @@ pub(crate) enum Fork {
     },
 }
 
+/// Which hash function an algorithm uses, and so which kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Family {
     Ethash,
     ProgPow(ProgPow),
 }
 
+/// The parameters in which the ProgPoW variants differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct ProgPow {
     /// Blocks that share one program.
     pub period: u64,
+    /// Words of state in each lane.
     pub registers: usize,
+    /// Reads of the table in each round.
     pub cache_ops: usize,
+    /// Steps of arithmetic in each round.
     pub math_ops: usize,
+    /// Each round reads one row of the DAG.
     pub rounds: u32,
+    /// The operations, in the order in which a random number picks them.
     pub math: &'static [MathOp; 11],
     pub wrapping: Wrapping,
 }
@@ -264,11 +279,12 @@ impl Algorithm {
 
     /// The algorithm of the coin with this ticker, such as `RVN`.
     pub fn for_coin(ticker: &str) -> Result<Algorithm, UnknownAlgorithm> {
-        let mut all = Algorithm::all();
-        all.find(|a| a.0.coins.iter().any(|coin| same_name(coin, ticker))).ok_or_else(|| {
-            let coins: Vec<_> = TABLE.iter().flat_map(|row| row.coins).copied().collect();
-            UnknownAlgorithm { kind: "coin", given: ticker.into(), choices: coins.join(", ") }
-        })
+        let has_coin = |row: &&Row| row.coins.iter().any(|coin| same_name(coin, ticker));
+        if let Some(row) = TABLE.iter().find(has_coin) {
+            return Ok(Algorithm(row));
+        }
+        let coins: Vec<_> = TABLE.iter().flat_map(|row| row.coins).copied().collect();
+        Err(UnknownAlgorithm { kind: "coin", given: ticker.into(), choices: coins.join(", ") })
     }
 
     /// Its usual name, such as `kawpow`.
@@ -278,7 +294,7 @@ impl Algorithm {
 
     /// The same algorithm under its test network's rules. For most, those are no different.
     pub fn on_testnet(self) -> Algorithm {
-        Algorithm::all().find(|a| Some(a.name()) == self.0.testnet).unwrap_or(self)
+        Algorithm::all().find(|other| Some(other.name()) == self.0.testnet).unwrap_or(self)
     }
 
     #[cfg(test)]
@@ -301,13 +317,14 @@ impl FromStr for Algorithm {
     type Err = UnknownAlgorithm;
 
     fn from_str(name: &str) -> Result<Self, Self::Err> {
-        let answers_to = |a: &Algorithm| {
-            same_name(a.name(), name) || a.0.aliases.iter().any(|alias| same_name(alias, name))
+        let has_name = |row: &&Row| {
+            same_name(row.name, name) || row.aliases.iter().any(|alias| same_name(alias, name))
         };
-        Algorithm::all().find(answers_to).ok_or_else(|| {
-            let names: Vec<_> = Algorithm::all().map(Algorithm::name).collect();
-            UnknownAlgorithm { kind: "algorithm", given: name.into(), choices: names.join(", ") }
-        })
+        if let Some(row) = TABLE.iter().find(has_name) {
+            return Ok(Algorithm(row));
+        }
+        let names: Vec<_> = Algorithm::all().map(Algorithm::name).collect();
+        Err(UnknownAlgorithm { kind: "algorithm", given: name.into(), choices: names.join(", ") })
     }
 }
 

@@ -1,4 +1,7 @@
 //! From a height or a seed to the sizes of the light cache and the DAG.
+//!
+//! An epoch has a seed index, which says how often the seed was hashed, and a size index, which says
+//! how often the sizes have grown. Both are height / epoch length, until a chain's fork parts them.
 
 use std::iter::successors;
 use std::sync::LazyLock;
@@ -24,7 +27,9 @@ const ITEM_BYTES: u64 = 128;
 pub struct Epoch {
     pub(crate) number: u32,
     pub(crate) seed_index: u32,
+    /// Of 64 bytes each. The count is prime.
     pub(crate) cache_entries: u32,
+    /// Of two nodes, or 128 bytes, each. The count is prime.
     pub(crate) dag_items: u32,
     pub(crate) parents: u32,
 }
@@ -82,45 +87,67 @@ impl Algorithm {
     pub(crate) fn epoch_with_seed(self, seed_index: u32) -> Option<Epoch> {
         let row = self.row();
         let first_height = u64::from(seed_index) * row.epoch_length;
-        let (number, size_index) = match row.fork {
+        let mut number = seed_index;
+        let mut size_index = seed_index;
+        match row.fork {
             Fork::DoubledEpochs { from_height } if first_height >= from_height => {
-                seed_index.is_multiple_of(2).then_some((seed_index / 2, seed_index / 2))?
+                if !seed_index.is_multiple_of(2) {
+                    return None;
+                }
+                number = seed_index / 2;
+                size_index = seed_index / 2;
             }
             Fork::QuadrupledSizes { from_height } if first_height >= from_height => {
-                (seed_index, seed_index.saturating_mul(4))
+                size_index = seed_index.saturating_mul(4);
             }
-            _ => (seed_index, seed_index),
-        };
-        let steps = u64::from(size_index);
-        (seed_index.max(size_index) <= MAX_INDEX).then(|| Epoch {
+            _ => {}
+        }
+        if seed_index > MAX_INDEX || size_index > MAX_INDEX {
+            return None;
+        }
+
+        let cache_limit = CACHE_START + u64::from(size_index) * CACHE_STEP;
+        let dag_limit = row.dag_start_mib * MIB + u64::from(size_index) * DAG_STEP;
+        Some(Epoch {
             number,
             seed_index,
-            cache_entries: largest_prime((CACHE_START + steps * CACHE_STEP) / NODE_BYTES),
-            dag_items: largest_prime((row.dag_start_mib * MIB + steps * DAG_STEP) / ITEM_BYTES),
+            cache_entries: largest_prime(cache_limit / NODE_BYTES),
+            dag_items: largest_prime(dag_limit / ITEM_BYTES),
             parents: row.parents,
         })
     }
 
     /// The first height after `height` with another DAG, if there is one.
     pub(crate) fn next_epoch_height(self, height: u64) -> Option<u64> {
-        let (length, now) = (self.row().epoch_length, self.epoch_at(height).ok()?);
-        let boundaries = (1..=2).filter_map(|n| (height / length + n).checked_mul(length));
-        boundaries.into_iter().find(|&at| self.epoch_at(at).is_ok_and(|epoch| epoch != now))
+        let length = self.row().epoch_length;
+        let current = self.epoch_at(height).ok()?;
+        // A doubled epoch goes on past one boundary.
+        for boundaries_ahead in 1..=2 {
+            let boundary = (height / length + boundaries_ahead).checked_mul(length)?;
+            if self.epoch_at(boundary).is_ok_and(|epoch| epoch != current) {
+                return Some(boundary);
+            }
+        }
+        None
     }
 
     /// The first height from `height` on at which a GPU needs more than `bytes`, if any.
-    pub(crate) fn outgrows(self, height: u64, bytes: u64) -> Option<u64> {
-        successors(Some(height), |&at| self.next_epoch_height(at))
-            .find(|&at| self.epoch_at(at).is_ok_and(|epoch| epoch.device_bytes() > bytes))
+    pub(crate) fn outgrows(self, mut height: u64, bytes: u64) -> Option<u64> {
+        while self.epoch_at(height).ok()?.device_bytes() <= bytes {
+            height = self.next_epoch_height(height)?;
+        }
+        Some(height)
     }
 }
 
+/// The largest prime that is at most `limit`.
 fn largest_prime(limit: u64) -> u32 {
     let limit = u32::try_from(limit).expect("MAX_INDEX keeps every count within 32 bits");
     let is_prime = |n: &u32| (2..=n.isqrt()).all(|divisor| !n.is_multiple_of(divisor));
     (2..=limit).rev().find(is_prime).unwrap_or(2)
 }
 
+/// By seed index. The first is zero, and each other is the hash of the one before.
 static SEEDS: LazyLock<Vec<Hash256>> = LazyLock::new(|| {
     let next = |seed: &Hash256| Some(Hash256(Keccak256::digest(seed.0).into()));
     successors(Some(Hash256([0; 32])), next).take(MAX_INDEX as usize + 1).collect()
@@ -130,6 +157,7 @@ pub(crate) fn seed_hash(epoch: Epoch) -> Hash256 {
     SEEDS[epoch.seed_index as usize]
 }
 
+/// `None` for a hash that is no supported epoch's seed.
 pub(crate) fn seed_index(seed: Hash256) -> Option<u32> {
     SEEDS.iter().position(|known| *known == seed).map(|index| index as u32)
 }

@@ -1,4 +1,7 @@
 //! The Ethash hash, which is also Etchash's.
+//!
+//! Keccak-512 turns header and nonce into a seed. Each round folds one item of the DAG into the mix,
+//! and Keccak-256 of seed and mix is the final hash.
 
 use std::array::from_fn;
 
@@ -19,8 +22,14 @@ pub(super) fn hash(cache: &LightCache, header: Hash256, nonce: u64) -> Hashes {
         mix = from_fn(|t| fnv1(mix[t], item.as_flattened()[t]));
     }
 
-    let fold = |t: usize| mix[4 * t + 1..4 * t + 4].iter().copied().fold(mix[4 * t], fnv1);
-    let mix_hash = Hash256::from_words(from_fn(fold));
-    let last = Keccak256::new().chain_update(bytemuck::bytes_of(&seed)).chain_update(mix_hash.0);
-    Hashes { mix_hash, final_hash: Hash256(last.finalize().into()) }
+    // Each four words of the mix fold into one.
+    let mix_hash = Hash256::from_words(from_fn(|t| {
+        let words = &mix[4 * t..4 * t + 4];
+        words[1..].iter().copied().fold(words[0], fnv1)
+    }));
+
+    let mut keccak = Keccak256::new();
+    keccak.update(bytemuck::bytes_of(&seed));
+    keccak.update(mix_hash.0);
+    Hashes { mix_hash, final_hash: Hash256(keccak.finalize().into()) }
 }

@@ -1,4 +1,6 @@
 //! 256-bit hashes and their hex form.
+//!
+//! Hex is read with or without `0x` and in either case, and is written in lower case without it.
 
 use std::fmt;
 use std::str::FromStr;
@@ -37,9 +39,12 @@ pub(crate) fn strip_0x(text: &str) -> &str {
 
 pub(crate) fn parse_hex_u64(text: &str) -> Result<u64, ParseHexError> {
     let digits = strip_0x(text);
+    let error = ParseHexError("1 to 16");
     // `from_str_radix` alone would also take a sign.
-    let number = u64::from_str_radix(digits, 16).ok().filter(|_| !digits.starts_with('+'));
-    number.ok_or(ParseHexError("1 to 16"))
+    if digits.starts_with('+') {
+        return Err(error);
+    }
+    u64::from_str_radix(digits, 16).map_err(|_| error)
 }
 
 impl FromStr for Hash256 {

@@ -1,4 +1,6 @@
 //! Jobs, the shares found for them, and what became of those.
+//!
+//! A share keeps its job, so it can be checked and handed in after newer jobs have come.
 
 use std::fmt;
 use std::str::FromStr;
@@ -20,6 +22,7 @@ pub struct Job {
     pub(crate) origin: JobOrigin,
 }
 
+/// What tells one job from another, and when it came.
 #[derive(Clone, Debug)]
 pub(crate) struct JobOrigin {
     /// The pool's name for it: opaque, and possibly not printable.
@@ -47,8 +50,8 @@ impl Job {
 
     /// The nonces that the pool allows.
     pub fn nonces(&self) -> std::ops::RangeInclusive<u64> {
-        self.extranonce.first_nonce()
-            ..=self.extranonce.first_nonce() + self.extranonce.last_offset()
+        let first = self.extranonce.first_nonce();
+        first..=first + self.extranonce.last_offset()
     }
 
     /// A job that no pool sent.
@@ -132,16 +135,22 @@ impl FromStr for Extranonce {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let digits = strip_0x(text);
-        let append = |prefix: u64, c: char| Some(prefix << 4 | u64::from(c.to_digit(16)?));
-        let prefix =
-            digits.chars().try_fold(0, append).filter(|_| digits.len() <= Self::MAX_DIGITS);
-        let prefix = prefix.ok_or(ParseHexError("at most 14"))?;
+        let error = || ParseHexError("at most 14");
+        if digits.len() > Self::MAX_DIGITS {
+            return Err(error());
+        }
+        let mut prefix = 0;
+        for character in digits.chars() {
+            let digit = character.to_digit(16).ok_or_else(error)?;
+            prefix = prefix << 4 | u64::from(digit);
+        }
         Ok(Extranonce { prefix, digits: digits.len() as u32 })
     }
 }
 
 impl fmt::Display for Extranonce {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{:016x}", self.first_nonce())[..self.digits as usize])
+        let first_nonce = format!("{:016x}", self.first_nonce());
+        f.pad(&first_nonce[..self.digits as usize])
     }
 }

@@ -1,4 +1,7 @@
 //! The light cache, and the DAG nodes that are derived from it.
+//!
+//! A rig waits for a cache at each start, and every share is checked through `nodes`, so the loops
+//! here are shaped to overlap their cache misses. Measure before reshaping them.
 
 use std::array::from_fn;
 use std::hint::black_box;
@@ -50,18 +53,7 @@ impl LightCache {
     /// Builds the cache, telling `progress` the fraction done now and then.
     pub(crate) fn build(epoch: Epoch, progress: impl Fn(f32)) -> io::Result<LightCache> {
         LightCache::filled_by(epoch, |bytes| {
-            let entries: &mut [Node] = bytemuck::cast_slice_mut(bytes);
-            let count = entries.len();
-            entries[0] = keccak512(&seed_hash(epoch).0);
-            for i in 1..count {
-                entries[i] = rehash(&entries[i - 1]);
-            }
-            for pass in 1..=MIXING_PASSES {
-                for first in (0..count).step_by(LOOKAHEAD) {
-                    progress((pass * count + first) as f32 / ((MIXING_PASSES + 1) * count) as f32);
-                    mix_entries(entries, first..count.min(first + LOOKAHEAD));
-                }
-            }
+            fill_entries(bytemuck::cast_slice_mut(bytes), epoch, progress);
             Ok(())
         })
     }
@@ -78,9 +70,16 @@ impl LightCache {
         fill(&mut memory)?;
 
         let mut cache = LightCache { epoch, memory, table: Vec::new() };
-        let rows = (0..TABLE_WORDS as u32 / 16).step_by(4).map(|first| cache.nodes::<4>(first));
-        cache.table = rows.flatten().flatten().collect();
+        cache.table = cache.compute_table();
         Ok(cache)
+    }
+
+    fn compute_table(&self) -> Vec<u32> {
+        let mut table = Vec::with_capacity(TABLE_WORDS);
+        for first_node in (0..TABLE_WORDS as u32 / 16).step_by(4) {
+            table.extend_from_slice(self.nodes::<4>(first_node).as_flattened());
+        }
+        table
     }
 
     /// The epoch that it serves.
@@ -88,6 +87,7 @@ impl LightCache {
         self.epoch
     }
 
+    /// The entries, as they are stored on disk and copied to a card.
     pub(crate) fn bytes(&self) -> &[u8] {
         &self.memory
     }
@@ -107,8 +107,10 @@ impl LightCache {
             rehash(&node)
         });
         for step in 0..self.epoch.parents {
-            let parents: [Node; N] =
-                from_fn(|n| *entry(fnv1((first + n as u32) ^ step, nodes[n][step as usize % 16])));
+            let parents: [Node; N] = from_fn(|n| {
+                let node_index = first + n as u32;
+                *entry(fnv1(node_index ^ step, nodes[n][step as usize % 16]))
+            });
             for (node, parent) in nodes.iter_mut().zip(&parents) {
                 *node = from_fn(|t| fnv1(node[t], parent[t]));
             }
@@ -117,11 +119,36 @@ impl LightCache {
     }
 }
 
+/// A chain of hashes from the epoch's seed, which is then mixed.
+fn fill_entries(entries: &mut [Node], epoch: Epoch, progress: impl Fn(f32)) {
+    let count = entries.len();
+    entries[0] = keccak512(&seed_hash(epoch).0);
+    for i in 1..count {
+        entries[i] = rehash(&entries[i - 1]);
+    }
+
+    // The chain counts as a pass of its own.
+    let total_hashes = (MIXING_PASSES + 1) * count;
+    for pass in 1..=MIXING_PASSES {
+        for first in (0..count).step_by(LOOKAHEAD) {
+            let hashes_done = pass * count + first;
+            progress(hashes_done as f32 / total_hashes as f32);
+            mix_entries(entries, first..count.min(first + LOOKAHEAD));
+        }
+    }
+}
+
+/// Replaces each entry with the hash of the one before it and of a partner that it picks.
 fn mix_entries(entries: &mut [Node], range: std::ops::Range<usize>) {
     let count = entries.len();
     let partner = |entry: &Node| (entry[0] % count as u32) as usize;
     // Touching all the partners first turns one cache miss per entry into one per range.
-    black_box(entries[range.clone()].iter().fold(0, |sum, e| sum ^ entries[partner(e)][0]));
+    let mut touched = 0;
+    for entry in &entries[range.clone()] {
+        touched ^= entries[partner(entry)][0];
+    }
+    black_box(touched);
+
     for i in range {
         let previous = &entries[i.checked_sub(1).unwrap_or(count - 1)];
         let other = &entries[partner(&entries[i])];

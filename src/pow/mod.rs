@@ -1,4 +1,9 @@
-//! The maths, pure: no I/O, no clock and no GPU. Everything else is checked against this.
+//! The maths, pure: no I/O and no GPU. Everything else is checked against this.
+//!
+//! An [`Algorithm`] and a height give an [`Epoch`], from which a [`LightCache`] is built. With that,
+//! [`Work`] hashes a nonce, and a [`Target`] says whether the hash counts. A [`Job`] is work as a
+//! pool handed it out. The vectors in `tests/data/vectors` pin every hash, since a change to one
+//! would fork the miner off its chain.
 
 mod algorithm;
 mod epoch;
@@ -29,10 +34,12 @@ pub use work::{InvalidShare, Work, WorkError};
 const FNV_PRIME: u32 = 0x0100_0193;
 const FNV_BASIS: u32 = 0x811c_9dc5;
 
+/// The mixing step of Ethash, and of every algorithm's DAG.
 fn fnv1(a: u32, b: u32) -> u32 {
     a.wrapping_mul(FNV_PRIME) ^ b
 }
 
+/// The mixing step of ProgPoW.
 fn fnv1a(a: u32, b: u32) -> u32 {
     (a ^ b).wrapping_mul(FNV_PRIME)
 }

@@ -1,4 +1,8 @@
 //! The ProgPoW hash, for every row of the algorithm table.
+//!
+//! A Keccak pass turns header and nonce into a seed, which fills the registers of sixteen lanes. In
+//! each round every lane runs the period's program over one row of the DAG. The lanes fold into the
+//! mix hash, and a second Keccak pass gives the final hash.
 
 use std::array::from_fn;
 
@@ -15,20 +19,24 @@ pub(super) fn hash(
     header: Hash256,
     nonce: u64,
 ) -> Hashes {
-    let (header, nonce) = (header.words(), [nonce as u32, (nonce >> 32) as u32]);
-    let (mix_hash, final_hash) = match params.wrapping {
+    let header = header.words();
+    let nonce = [nonce as u32, (nonce >> 32) as u32];
+    match params.wrapping {
         Wrapping::Seed => {
             let digest = keccak_f800([&header, &nonce, &[]]);
             let seed = [digest[1].swap_bytes(), digest[0].swap_bytes()];
             let mix_hash = mix(params, period, cache, seed);
-            (mix_hash, keccak_f800([&header, &seed, &mix_hash]))
+            hashes(mix_hash, keccak_f800([&header, &seed, &mix_hash]))
         }
         Wrapping::Digest { first, last } => {
             let digest = keccak_f800([&header, &nonce, first]);
             let mix_hash = mix(params, period, cache, [digest[0], digest[1]]);
-            (mix_hash, keccak_f800([&digest, &mix_hash, last]))
+            hashes(mix_hash, keccak_f800([&digest, &mix_hash, last]))
         }
-    };
+    }
+}
+
+fn hashes(mix_hash: [u32; 8], final_hash: [u32; 8]) -> Hashes {
     Hashes { mix_hash: Hash256::from_words(mix_hash), final_hash: Hash256::from_words(final_hash) }
 }
 
@@ -48,7 +56,9 @@ fn mix(params: &ProgPow, period: u64, cache: &LightCache, seed: [u32; 2]) -> [u3
     });
 
     for round in 0..params.rounds as usize {
-        let row = cache.nodes::<4>(4 * (lanes[round % LANES][0] % cache.epoch().progpow_rows()));
+        // The lanes take turns to choose the row, and each then reads four of its words.
+        let row_index = lanes[round % LANES][0] % cache.epoch().progpow_rows();
+        let row = cache.nodes::<4>(4 * row_index);
         for (lane, registers) in lanes.iter_mut().enumerate() {
             let words = &row.as_flattened()[4 * ((lane ^ round) % LANES)..];
             for step in &steps {
@@ -63,5 +73,6 @@ fn mix(params: &ProgPow, period: u64, cache: &LightCache, seed: [u32; 2]) -> [u3
     }
 
     let folded = lanes.map(|registers| registers.into_iter().fold(FNV_BASIS, fnv1a));
+    // Lanes t and t + 8 make word t.
     from_fn(|t| fnv1a(fnv1a(FNV_BASIS, folded[t]), folded[t + 8]))
 }

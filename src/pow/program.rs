@@ -1,7 +1,11 @@
 //! One period's ProgPoW program, as data. The CPU interprets it and the CUDA generator prints it.
+//!
+//! A program depends only on the algorithm's parameters and the period. The order in which random
+//! numbers are drawn here is consensus.
 
 use super::{FNV_BASIS, ProgPow, fnv1a};
 
+/// How a value is made from two registers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum MathOp {
     Add,
@@ -44,6 +48,7 @@ pub(crate) enum Source {
     Dag(usize),
 }
 
+/// Merges a value from `source` into the register `destination`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Step {
     pub source: Source,
@@ -53,10 +58,12 @@ pub(crate) struct Step {
 
 /// The steps that every lane runs in every round. The DAG steps come last.
 pub(crate) fn generate(params: &ProgPow, period: u64) -> Vec<Step> {
-    let (low, high) = (period as u32, (period >> 32) as u32);
+    let low = period as u32;
+    let high = (period >> 32) as u32;
     let mut random = Kiss99::new([low, high, low, high]);
     let registers = params.registers;
 
+    // Two shuffles, whose draws alternate.
     let mut destinations: Vec<usize> = (0..registers).collect();
     let mut table_sources = destinations.clone();
     for i in (1..registers).rev() {
@@ -76,14 +83,20 @@ pub(crate) fn generate(params: &ProgPow, period: u64) -> Vec<Step> {
             steps.push(Step::new(source, next_destination(), random.draw()));
         }
         if i < params.math_ops {
+            // One draw picks two different registers.
             let pair = random.below(registers * (registers - 1));
-            let (a, b) = (pair % registers, pair / registers);
+            let a = pair % registers;
+            let mut b = pair / registers;
+            if b >= a {
+                b += 1;
+            }
             let op = params.math[random.below(params.math.len())];
-            let source = Source::Math(op, a, b + usize::from(b >= a));
+            let source = Source::Math(op, a, b);
             steps.push(Step::new(source, next_destination(), random.draw()));
         }
     }
     for word in 0..4 {
+        // Register 0 chooses the next round's row, so it must depend on this one's.
         let destination = if word == 0 { 0 } else { next_destination() };
         steps.push(Step::new(Source::Dag(word), destination, random.draw()));
     }

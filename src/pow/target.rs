@@ -1,4 +1,7 @@
 //! Exact 256-bit targets, and the difficulties that stand for them.
+//!
+//! A difficulty becomes a target by integer division, with no rounding but the last. A target that
+//! would pass 256 bits is the easiest one.
 
 use std::fmt;
 use std::str::FromStr;
@@ -38,8 +41,11 @@ impl Target {
 
     /// The target in Bitcoin's compact form, a block header's `bits`.
     pub fn from_compact(bits: u32) -> Target {
-        let scaled = Wide::from(bits & 0x007f_ffff) << (8 * (bits >> 24).min(64) as usize);
-        Target((scaled >> 24_usize).saturating_to())
+        // The value is mantissa * 256^(length - 3). From 64 bytes on, every length overflows alike.
+        let mantissa = Wide::from(bits & 0x007f_ffff);
+        let length_bytes = (bits >> 24).min(64) as usize;
+        let value = (mantissa << (8 * length_bytes)) >> 24_usize;
+        Target(value.saturating_to())
     }
 
     /// Divides exactly, by writing the divisor as `mantissa * 2^exponent`.
@@ -47,9 +53,13 @@ impl Target {
         if !(divisor > 0.0 && divisor.is_finite()) {
             return None;
         }
-        let (fraction, biased) = (divisor.to_bits() & ((1 << 52) - 1), divisor.to_bits() >> 52);
-        let mantissa = if biased == 0 { fraction << 1 } else { fraction | 1 << 52 };
-        let exponent = biased as isize - 1075;
+        let fraction = divisor.to_bits() & ((1 << 52) - 1);
+        let biased_exponent = divisor.to_bits() >> 52;
+        let is_subnormal = biased_exponent == 0;
+        let mantissa = if is_subnormal { fraction << 1 } else { fraction | 1 << 52 };
+        // The bias is 1023, and the mantissa is a whole number of 52 more bits.
+        let exponent = biased_exponent as isize - 1075;
+
         let shift = exponent.unsigned_abs();
         let scaled = if exponent < 0 { numerator << shift } else { numerator >> shift };
         Some(Target((scaled / Wide::from(mantissa)).saturating_to()))
@@ -65,6 +75,7 @@ impl Target {
         2_f64.powi(256) / (f64::from(self.0) + 1.0)
     }
 
+    /// All that a card compares. The CPU settles the rest.
     pub(crate) fn top_64_bits(self) -> u64 {
         self.0.as_limbs()[3]
     }
@@ -83,8 +94,12 @@ impl FromStr for Target {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let digits = strip_0x(text);
-        let padded = format!("{digits:0>64}").parse::<Hash256>().ok();
-        padded.filter(|_| !digits.is_empty()).map(Target::from).ok_or(ParseHexError("1 to 64"))
+        let error = ParseHexError("1 to 64");
+        if digits.is_empty() {
+            return Err(error);
+        }
+        let padded: Hash256 = format!("{digits:0>64}").parse().map_err(|_| error)?;
+        Ok(Target::from(padded))
     }
 }
 
@@ -157,7 +172,8 @@ mod tests {
 
         #[test]
         fn a_greater_difficulty_is_never_easier(a in prop::num::f64::POSITIVE, b in 1.0..1e9) {
-            let (easy, hard) = (Target::from_difficulty(a), Target::from_difficulty(a * b));
+            let easy = Target::from_difficulty(a);
+            let hard = Target::from_difficulty(a * b);
             prop_assert!(hard <= easy);
         }
 

@@ -1,3 +1,5 @@
+//! The hashes against their vectors, and each chain's rules at the heights where they change.
+
 use super::*;
 use crate::testing::{algorithm, for_each_vector};
 
@@ -28,11 +30,13 @@ fn each_coin_has_its_own_epoch_rule() {
     ];
     for (name, height, seed, entries, items) in cases {
         let epoch = algorithm(name).epoch_at(height).unwrap();
-        let got = (epoch.seed_index, epoch.cache_entries, epoch.dag_items);
-        assert_eq!(got, (seed, entries, items), "{name} at {height}");
+        assert_eq!(epoch.seed_index, seed, "{name} at {height}");
+        assert_eq!(epoch.cache_entries, entries, "{name} at {height}");
+        assert_eq!(epoch.dag_items, items, "{name} at {height}");
     }
     let bytes = |epoch: u64| algorithm("ethash").epoch_at(epoch * 30_000).unwrap().dag_bytes();
-    assert_eq!((bytes(384), bytes(385)), (4_294_962_304, 4_303_349_632));
+    assert_eq!(bytes(384), 4_294_962_304);
+    assert_eq!(bytes(385), 4_303_349_632);
 }
 
 #[test]

@@ -1,4 +1,7 @@
 //! A header with all that is needed to hash it.
+//!
+//! Work from a pool is checked against its algorithm as it is made, so a `Work` that exists can be
+//! hashed. Where it does not fit, the error names the algorithms that would.
 
 use super::epoch::MAX_INDEX;
 use super::{Algorithm, Epoch, Family, Hash256, Hashes, LightCache, Target};
@@ -78,30 +81,47 @@ impl Work {
         Work::from_seed_index(algorithm, index, height, header)
     }
 
+    /// As `from_seed`, for the dialects that send a number in place of the seed.
     pub(crate) fn from_seed_index(
         algorithm: Algorithm,
         index: u32,
         height: Option<u64>,
         header: Hash256,
     ) -> Result<Work, WorkError> {
-        let read_as = |algorithm: Algorithm| match height {
-            Some(height) => Work::new(algorithm, height, header)
-                .ok()
-                .filter(|work| work.epoch.seed_index == index),
-            None => (algorithm.epoch_with_seed(index))
-                .filter(|_| algorithm.row().family == Family::Ethash)
-                .map(|epoch| Work { algorithm, epoch, period: 0, header }),
-        };
-        read_as(algorithm).ok_or_else(|| match height {
-            Some(height) if Algorithm::all().all(|a| a.epoch_at(height).is_err()) => {
-                WorkError::HeightTooGreat(height)
-            }
-            None if algorithm.row().family != Family::Ethash => WorkError::NoHeight(algorithm),
-            _ => {
-                let fitting = Algorithm::all().filter(|other| read_as(*other).is_some()).collect();
-                WorkError::WrongAlgorithm { chosen: algorithm, fitting }
-            }
-        })
+        let read_as = |algorithm| Work::if_it_fits(algorithm, index, height, header);
+        if let Some(work) = read_as(algorithm) {
+            return Ok(work);
+        }
+
+        if let Some(height) = height
+            && Algorithm::all().all(|any| any.epoch_at(height).is_err())
+        {
+            return Err(WorkError::HeightTooGreat(height));
+        }
+        if height.is_none() && algorithm.row().family != Family::Ethash {
+            return Err(WorkError::NoHeight(algorithm));
+        }
+        let fitting = Algorithm::all().filter(|other| read_as(*other).is_some()).collect();
+        Err(WorkError::WrongAlgorithm { chosen: algorithm, fitting })
+    }
+
+    /// `None` unless the algorithm has a block with this seed index and height.
+    fn if_it_fits(
+        algorithm: Algorithm,
+        seed_index: u32,
+        height: Option<u64>,
+        header: Hash256,
+    ) -> Option<Work> {
+        if let Some(height) = height {
+            let work = Work::new(algorithm, height, header).ok()?;
+            return (work.epoch.seed_index == seed_index).then_some(work);
+        }
+        // Only the height tells which ProgPoW program to run.
+        if algorithm.row().family != Family::Ethash {
+            return None;
+        }
+        let epoch = algorithm.epoch_with_seed(seed_index)?;
+        Some(Work { algorithm, epoch, period: 0, header })
     }
 
     /// The algorithm to hash it with.

@@ -4,23 +4,25 @@ use serde_json::Value;
 
 use crate::harness::*;
 
+/// What a command prints as JSON. It must succeed.
+fn json_of(arguments: &str) -> Value {
+    finished(&mut warpick(arguments), 0).json()
+}
+
 #[test]
 fn hash_prints_a_vector_as_it_is_written() {
-    let vectors: Value =
-        serde_json::from_slice(&std::fs::read("tests/data/vectors/kawpow.json").unwrap()).unwrap();
-    let [height, header, nonce] =
-        ["height", "header_hash", "nonce"].map(|key| vectors[1][key].to_string().replace('"', ""));
-    let got = finished(
-        &mut warpick(&format!(
-            "hash -a KawPoW --height {height} --header {header} --nonce {nonce} --json"
-        )),
-        0,
-    )
-    .json();
-    assert_eq!(
-        (&got["mix_hash"], &got["final_hash"]),
-        (&vectors[1]["mix_hash"], &vectors[1]["final_hash"])
-    );
+    let file = std::fs::read("tests/data/vectors/kawpow.json").unwrap();
+    let vectors: Value = serde_json::from_slice(&file).unwrap();
+    let vector = &vectors[1];
+    let height = &vector["height"];
+    let header = vector["header_hash"].as_str().unwrap();
+    let nonce = vector["nonce"].as_str().unwrap();
+
+    let printed = json_of(&format!(
+        "hash -a KawPoW --height {height} --header {header} --nonce {nonce} --json"
+    ));
+    assert_eq!(printed["mix_hash"], vector["mix_hash"]);
+    assert_eq!(printed["final_hash"], vector["final_hash"]);
 }
 
 #[test]
@@ -33,22 +35,18 @@ fn the_demo_ends_by_itself_with_accepted_shares() {
 fn bench_gives_the_documented_json_and_a_trace_that_adds_up() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("trace.json");
-    let report = finished(
-        warpick("bench -a ethash --height 0 -d cpu --time 1 --json --trace").arg(&path),
-        0,
-    )
-    .json();
+    let mut command = warpick("bench -a ethash --height 0 -d cpu --time 1 --json --trace");
+    let report = finished(command.arg(&path), 0).json();
+    assert_eq!(report["algorithm"], "ethash");
+    assert_eq!(report["height"], 0);
+
     let device = &report["devices"][0];
-    assert_eq!(
-        (&report["algorithm"], &report["height"], &device["invalid"]),
-        (&"ethash".into(), &0.into(), &0.into())
-    );
-    assert!(device["hashrate"].as_f64() > Some(0.0) && device["verified"].as_u64() > Some(0));
-    assert!(
-        ["ceiling_hashrate", "watts", "dag_seconds"]
-            .iter()
-            .all(|key| device.get(key) == Some(&Value::Null))
-    );
+    assert_eq!(device["invalid"], 0);
+    assert!(device["hashrate"].as_f64() > Some(0.0));
+    assert!(device["verified"].as_u64() > Some(0));
+    for key in ["ceiling_hashrate", "watts", "dag_seconds"] {
+        assert_eq!(device.get(key), Some(&Value::Null), "{key}");
+    }
 
     let events: Vec<Value> = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
     for name in ["light cache", "job", "batch", "verify"] {
@@ -56,11 +54,10 @@ fn bench_gives_the_documented_json_and_a_trace_that_adds_up() {
     }
     let batches: Vec<_> = events.iter().filter(|event| event["name"] == "batch").collect();
     let time = |event: &Value, key: &str| event[key].as_u64().unwrap();
-    assert!(
-        batches
-            .windows(2)
-            .all(|pair| time(pair[0], "ts") + time(pair[0], "dur") <= time(pair[1], "ts"))
-    );
+    for pair in batches.windows(2) {
+        let end = time(pair[0], "ts") + time(pair[0], "dur");
+        assert!(end <= time(pair[1], "ts"), "batches overlap: {pair:?}");
+    }
 }
 
 #[test]
@@ -69,14 +66,12 @@ fn kernel_reports_and_writes_what_it_compiles() {
     let mut command =
         warpick("kernel -a kawpow --arch 8.6 --json --line-info --emit source,ptx,cubin --out");
     let rows = finished(command.arg(folder.path()), 0).json();
-    assert_eq!(
-        (&rows[1]["arch"], &rows[1]["kernel"], &rows[1]["spill_bytes"]),
-        (&"sm_86".into(), &"progpow_search".into(), &0.into())
-    );
-    assert!(
-        rows[1]["registers"].as_u64() > Some(64)
-            && rows[1]["shared_bytes"].as_u64() <= Some(99 * 1024)
-    );
+    let search = &rows[1];
+    assert_eq!(search["arch"], "sm_86");
+    assert_eq!(search["kernel"], "progpow_search");
+    assert_eq!(search["spill_bytes"], 0);
+    assert!(search["registers"].as_u64() > Some(64));
+    assert!(search["shared_bytes"].as_u64() <= Some(99 * 1024));
 
     let read = |name: &str| {
         std::fs::read(folder.path().join(format!("progpow_search-table2x640{name}"))).unwrap()
@@ -89,7 +84,7 @@ fn kernel_reports_and_writes_what_it_compiles() {
 #[test]
 #[ignore = "takes minutes; .ci/run runs it"]
 fn every_algorithm_compiles_for_every_architecture_without_a_spill() {
-    let algorithms = finished(&mut warpick("algorithms --json"), 0).json();
+    let algorithms = json_of("algorithms --json");
     for name in algorithms.as_array().unwrap().iter().map(|row| row["name"].as_str().unwrap()) {
         let variants =
             if matches!(name, "ethash" | "kawpow" | "meraki") { "--variant all" } else { "" };
@@ -104,12 +99,9 @@ fn every_algorithm_compiles_for_every_architecture_without_a_spill() {
 
 #[test]
 fn algorithms_tells_how_long_a_card_lasts() {
-    let rows =
-        finished(&mut warpick("algorithms -a kawpow --height 4690001 --memory 6 --json"), 0).json();
-    assert_eq!(
-        (&rows[0]["epoch"], &rows[0]["dag_bytes"]),
-        (&625.into(), &(49_348_601_u64 * 128).into())
-    );
+    let rows = json_of("algorithms -a kawpow --height 4690001 --memory 6 --json");
+    assert_eq!(rows[0]["epoch"], 625);
+    assert_eq!(rows[0]["dag_bytes"], 49_348_601_u64 * 128);
     assert_eq!(
         rows[0]["cards"][0],
         serde_json::json!({"card": "6 GiB", "fits": false, "last_height": 4_529_999})
@@ -118,15 +110,15 @@ fn algorithms_tells_how_long_a_card_lasts() {
 
 #[test]
 fn a_coin_names_its_algorithm_and_a_card_may_have_part_of_a_gibibyte() {
-    let rows =
-        finished(&mut warpick("algorithms --coin etc --testnet --memory 7.5 --json"), 0).json();
-    assert_eq!((&rows[0]["name"], &rows[1]), (&"etchash-mordor".into(), &Value::Null));
+    let rows = json_of("algorithms --coin etc --testnet --memory 7.5 --json");
+    assert_eq!(rows.as_array().unwrap().len(), 1);
+    assert_eq!(rows[0]["name"], "etchash-mordor");
     assert_eq!(rows[0]["cards"][0]["card"], "7.5 GiB");
 }
 
 #[test]
 fn kernel_makes_ptx_when_that_is_forced() {
-    let rows = finished(&mut warpick("kernel -a ethash --arch 86 --force-ptx --json"), 0).json();
+    let rows = json_of("kernel -a ethash --arch 86 --force-ptx --json");
     assert_eq!([&rows[0]["arch"], &rows[1]["arch"]], ["compute_86"; 2]);
 }
 

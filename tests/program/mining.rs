@@ -1,6 +1,8 @@
 //! The program against the built-in pool.
 
 use std::fs;
+use std::io::Write;
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::Stdio;
 
@@ -16,12 +18,12 @@ fn mines(pool_arguments: &str, scheme: &str, miner_arguments: &str, dialect: &st
     miner.stop_with("TERM");
     pool.stop_with("INT");
     assert_eq!(miner.says("in dialect ", 1), dialect);
-    assert!(
-        miner.says("stopped after", 1).contains("0 rejected, 0 stale, 0 invalid"),
-        "{}",
-        miner.log()
-    );
-    assert!(pool.json()["accepted"].as_u64() >= Some(12) && pool.json()["rejected"] == 0);
+    let summary = miner.says("stopped after", 1);
+    assert!(summary.contains("0 rejected, 0 stale, 0 invalid"), "{}", miner.log());
+
+    let tally = pool.json();
+    assert!(tally["accepted"].as_u64() >= Some(12), "{tally}");
+    assert_eq!(tally["rejected"], 0);
 }
 
 #[test]
@@ -55,15 +57,10 @@ fn nodes_are_mined_through() {
 fn a_refused_login_is_one_message_and_status_5() {
     let (_pool, address) = easy_pool("-a kawpow --password right");
     for scheme in ["stratum+tcp", "http"] {
-        let log = finished(
-            &mut warpick(&format!("-d cpu -a kawpow -o {scheme}://{address} -u W -p hunter2")),
-            5,
-        )
-        .log();
-        assert!(
-            log.matches("the login was refused").count() == 1 && !log.contains("hunter2"),
-            "{log}"
-        );
+        let arguments = format!("-d cpu -a kawpow -o {scheme}://{address} -u W -p hunter2");
+        let log = finished(&mut warpick(&arguments), 5).log();
+        assert_eq!(log.matches("the login was refused").count(), 1, "{log}");
+        assert!(!log.contains("hunter2"), "{log}");
     }
 }
 
@@ -79,15 +76,15 @@ fn two_devices_follow_periods_and_epochs_back_and_forth() {
             && status["devices"].as_array().unwrap().iter().all(has_shares)
     });
     pool.stop_with("TERM");
-    assert_eq!(
-        (&status["shares"]["invalid"], &pool.json()["rejected"], &pool.json()["connections"]),
-        (&0.into(), &0.into(), &1.into())
-    );
+    assert_eq!(status["shares"]["invalid"], 0);
+    assert_eq!(pool.json()["rejected"], 0);
+    assert_eq!(pool.json()["connections"], 1);
 }
 
 #[test]
 fn failover_changes_algorithm_and_returns() {
-    let (port, (_backup, backup)) = (free_port(), easy_pool("-a ethash"));
+    let port = free_port();
+    let (_backup, backup) = easy_pool("-a ethash");
     let miner = cpu_miner(&format!(
         "-o 127.0.0.1:{port} -a kawpow -u W -o {backup} -a ethash -u V --failover-return 0.2 --api-bind 0"
     ));
@@ -99,7 +96,8 @@ fn failover_changes_algorithm_and_returns() {
     )));
     let back = miner.status_when(|status| status["job"]["algorithm"] == "kawpow");
     let later = miner.status_when(|status| accepted(status) > accepted(&back) + 5);
-    assert_eq!((&later["pool_switches"], &later["shares"]["rejected"]), (&1.into(), &0.into()));
+    assert_eq!(later["pool_switches"], 1);
+    assert_eq!(later["shares"]["rejected"], 0);
 }
 
 #[test]
@@ -108,23 +106,29 @@ fn a_signal_stops_it_in_the_middle_of_a_build() {
     let mut miner = cpu_miner(&format!("-a ethash -o {address} -u W --no-disk-cache"));
     miner.says("epoch 3333", 1);
     miner.stop_with("INT");
-    assert!(
-        miner.log().contains("stopped after") && !miner.log().contains("built the light cache")
-    );
+    assert!(miner.log().contains("stopped after"));
+    assert!(!miner.log().contains("built the light cache"));
+}
+
+/// Fills a socket's buffer, so that the next write to it blocks.
+fn fill(mut socket: &UnixStream) {
+    socket.set_nonblocking(true).unwrap();
+    while let Ok(_written) = socket.write(&[0; 1024]) {}
+    socket.set_nonblocking(false).unwrap();
 }
 
 #[test]
 fn blocked_or_closed_output_does_not_stop_mining_and_logs_keep_text_and_secrets() {
     for is_closed in [false, true] {
         let (ours, theirs) = UnixStream::pair().unwrap();
-        theirs.set_nonblocking(true).unwrap();
-        while std::io::Write::write(&mut &theirs, &[0; 1024]).is_ok() {}
-        theirs.set_nonblocking(false).unwrap();
-        let _open_but_unread = (!is_closed).then_some(ours);
-        let stuck = || Stdio::from(std::os::fd::OwnedFd::from(theirs.try_clone().unwrap()));
+        fill(&theirs);
+        if is_closed {
+            drop(ours);
+        }
+        let stuck = || Stdio::from(OwnedFd::from(theirs.try_clone().unwrap()));
 
-        let (folder, (_pool, address)) =
-            (tempfile::tempdir().unwrap(), easy_pool("-a ethash --message \u{1b}[2Jhunter2"));
+        let (_pool, address) = easy_pool("-a ethash --message \u{1b}[2Jhunter2");
+        let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("log");
         let mut command = warpick(&format!(
             "-d cpu -a ethash -o {address} -u W -p hunter2 --log-level trace --log-json --log-file"
@@ -138,9 +142,8 @@ fn blocked_or_closed_output_does_not_stop_mining_and_logs_keep_text_and_secrets(
             .lines()
             .map(|line| serde_json::from_str::<Value>(line).unwrap()["message"].to_string())
             .collect();
-        assert!(
-            messages.contains(&"\"the pool says:  [2J***\"".into()) && !log().contains("hunter2")
-        );
+        assert!(messages.contains(&"\"the pool says:  [2J***\"".into()));
+        assert!(!log().contains("hunter2"));
         assert!(log().contains("stopped after"));
     }
 }
