@@ -13,7 +13,7 @@ use super::pool_process::PoolProcess;
 use super::report::Mining;
 use crate::cli::signals::Interrupt;
 use crate::cli::{Context, Exit, Failure, rig};
-use crate::farm::{Delays, DeviceStatus, Handle, Policy, Status};
+use crate::farm::{Delays, DeviceStatus, Handle, Policy, Progress, Status};
 use crate::pow::{Algorithm, Family};
 use crate::stratum::Client;
 
@@ -117,14 +117,14 @@ async fn measure(farm: &Handle, schedule: &Schedule) -> Result<Measurement, Fail
             "start-up or tuning runs into the measurement; run it again, now that their results are stored"
         );
     }
-    let from = progress_after(farm, Instant::now()).await?;
+    let from = next_progress(farm).await?;
     let cpu_before = driving_time();
     let began = Instant::now();
 
     until_height(farm, schedule.measured.end).await?;
     // Taken now, because the leap to the epoch's end is no step that a miner could foresee.
     let period_switch = farm.snapshot().period_switch;
-    let to = progress_after(farm, Instant::now()).await?;
+    let to = next_progress(farm).await?;
     let cpu_time =
         cpu_before.zip(driving_time()).map(|(before, after)| after.saturating_sub(before));
     let cores_used = cpu_time.map(|time| time.div_duration_f64(began.elapsed()));
@@ -157,6 +157,16 @@ fn has_pool_ended(status: &Status) -> bool {
     status.job.is_none() && status.pools[0].dialect.is_some()
 }
 
+/// Each device's next exact count. With the pool gone, none would ever come.
+async fn next_progress(farm: &Handle) -> Result<Vec<Progress>, Failure> {
+    let mut snapshots = farm.status.clone();
+    tokio::select! {
+        biased;
+        progress = progress_after(farm, Instant::now()) => progress,
+        _ = snapshots.wait_for(|status| has_pool_ended(status)) => Err(pool_ended()),
+    }
+}
+
 async fn until_height(farm: &Handle, height: u64) -> Result<(), Failure> {
     let is_reached =
         |status: &Status| status.job.as_ref().is_some_and(|job| job.height >= Some(height));
@@ -173,4 +183,43 @@ async fn until_height(farm: &Handle, height: u64) -> Result<(), Failure> {
 
 fn pool_ended() -> Failure {
     Failure::new(Exit::Other, "the built-in pool ended before the measurement did")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::time::Duration;
+
+    use tokio::sync::{mpsc, watch};
+    use tokio::time::{sleep, timeout};
+
+    use super::*;
+    use crate::farm::{JobStatus, PoolStatus};
+
+    #[tokio::test(start_paused = true)]
+    async fn a_pool_that_ends_before_a_slow_device_has_counted_is_an_error() {
+        let schedule = Schedule::new("ethash".parse().unwrap(), 0, 1);
+        let height = Some(schedule.measured.start);
+        let job =
+            JobStatus { algorithm: "ethash", height, epoch: 0, difficulty: 1.0, dag_bytes: 0 };
+        let without_job = Status {
+            pools: vec![PoolStatus { dialect: Some("kawpow".into()), ..PoolStatus::default() }],
+            devices: vec![DeviceStatus::default()],
+            ..Status::default()
+        };
+        let with_job = Status { job: Some(job), ..without_job.clone() };
+        let (publisher, status) = watch::channel(Arc::new(with_job));
+        let (controls, _unread) = mpsc::channel(1);
+        let farm = Handle { status, controls };
+
+        let end_pool = async {
+            sleep(Duration::from_secs(1)).await;
+            publisher.send_replace(Arc::new(without_job));
+        };
+        let measuring = timeout(Duration::from_secs(3600), measure(&farm, &schedule));
+        let (outcome, ()) = tokio::join!(measuring, end_pool);
+
+        let failure = outcome.expect("it waits for ever").err().unwrap();
+        assert!(failure.message.contains("the built-in pool ended"), "{failure}");
+    }
 }
