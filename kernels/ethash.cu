@@ -26,7 +26,7 @@ static __constant__ u32 ITEM_BYTES = 128;
 // lane for every hash, the warp would run the index arithmetic once for each. So the hashes are
 // skewed: of hash `h`, a lane holds piece `lane ^ h`, and different lanes work out all the
 // indices at once.
-DEVICE void mix_hashes(const Batch& batch, Record* records, u32 lane) {
+DEVICE void mix_hashes(const Batch& batch, RowPicker pick_row, Record* records, u32 lane) {
     uint4 mix[IN_FLIGHT];
     u64 column[IN_FLIGHT];
 #pragma unroll
@@ -45,7 +45,7 @@ DEVICE void mix_hashes(const Batch& batch, Record* records, u32 lane) {
             u32 pick = word(mix[0], w);
 #pragma unroll
             for (u32 h = 1; h < IN_FLIGHT; h++) pick = my_hash == h ? word(mix[h], w) : pick;
-            const u32 my_index = reduce(fnv1(salt ^ w, pick), batch.rows);
+            const u32 my_index = pick_row(fnv1(salt ^ w, pick));
 
             uint4 item[IN_FLIGHT];
 #pragma unroll
@@ -70,6 +70,7 @@ ethash_search(const Batch batch) {
     __shared__ Record records[BLOCK_THREADS];
     Record& mine = records[threadIdx.x];
     const u32 lane = threadIdx.x % GROUP;
+    const RowPicker pick_row = RowPicker::of(batch);
     open_batch(batch);
 
     for (u32 offset; draw_nonces(batch, offset);) {
@@ -89,7 +90,7 @@ ethash_search(const Batch batch) {
 
 #pragma unroll 1
         for (u32 done = 0; done < GROUP; done += IN_FLIGHT) {
-            mix_hashes(batch, &mine - lane + done, lane);
+            mix_hashes(batch, pick_row, &mine - lane + done, lane);
         }
         __syncwarp();
 

@@ -1,6 +1,7 @@
 // The Keccak permutation, on 32-bit lanes for ProgPoW and on 64-bit lanes for Ethash and the DAG.
 #pragma once
 #include "common.cuh"
+#include "config.cuh"  // generated: QUICK
 
 // A 64-bit lane as two registers. Written this way, each rotation is two funnel shifts.
 struct Wide {
@@ -74,12 +75,14 @@ DEVICE void keccak_round(Lane (&state)[25], u32 round) {
 
 // The first and last rounds stand outside the loop: there the compiler folds the constant
 // lanes and drops the unused ones. The rest stay rolled, to spare the instruction cache.
+// A QUICK build rolls them all, which leaves the compiler a third of the code.
 template <u32 ROUNDS, typename Lane>
 DEVICE void keccak_permute(Lane (&state)[25]) {
-    keccak_round(state, 0);
+    constexpr u32 OUTSIDE = QUICK ? 0 : 1;
+    if constexpr (OUTSIDE) keccak_round(state, 0);
 #pragma unroll 1
-    for (u32 round = 1; round < ROUNDS - 1; round++) keccak_round(state, round);
-    keccak_round(state, ROUNDS - 1);
+    for (u32 round = OUTSIDE; round < ROUNDS - OUTSIDE; round++) keccak_round(state, round);
+    if constexpr (OUTSIDE) keccak_round(state, ROUNDS - 1);
 }
 
 DEVICE void keccak_f800(u32 (&state)[25]) { keccak_permute<22>(state); }

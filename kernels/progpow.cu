@@ -85,17 +85,17 @@ DEVICE void fill_registers(u32 (&reg)[2][REGISTERS], const Scratch& scratch, u32
     }
 }
 
-// Eight rounds, whose rows are picked by the lanes of half `PICKER` in turn.
-template <u32 PICKER>
-DEVICE void run_rounds(u32 (&reg)[2][REGISTERS], u64 column, Modulus rows, Table table) {
+// Eight rounds, whose rows are picked by the lanes of half `picker` in turn.
+DEVICE void run_rounds(u32 (&reg)[2][REGISTERS], u32 picker, u64 column, RowPicker pick_row,
+                       Table table) {
 #pragma unroll 1
     for (u32 round = 0; round < GROUP; round++) {
-        const u32 index = broadcast(reduce(reg[PICKER][0], rows), round, GROUP);
+        const u32 index = broadcast(pick_row(picker ? reg[1][0] : reg[0][0]), round, GROUP);
         // A lane takes piece `lane ^ round` of the row. The DAG is aligned to whole rows, so
         // that xor can go straight into the address.
         const uint4* pieces = (const uint4*)((column ^ round * 16) + u64(index) * ROW_BYTES);
-        const uint4 low = load_once(pieces + PICKER * GROUP);
-        const uint4 high = load_once(pieces + (1 - PICKER) * GROUP);
+        const uint4 low = load_once(pieces + picker * GROUP);
+        const uint4 high = load_once(pieces + (1 - picker) * GROUP);
         scheduling_fence();
         run_program(reg[0], table);
         run_program(reg[1], table);
@@ -106,15 +106,16 @@ DEVICE void run_rounds(u32 (&reg)[2][REGISTERS], u64 column, Modulus rows, Table
 }
 
 // Returns word `t` of the mix hash.
-DEVICE u32 mix(const Batch& batch, const Scratch& scratch, Table table, u32 hash, u32 t) {
+DEVICE u32 mix(const Batch& batch, RowPicker pick_row, const Scratch& scratch, Table table, u32 hash,
+               u32 t) {
     u32 reg[2][REGISTERS];
     fill_registers(reg, scratch, hash, t);
 
     const u64 column = opaque_address(batch.dag + t);
 #pragma unroll 1
     for (u32 round = 0; round < ROUNDS; round += 2 * GROUP) {
-        run_rounds<0>(reg, column, batch.rows, table);
-        run_rounds<1>(reg, column, batch.rows, table);
+#pragma unroll(QUICK ? 1 : 2)
+        for (u32 picker = 0; picker < 2; picker++) run_rounds(reg, picker, column, pick_row, table);
     }
 
     u32 low = FNV_BASIS, high = FNV_BASIS;
@@ -160,6 +161,7 @@ progpow_search(const Batch batch) {
     Scratch& scratch = shared.scratch[threadIdx.x / WARP];
     const Table table = Table::load(shared.table, batch.dag);
     const u32 me = threadIdx.x % WARP;
+    const RowPicker pick_row = RowPicker::of(batch);
     open_batch(batch);
 
     for (u32 offset; draw_nonces(batch, offset);) {
@@ -176,7 +178,7 @@ progpow_search(const Batch batch) {
                 __syncwarp();
             }
             const u32 hash = first + me / GROUP, t = me % GROUP;
-            scratch.mix_hashes[hash][t] = mix(batch, scratch, table, hash, t);
+            scratch.mix_hashes[hash][t] = mix(batch, pick_row, scratch, table, hash, t);
         }
         __syncwarp();
 

@@ -14,6 +14,7 @@ struct Table {
     u32 my_copy;  // in bytes
 
     static __device__ __forceinline__ Table load(u32* shared, const uint4* dag) {
+#pragma unroll 4
         for (u32 i = threadIdx.x; i < TABLE_WORDS * TABLE_COPIES; i += BLOCK_THREADS) {
             shared[i] = ((const u32*)dag)[i / TABLE_COPIES];
         }

@@ -7,6 +7,8 @@
 // abi.rs and mailbox.rs in src/device/gpu/ mirror these structs.
 #pragma once
 #include "common.cuh"
+#include "config.cuh"  // generated: MIRRORED
+#include "mirror.cuh"
 
 constexpr u32 MAILBOX_SLOTS = 1024;
 
@@ -40,6 +42,19 @@ struct Batch {
     u64 target;  // its top 64 bits; the host compares the rest
     Modulus rows;
     u32 size;
+    Sides sides;
+};
+
+// Turns the random number that a hash has drawn into the row that it reads.
+struct RowPicker {
+    Modulus rows;
+    NearCopy<MIRRORED> near_copy;
+
+    static __device__ __forceinline__ RowPicker of(const Batch& batch) {
+        return {batch.rows, NearCopy<MIRRORED>::of(batch.sides)};
+    }
+
+    __device__ __forceinline__ u32 operator()(u32 random) const { return near_copy(reduce(random, rows)); }
 };
 
 // Reading the flag crosses PCIe, often on a riser with one lane, so few threads do it. They

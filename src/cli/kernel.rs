@@ -9,8 +9,9 @@ use serde::Serialize;
 
 use super::{Block, Exit, Failure, rig, say};
 use crate::config::{CompilerArgs, List};
+use crate::device::DeviceError;
 use crate::device::cuda::{self, Build, Compiler, Cuda, Gpu, Occupancy, Output, source};
-use crate::device::gpu::{CardInfo, GpuOptions, Kernel, Runtime, Usage, Variant};
+use crate::device::gpu::{CardInfo, GpuOptions, Kernel, Layout, Runtime, Search, Usage, Variant};
 use crate::pow::{Hash256, Work};
 use crate::units::OrDash;
 
@@ -32,6 +33,12 @@ pub(super) struct Kernels {
     /// Where --emit writes
     #[arg(long, value_name = "DIR", default_value = USUAL_FOLDER)]
     out: PathBuf,
+    /// Compile the search for a mirrored DAG
+    #[arg(long)]
+    mirrored: bool,
+    /// Compile the search in the quick form that stands in for an unforeseen period
+    #[arg(long, conflicts_with = "debug")]
+    quick: bool,
     /// Compile unoptimised, for cuda-gdb
     #[arg(long)]
     debug: bool,
@@ -77,13 +84,13 @@ impl Kernels {
         // All are asked for first, so that they compile side by side.
         let mut requests = Vec::new();
         for output in self.outputs(&compiler.runtime, &cards)? {
-            let card = cards.iter().find(|card| compiler.runtime.target_for(card) == Ok(output));
+            let card = cards.iter().find(|card| output_for(&compiler.runtime, card) == Ok(output));
             let shared_bytes = match card {
                 Some(card) => card.limits.shared_bytes_per_block,
                 None => output.arch().shared_bytes(),
             };
             for kernel in self.kernels(&work, shared_bytes)? {
-                requests.push((kernel, output, card, compiler.request(kernel, output)));
+                requests.push((kernel, output, card, compiler.request(kernel, output.into())));
             }
         }
 
@@ -112,7 +119,7 @@ impl Kernels {
                 every_output()
             }
             "auto" => {
-                cards.iter().map(|card| runtime.target_for(card)).collect::<Result<_, _>>()?
+                cards.iter().map(|card| output_for(runtime, card)).collect::<Result<_, _>>()?
             }
             "all" => every_output(),
             list => parse_outputs(list).map_err(Failure::usage)?,
@@ -156,7 +163,14 @@ impl Kernels {
             }
         };
         let mut kernels = vec![Kernel::Dag];
-        kernels.extend(variants.into_iter().map(|variant| Kernel::search(work, variant)));
+        let layout = if self.mirrored { Layout::Mirrored } else { Layout::Plain };
+        for variant in variants {
+            kernels.push(Kernel::Search(Search {
+                layout,
+                is_quick: self.quick,
+                ..Search::new(work, variant)
+            }));
+        }
         Ok(kernels)
     }
 
@@ -172,7 +186,7 @@ impl Kernels {
             None => spec.name.into(),
         };
         let write_code = |output: Output, extension: &str| {
-            let image = compiler.request(kernel, output);
+            let image = compiler.request(kernel, output.into());
             let code = &image.wait().as_ref().map_err(Clone::clone)?.code[..];
             let content = match output {
                 Output::Ptx(_) => code.strip_suffix(b"\0").unwrap_or(code),
@@ -194,6 +208,10 @@ impl Kernels {
         }
         Ok(())
     }
+}
+
+fn output_for(runtime: &Cuda, card: &CardInfo) -> Result<Output, DeviceError> {
+    runtime.target_for(card).map(|target| target.output)
 }
 
 fn parse_outputs(list: &str) -> Result<Vec<Output>, String> {

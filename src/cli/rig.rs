@@ -131,6 +131,8 @@ impl Rig {
                     let spare_epochs = usize::from(self.args.keep_epochs) - 1;
                     let options = GpuOptions {
                         variant: settings.variant,
+                        layout: self.args.dag_layout.forced(),
+                        is_throttled: settings.intensity < 100,
                         spare_epochs,
                         storage: storage(&self.args),
                     };

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 
 use super::values::*;
-use crate::device::Variant;
+use crate::device::{Layout, Variant};
 use crate::pow::Algorithm;
 use crate::stratum::{Dialect, Fingerprint, PoolUrl, Proxy, Secret};
 
@@ -156,6 +156,9 @@ pub(crate) struct DeviceArgs {
     pub devices: Option<List<DeviceName>>,
     #[command(flatten)]
     pub compiler: CompilerArgs,
+    /// Whether to keep a second copy of the DAG, which saves energy on a few large cards
+    #[arg(long, value_name = "LAYOUT", default_value = "auto", ignore_case = true)]
+    pub dag_layout: LayoutChoice,
     /// Epochs to hold while memory allows, the one in use included
     #[arg(long, value_name = "COUNT", default_value = "3", value_parser = clap::value_parser!(u8).range(1..=16))]
     pub keep_epochs: u8,
@@ -165,6 +168,27 @@ pub(crate) struct DeviceArgs {
     /// Store nothing on disk
     #[arg(long)]
     pub no_disk_cache: bool,
+}
+
+#[derive(ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum LayoutChoice {
+    /// Mirror it where the card can, memory is to spare and a trial shows a gain
+    Auto,
+    /// Never mirror it
+    Plain,
+    /// Mirror it where the card can and memory is to spare, with no trial
+    Mirrored,
+}
+
+impl LayoutChoice {
+    /// `None` leaves it to a trial.
+    pub fn forced(self) -> Option<Layout> {
+        match self {
+            LayoutChoice::Auto => None,
+            LayoutChoice::Plain => Some(Layout::Plain),
+            LayoutChoice::Mirrored => Some(Layout::Mirrored),
+        }
+    }
 }
 
 impl DeviceArgs {

@@ -66,9 +66,8 @@ fn quoted_value(key: &str, text: &str) -> Option<String> {
         "api-token" if text.is_empty() => None,
         "pass" | "api-token" => Some(format!("{HIDDEN:?}")),
         // These are names, whose case does not matter.
-        "on-gpu-error" | "log-level" | "dialect" | "devices" | "device" | "variant" => {
-            Some(format!("{:?}", text.to_lowercase()))
-        }
+        "on-gpu-error" | "log-level" | "dialect" | "devices" | "device" | "variant"
+        | "dag-layout" => Some(format!("{:?}", text.to_lowercase())),
         // JSON's escapes are TOML's too.
         _ => Some(serde_json::Value::from(text).to_string()),
     }

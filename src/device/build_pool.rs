@@ -4,7 +4,7 @@
 //! started when there is work, and end when there is none.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 use std::thread;
 
@@ -14,11 +14,16 @@ use parking_lot::Mutex;
 pub(crate) struct Pending<T> {
     value: OnceLock<T>,
     progress: AtomicU32,
+    is_urgent: AtomicBool,
 }
 
 impl<T> Pending<T> {
     pub fn new() -> Pending<T> {
-        Pending { value: OnceLock::new(), progress: AtomicU32::new(0) }
+        Pending {
+            value: OnceLock::new(),
+            progress: AtomicU32::new(0),
+            is_urgent: AtomicBool::new(false),
+        }
     }
 
     pub fn get(&self) -> Option<&T> {
@@ -27,6 +32,11 @@ impl<T> Pending<T> {
 
     pub fn wait(&self) -> &T {
         self.value.wait()
+    }
+
+    /// Puts it before those that are not in a hurry, unless its turn has come already.
+    pub fn hurry(&self) {
+        self.is_urgent.store(true, Relaxed);
     }
 
     pub fn progress(&self) -> f32 {
@@ -107,7 +117,9 @@ where
 fn work_through<K, T>(state: &Mutex<State<K, T>>, build: &BuildFn<K, T>) {
     loop {
         let mut state = state.lock();
-        let Some((key, pending)) = state.waiting.pop_front() else {
+        let is_urgent = |pending: Arc<Pending<T>>| pending.is_urgent.load(Relaxed);
+        let urgent = state.waiting.iter().position(|next| next.1.upgrade().is_some_and(is_urgent));
+        let Some((key, pending)) = state.waiting.remove(urgent.unwrap_or(0)) else {
             state.threads -= 1;
             return;
         };
@@ -142,5 +154,22 @@ mod tests {
         assert_eq!((*first.wait(), *again.wait(), *last.wait()), (Ok(10), Ok(10), Err(())));
         build_pool.request(&3).wait().unwrap_err();
         assert_eq!(*made.lock(), [1, 3, 3]);
+    }
+
+    #[test]
+    fn what_is_in_a_hurry_goes_first() {
+        let (gate, opened) = crossbeam_channel::unbounded::<()>();
+        let (begun, order) = crossbeam_channel::unbounded();
+        let build_pool = BuildPool::new("test", 1, move |key: &u32, pending| {
+            begun.send(*key).unwrap();
+            let _ = opened.recv();
+            pending.deliver(Ok::<_, ()>(()));
+        });
+
+        let requests = [1, 2, 3, 4].map(|key| build_pool.request(&key));
+        assert_eq!(order.recv(), Ok(1));
+        requests[3].hurry();
+        drop(gate);
+        assert_eq!(Vec::from_iter(order.iter().take(3)), [4, 2, 3]);
     }
 }

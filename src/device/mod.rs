@@ -10,6 +10,7 @@ pub(crate) mod gpu;
 #[cfg(test)]
 pub(crate) mod host;
 mod pci;
+mod power_meter;
 mod sensors;
 mod storage;
 
@@ -18,7 +19,7 @@ use std::time::Duration;
 
 pub(crate) use build_pool::{BuildPool, Pending};
 pub(crate) use cpu::Cpu;
-pub(crate) use gpu::Variant;
+pub(crate) use gpu::{Layout, Variant};
 pub(crate) use pci::PciAddress;
 pub(crate) use sensors::Sensors;
 pub(crate) use storage::Storage;
@@ -86,6 +87,7 @@ pub(crate) struct Pace {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Details {
     pub variant: Option<&'static str>,
+    pub layout: Option<Layout>,
     pub tuning: bool,
     /// It is not yet at full speed: it needs maintenance, or is still tuning.
     pub is_warming_up: bool,
@@ -158,6 +160,10 @@ pub(crate) trait Device {
 
     /// Asks for this epoch's DAG to be built as maintenance, if memory allows.
     fn build_ahead(&mut self, _cache: &Arc<LightCache>) {}
+
+    /// Asks for the kernel of work that may come soon to be made ready, as maintenance.
+    #[cfg_attr(not(test), expect(dead_code))]
+    fn compile_ahead(&mut self, _work: &Work) {}
 
     /// Asks for the DAG in use to be checked as maintenance, and rebuilt if it is damaged.
     fn check_dag(&mut self) {}

@@ -5,7 +5,7 @@ use nvml_wrapper::bitmasks::device::ThrottleReasons;
 use nvml_wrapper::enum_wrappers::device::{Clock, TemperatureSensor};
 use nvml_wrapper::enums::device::{SampleValue, UsedGpuMemory};
 use nvml_wrapper::structs::device::FieldId;
-use nvml_wrapper::sys_exports::field_id::NVML_FI_DEV_MEMORY_TEMP;
+use nvml_wrapper::sys_exports::field_id::{NVML_FI_DEV_MEMORY_TEMP, NVML_FI_DEV_POWER_INSTANT};
 
 use crate::device::{Identity, Readings};
 
@@ -48,13 +48,22 @@ impl Sensors {
         let throttles = THROTTLES.iter().filter(|(reason, _)| reasons.contains(*reason));
         Readings {
             core_celsius: device.temperature(TemperatureSensor::Gpu).ok(),
-            memory_celsius: memory_celsius(&device),
+            memory_celsius: read_field(&device, NVML_FI_DEV_MEMORY_TEMP),
             fan_percent: device.fan_speed(0).ok(),
             watts: device.power_usage().ok().map(|milliwatts| f64::from(milliwatts) / 1000.0),
             core_mhz: device.clock_info(Clock::SM).ok(),
             memory_mhz: device.clock_info(Clock::Memory).ok(),
             throttled_by: throttles.map(|(_, name)| *name).collect(),
         }
+    }
+
+    /// From Ampere on, the usual reading is the mean of the last second. This one is not.
+    pub fn instant_watts(&self, card: &Identity) -> Option<f64> {
+        let device = self.find(card)?;
+        let instant = read_field(&device, NVML_FI_DEV_POWER_INSTANT);
+        // Drivers before 530 have no such field.
+        let milliwatts = instant.or_else(|| device.power_usage().ok())?;
+        Some(f64::from(milliwatts) / 1000.0)
     }
 
     /// The energy used since the driver was loaded. Pascal cards do not count it.
@@ -79,10 +88,10 @@ impl Sensors {
 }
 
 /// A card with no such sensor gives an error, or zero.
-fn memory_celsius(device: &nvml_wrapper::Device<'_>) -> Option<u32> {
-    let mut fields = device.field_values_for(&[FieldId(NVML_FI_DEV_MEMORY_TEMP)]).ok()?;
+fn read_field(device: &nvml_wrapper::Device<'_>, field: u32) -> Option<u32> {
+    let mut fields = device.field_values_for(&[FieldId(field)]).ok()?;
     match fields.pop()?.ok()?.value {
-        Ok(SampleValue::U32(celsius @ 1..)) => Some(celsius),
+        Ok(SampleValue::U32(value @ 1..)) => Some(value),
         _ => None,
     }
 }

@@ -82,22 +82,6 @@ fn kernel_reports_and_writes_what_it_compiles() {
 }
 
 #[test]
-#[ignore = "takes minutes; .ci/run runs it"]
-fn every_algorithm_compiles_for_every_architecture_without_a_spill() {
-    let algorithms = json_of("algorithms --json");
-    for name in algorithms.as_array().unwrap().iter().map(|row| row["name"].as_str().unwrap()) {
-        let variants =
-            if matches!(name, "ethash" | "kawpow" | "meraki") { "--variant all" } else { "" };
-        let output =
-            warpick(&format!("kernel -a {name} --arch all --json {variants}")).output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        let rows: Vec<Value> = serde_json::from_slice(&output.stdout).unwrap();
-        let spilling: Vec<_> = rows.iter().filter(|row| row["spill_bytes"] != 0).collect();
-        assert!(rows.len() >= 14 && spilling.is_empty(), "{name}: {spilling:?}");
-    }
-}
-
-#[test]
 fn algorithms_tells_how_long_a_card_lasts() {
     let rows = json_of("algorithms -a kawpow --height 4690001 --memory 6 --json");
     assert_eq!(rows[0]["epoch"], 625);

@@ -9,5 +9,6 @@ mod mining;
 mod on_gpu;
 mod pascal;
 mod patching_nvrtc;
+mod spills;
 mod stub_driver;
 mod transports;

@@ -168,13 +168,18 @@ fn compile_and_check(command: &mut Command) -> Vec<(String, Vec<String>)> {
 #[ignore = "needs nvdisasm 12.9; .ci/run installs it"]
 fn no_kernel_exchanges_words_in_a_parted_warp() {
     let algorithms = finished(&mut warpick("algorithms --json"), 0).json();
-    let mut at_fault = Vec::new();
+    let mut builds = Vec::new();
     for row in algorithms.as_array().unwrap() {
         let name = row["name"].as_str().unwrap();
         let archs = if matches!(name, "ethash" | "kawpow") { "pascal" } else { "61" };
-        let mut command = warpick(&format!("kernel -a {name} --arch {archs}"));
-        for (kernel, faults) in compile_and_check(&mut command) {
-            at_fault.extend(faults.first().map(|first| format!("{name}, {kernel}: {first}")));
+        builds.push(format!("kernel -a {name} --arch {archs}"));
+    }
+    builds.push("kernel -a kawpow --arch 61 --quick".into());
+
+    let mut at_fault = Vec::new();
+    for build in builds {
+        for (kernel, faults) in compile_and_check(&mut warpick(&build)) {
+            at_fault.extend(faults.first().map(|first| format!("{build}, {kernel}: {first}")));
         }
     }
     assert!(at_fault.is_empty(), "{at_fault:#?}");

@@ -25,6 +25,7 @@ pub(super) struct DeviceReport {
     pub label: String,
     pub name: String,
     pub variant: Option<&'static str>,
+    pub dag_layout: Option<String>,
     /// The mean of `hashrates`, which has one for each height.
     pub hashrate: f64,
     pub hashrates: Vec<f64>,
@@ -86,7 +87,12 @@ impl fmt::Display for Report {
             let watts = OrDash(device.watts);
             let efficiency = OrDash(device.megahashes_per_joule);
             writeln!(f, "  power     {watts:.0} W, {efficiency:.3} MH/J")?;
-            writeln!(f, "  DAG       {:.2} s", OrDash(device.dag_seconds))?;
+            writeln!(
+                f,
+                "  DAG       {:.2} s, {}",
+                OrDash(device.dag_seconds),
+                OrDash(device.dag_layout.as_ref())
+            )?;
             write!(f, "  checked   {} right, {} wrong", device.verified, device.invalid)?;
         }
         if let Some(mining) = &self.mining {
@@ -138,6 +144,7 @@ mod tests {
             label: "GPU0".into(),
             name: "a card".into(),
             variant: Some("flight4x4"),
+            dag_layout: Some("plain".into()),
             hashrate: 1.0,
             hashrates: vec![1.0],
             ceiling_hashrate: Some(2.0),

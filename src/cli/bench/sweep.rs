@@ -182,6 +182,7 @@ fn summarise(context: &Context, device: &DeviceStatus, measured: &[Measurement])
         label: device.identity.label.clone(),
         name: device.identity.name.clone(),
         variant: device.variant,
+        dag_layout: device.details.layout.map(|layout| layout.to_string()),
         hashrate,
         hashrates,
         ceiling_hashrate,

@@ -41,6 +41,15 @@ impl Arch {
         card.arch.parse().expect("the listing wrote it")
     }
 
+    /// Which releases of the driver serve it, where not all do, to follow "update the driver".
+    fn driver_releases(self) -> &'static str {
+        match self.0 {
+            ..75 => " to release 580, the last for this card",
+            100.. => " to release 570 or newer",
+            _ => "",
+        }
+    }
+
     /// The shared memory that the driver takes for itself from each block's multiprocessor.
     pub fn reserved_shared_bytes(self) -> u32 {
         if self.0 >= 80 { 1024 } else { 0 }
@@ -93,7 +102,8 @@ impl Output {
         if !driver_loads_it {
             return Err(format!(
                 "the driver cannot load what NVRTC {nvrtc} makes for it; \
-                 update the driver, or use an NVRTC no newer than {driver}"
+                 update the driver{}, or use an NVRTC no newer than {driver}",
+                card.driver_releases()
             ));
         }
         Ok(output)
@@ -169,6 +179,9 @@ mod tests {
         assert_eq!(choose(150, v12_9, v13), Ok(Ptx(Arch(120))));
         assert!(choose(150, v12_9, v12_0).unwrap_err().contains("update the driver"));
         assert!(choose(86, v13, v12_9).unwrap_err().contains("no newer than 12.9"));
+        let pascal = Output::choose(Arch(61), &[Arch(61)], v12_9, v12_0, true);
+        assert!(pascal.unwrap_err().contains("release 580, the last"));
+        assert!(choose(120, v13, v12_0).unwrap_err().contains("release 570 or newer"));
         assert!(choose(61, v13, v13).unwrap_err().contains("use NVRTC 12.9"));
     }
 

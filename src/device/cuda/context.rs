@@ -4,8 +4,8 @@
 //! from it on that thread. Each resource holds its context, so handles are valid until dropped.
 //! Errors in a `drop` are ignored: they come after a fault, which has been reported.
 
-use std::ptr::null_mut;
 use std::rc::Rc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use cudarc::driver::sys::{self, CUresult};
@@ -15,32 +15,54 @@ use super::driver::{DeviceHandle, ResultExt};
 use super::event::CudaEvent;
 use super::function::CudaFunction;
 use super::memory::{DeviceMemory, MappedMemory};
+use super::pages::Page;
 use super::source;
-use crate::device::gpu::{Card, Image, KernelSpec, Memory};
+use crate::device::gpu::{Card, CardInfo, Image, KernelSpec, Memory};
+use crate::device::power_meter::PowerMeter;
 use crate::device::{DeviceError, Pace, Result};
 
 /// Hashes per second of one multiprocessor, near enough for a first batch on any card.
 const GUESSED_RATE_PER_SM: f64 = 1e6;
 
-pub(super) struct Context {
+/// A hold on a card's primary context. Unlike the rest here, other threads may use it too.
+pub(super) struct PrimaryContext {
     device: DeviceHandle,
     handle: sys::CUcontext,
+}
+
+// SAFETY: the driver allows a context to be current on several threads, and released on any.
+unsafe impl Send for PrimaryContext {}
+// SAFETY: likewise.
+unsafe impl Sync for PrimaryContext {}
+
+impl PrimaryContext {
+    pub fn make_current(&self) -> Result<(), DriverError> {
+        // SAFETY: `self` has retained the context.
+        unsafe { result::ctx::set_current(self.handle) }
+    }
+}
+
+impl Drop for PrimaryContext {
+    fn drop(&mut self) {
+        // SAFETY: we retained it, and every resource of ours that used it is gone.
+        let _ = unsafe { result::primary_ctx::release(self.device.raw()) };
+    }
+}
+
+pub(super) struct Context {
+    pub device: DeviceHandle,
     pub stream: sys::CUstream,
+    primary: Arc<PrimaryContext>,
 }
 
 impl Context {
     fn open(device: DeviceHandle) -> Result<Context, DriverError> {
         // SAFETY: the driver handed out `device`. `Drop` releases the context.
         let handle = unsafe { result::primary_ctx::retain(device.raw()) }?;
-        let mut context = Context { device, handle, stream: null_mut() };
-        context.make_current()?;
-        context.stream = result::stream::create(result::stream::StreamKind::NonBlocking)?;
-        Ok(context)
-    }
-
-    fn make_current(&self) -> Result<(), DriverError> {
-        // SAFETY: `self` has retained the context.
-        unsafe { result::ctx::set_current(self.handle) }
+        let primary = Arc::new(PrimaryContext { device, handle });
+        primary.make_current()?;
+        let stream = result::stream::create(result::stream::StreamKind::NonBlocking)?;
+        Ok(Context { device, stream, primary })
     }
 
     pub fn free_bytes(&self) -> Result<u64> {
@@ -56,13 +78,8 @@ impl Context {
 
 impl Drop for Context {
     fn drop(&mut self) {
-        // SAFETY: both handles are ours, and every resource that used them is gone.
-        unsafe {
-            if !self.stream.is_null() {
-                let _ = result::stream::destroy(self.stream);
-            }
-            let _ = result::primary_ctx::release(self.device.raw());
-        }
+        // SAFETY: the stream is ours, and every resource that used it is gone.
+        let _ = unsafe { result::stream::destroy(self.stream) };
     }
 }
 
@@ -70,12 +87,21 @@ impl Drop for Context {
 pub(crate) struct CudaCard {
     context: Rc<Context>,
     multiprocessors: u32,
+    power_meter: PowerMeter,
 }
 
 impl CudaCard {
-    pub(super) fn open(device: DeviceHandle, multiprocessors: u32) -> Result<CudaCard> {
+    pub(super) fn open(device: DeviceHandle, card: &CardInfo) -> Result<CudaCard> {
         let context = Context::open(device).map_err(why_it_does_not_open)?;
-        Ok(CudaCard { context: Rc::new(context), multiprocessors })
+        Ok(CudaCard {
+            context: Rc::new(context),
+            multiprocessors: card.multiprocessors,
+            power_meter: PowerMeter::start(card.identity()),
+        })
+    }
+
+    pub(super) fn primary_context(&self) -> Weak<PrimaryContext> {
+        Arc::downgrade(&self.context.primary)
     }
 }
 
@@ -105,6 +131,7 @@ impl Card for CudaCard {
     type SharedMemory = MappedMemory;
     type Function = CudaFunction;
     type Event = CudaEvent;
+    type Page = Page;
 
     fn pace(&self) -> Pace {
         Pace {
@@ -115,11 +142,15 @@ impl Card for CudaCard {
     }
 
     fn make_current(&self) -> Result<()> {
-        self.context.make_current().during("selecting the card")
+        self.context.primary.make_current().during("selecting the card")
     }
 
     fn free_bytes(&self) -> Result<u64> {
         self.context.free_bytes()
+    }
+
+    fn watts(&self) -> Option<f64> {
+        self.power_meter.watts()
     }
 
     fn allocate(&self, bytes: u64) -> Result<DeviceMemory> {
@@ -128,6 +159,18 @@ impl Card for CudaCard {
 
     fn allocate_shared(&self, words: usize) -> Result<MappedMemory> {
         MappedMemory::new(&self.context, words)
+    }
+
+    fn reserve<const N: usize>(&self, spacing: u64) -> Result<Option<[DeviceMemory; N]>> {
+        DeviceMemory::reserve(&self.context, spacing)
+    }
+
+    fn allocate_page(&self) -> Result<Page> {
+        Page::new(&self.context)
+    }
+
+    fn grow(&self, buffer: &mut DeviceMemory, pages: &[Page]) -> Result<()> {
+        buffer.grow(pages)
     }
 
     fn load(&self, kernel: &KernelSpec, image: &Image) -> Result<CudaFunction> {

@@ -103,7 +103,8 @@ impl DeviceHandle {
 
 pub(super) fn no_gpu(cause: &str) -> DeviceError {
     DeviceError::Unusable(format!(
-        "no usable GPU: {cause}; install NVIDIA's driver, 525 or newer, and check that \
-         nvidia-smi lists the card (-d cpu mines on the CPU, for tests)"
+        "no usable GPU: {cause}; install NVIDIA's driver and check that nvidia-smi lists the card. \
+         A GTX 10 card needs release 525 to 580, an RTX 50 card 570 or newer, and any other 525 or \
+         newer (-d cpu mines on the CPU, for tests)"
     ))
 }

@@ -38,7 +38,14 @@ impl CudaEvent {
 impl Event for CudaEvent {
     fn record(&self) -> Result<()> {
         // SAFETY: both handles are alive.
-        unsafe { result::event::record(self.handle, self.context.stream) }.during("queueing work")
+        unsafe { result::event::record(self.handle, self.context.stream) }
+            .during("queueing work")?;
+        // Windows holds launches back until it is asked about them, and an event follows each.
+        if cfg!(windows) {
+            // SAFETY: the stream is alive. An error shows again at the next poll.
+            unsafe { sys::cuStreamQuery(self.context.stream) };
+        }
+        Ok(())
     }
 
     fn has_happened(&self) -> Result<bool> {

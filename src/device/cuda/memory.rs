@@ -1,6 +1,7 @@
 //! Memory that kernels use: on the card, or on the host and mapped for the card.
 
 use std::ffi::c_void;
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::atomic::AtomicU32;
 
@@ -9,13 +10,17 @@ use cudarc::driver::{DriverError, result};
 
 use super::context::Context;
 use super::driver::ResultExt;
-use crate::device::gpu::Buffer;
+use super::pages::{AddressRange, Page};
+use crate::device::gpu::{Buffer, PAGE_BYTES};
 use crate::device::{DeviceError, Result};
+use crate::units::Bytes;
 
 /// Memory on the card, aligned to 256 bytes.
 pub(crate) struct DeviceMemory {
     pub(super) address: u64,
     bytes: u64,
+    /// Where its pages are mapped, unless it was allocated in one piece.
+    placed_in: Option<Rc<AddressRange>>,
     context: Rc<Context>,
 }
 
@@ -24,10 +29,39 @@ impl DeviceMemory {
         // SAFETY: the memory is uninitialised, but the host only ever copies plain bytes from it.
         let allocated = unsafe { result::malloc_sync(bytes as usize) };
         if let Err(DriverError(CUresult::CUDA_ERROR_OUT_OF_MEMORY)) = allocated {
-            return Err(DeviceError::TooSmall { needed: bytes, free: context.free_bytes()? });
+            return Err(out_of_memory(bytes, context.free_bytes()?, cfg!(windows)));
         }
         let address = allocated.during("allocating memory")?;
-        Ok(DeviceMemory { address, bytes, context: context.clone() })
+        Ok(DeviceMemory { address, bytes, placed_in: None, context: context.clone() })
+    }
+
+    pub(super) fn reserve<const N: usize>(
+        context: &Rc<Context>,
+        spacing: u64,
+    ) -> Result<Option<[DeviceMemory; N]>> {
+        let Some(range) = AddressRange::reserve(context, N as u64 * spacing)? else {
+            return Ok(None);
+        };
+        let range = Rc::new(range);
+        Ok(Some(std::array::from_fn(|index| DeviceMemory {
+            address: range.start + index as u64 * spacing,
+            bytes: 0,
+            placed_in: Some(range.clone()),
+            context: context.clone(),
+        })))
+    }
+
+    pub(super) fn grow(&mut self, pages: &[Page]) -> Result<()> {
+        let range = self.placed_in.as_ref().expect("only reserved memory grows");
+        if pages.is_empty() {
+            return Ok(());
+        }
+        let old_end = self.address + self.bytes;
+        for page in pages {
+            range.map(self.address + self.bytes, page)?;
+            self.bytes += PAGE_BYTES;
+        }
+        range.allow_access(old_end, pages.len() as u64 * PAGE_BYTES)
     }
 
     fn address_of(&self, offset: u64, length: usize) -> u64 {
@@ -53,6 +87,15 @@ impl Buffer for DeviceMemory {
         self.context.wait()
     }
 
+    fn copy_from(&self, source: &DeviceMemory, range: Range<u64>) -> Result<()> {
+        let length = (range.end - range.start) as usize;
+        let from = source.address_of(range.start, length);
+        let to = self.address_of(range.start, length);
+        // SAFETY: both ranges were just checked, and dropping either buffer waits for the copy.
+        let status = unsafe { result::memcpy_dtod_async(to, from, length, self.context.stream) };
+        status.during("copying on the card")
+    }
+
     fn read(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {
         let address = self.address_of(offset, bytes.len());
         self.context.wait()?;
@@ -63,9 +106,27 @@ impl Buffer for DeviceMemory {
 
 impl Drop for DeviceMemory {
     fn drop(&mut self) {
+        if let Some(range) = &self.placed_in {
+            range.unmap(self.address, self.bytes);
+            return;
+        }
         // SAFETY: the memory is ours, and the driver waits for running kernels before freeing it.
         let _ = unsafe { result::free_sync(self.address) };
     }
+}
+
+/// Windows backs a card's memory with the page file, and refuses it when that is too small.
+fn out_of_memory(needed: u64, free: u64, is_windows: bool) -> DeviceError {
+    const FRAGMENTATION_BYTES: u64 = 256 << 20;
+    if is_windows && needed + FRAGMENTATION_BYTES < free {
+        return DeviceError::Failed(format!(
+            "Windows refused {} although the card has {} free; enlarge the page file (virtual \
+             memory) to twice the DAG's size for each card",
+            Bytes(needed),
+            Bytes(free)
+        ));
+    }
+    DeviceError::TooSmall { needed, free }
 }
 
 /// Host memory that kernels can read and write.
@@ -107,5 +168,17 @@ impl Drop for MappedMemory {
         let _ = self.context.wait();
         // SAFETY: the memory is ours, and no kernel is running.
         let _ = unsafe { result::free_host(self.pointer) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn memory_that_windows_refuses_although_it_is_free_names_the_page_file() {
+        assert!(out_of_memory(5 << 30, 7 << 30, true).to_string().contains("page file"));
+        assert!(matches!(out_of_memory(5 << 30, 5 << 30, true), DeviceError::TooSmall { .. }));
+        assert!(matches!(out_of_memory(5 << 30, 7 << 30, false), DeviceError::TooSmall { .. }));
     }
 }

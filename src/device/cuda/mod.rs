@@ -1,8 +1,7 @@
 //! NVIDIA cards, as a [`Runtime`](super::gpu::Runtime) under the GPU layer.
 //!
 //! The driver and NVRTC are both loaded at run time, so the program starts without either.
-//! `driver`, `context`, `memory`, `function` and `event` wrap the driver's calls, and `nvrtc` the
-//! compiler's. They hold all of this folder's `unsafe`.
+//! The modules that are allowed `unsafe` below wrap the calls of those two libraries.
 
 mod arch;
 #[expect(unsafe_code)]
@@ -13,6 +12,8 @@ mod driver;
 mod event;
 #[expect(unsafe_code)]
 mod function;
+#[expect(unsafe_code)]
+mod jit;
 mod listing;
 #[expect(unsafe_code)]
 mod memory;
@@ -20,6 +21,8 @@ mod memory;
 mod nvrtc;
 mod nvrtc_search;
 mod occupancy;
+#[expect(unsafe_code)]
+mod pages;
 mod runtime;
 pub(crate) mod source;
 

@@ -50,6 +50,26 @@ pub(super) struct Compiled {
     pub log: String,
 }
 
+/// Why a compile failed, in NVRTC's terms.
+#[derive(Debug, thiserror::Error)]
+#[error("error {status}: {log}")]
+pub(super) struct CompileError {
+    status: c_int,
+    log: String,
+}
+
+impl CompileError {
+    /// Whether the same compile is bound to fail again. A lack of memory, say, may pass.
+    pub fn is_lasting(&self) -> bool {
+        const INVALID_OPTION: c_int = 5;
+        const COMPILATION: c_int = 6;
+        const BUILTINS: c_int = 7;
+        let log = self.log.to_lowercase();
+        let lacks_memory = log.contains("out of memory") || log.contains("memory allocation");
+        matches!(self.status, INVALID_OPTION | COMPILATION | BUILTINS) && !lacks_memory
+    }
+}
+
 impl Nvrtc {
     /// Loads `given`, or else the first NVRTC found that `suits`, or else the first found.
     pub fn find(given: Option<&Path>, suits: impl Fn(&Nvrtc) -> bool) -> Result<Nvrtc> {
@@ -107,13 +127,12 @@ impl Nvrtc {
         }
     }
 
-    /// The error is the compiler's log.
     pub(super) fn compile(
         &self,
         sources: &Sources,
         output: Output,
         options: &[&str],
-    ) -> Result<Compiled, String> {
+    ) -> Result<Compiled, CompileError> {
         let arch = format!("--gpu-architecture={output}");
         let options = CStrings::new(options.iter().copied().chain([arch.as_str()]));
         let code_getter = match output {
@@ -121,7 +140,9 @@ impl Nvrtc {
             Output::Ptx(_) => self.ptx,
         };
 
-        let mut program = self.create_program(sources).ok_or("NVRTC could not create a program")?;
+        let mut program = self
+            .create_program(sources)
+            .map_err(|status| CompileError { status, log: String::new() })?;
         // SAFETY: the program is alive until it is destroyed here, once, and the count is that
         // of the array.
         unsafe {
@@ -131,15 +152,11 @@ impl Nvrtc {
             (self.destroy)(&mut program);
 
             let log = String::from_utf8_lossy(&log).trim_end_matches('\0').to_owned();
-            if status == 0 {
-                Ok(Compiled { code, log })
-            } else {
-                Err(format!("error {status}: {log}"))
-            }
+            if status == 0 { Ok(Compiled { code, log }) } else { Err(CompileError { status, log }) }
         }
     }
 
-    fn create_program(&self, sources: &Sources) -> Option<Program> {
+    fn create_program(&self, sources: &Sources) -> Result<Program, c_int> {
         let text = c_string(&sources.main.text);
         let name = c_string(&format!("kernels/{}", sources.main.name));
         let header_names = CStrings::new(sources.headers.iter().map(|header| header.name));
@@ -160,7 +177,7 @@ impl Nvrtc {
                 header_names.array(),
             )
         };
-        (status == 0).then_some(program)
+        if status == 0 { Ok(program) } else { Err(status) }
     }
 }
 

@@ -64,12 +64,13 @@ pub(crate) fn fingerprint() -> u32 {
 }
 
 fn print_config(kernel: &KernelSpec) -> String {
-    let shape = [
+    let of_every_kernel = [
         ("BLOCK_THREADS", Constant::Word(kernel.block_threads)),
         ("BLOCKS_PER_SM", Constant::Word(kernel.blocks_per_sm)),
+        ("QUICK", Constant::Word(kernel.is_quick.into())),
     ];
     let mut text = String::from("#pragma once\n");
-    for (name, constant) in shape.iter().chain(&kernel.constants) {
+    for (name, constant) in of_every_kernel.iter().chain(&kernel.constants) {
         let _ = match constant {
             Constant::Word(word) => writeln!(text, "constexpr unsigned {name} = {word};"),
             // A macro, since device code cannot index an array that is defined outside it.

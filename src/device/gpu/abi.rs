@@ -33,21 +33,32 @@ pub(super) struct Search {
     target: u64,
     rows: Modulus,
     size: u32,
-    padding: u32,
+    sides: Sides,
+}
+
+/// The most multiprocessors that a mirrored DAG tells apart.
+pub(super) const MAX_SMS: usize = 256;
+
+/// The search kernels' `Sides`. The default has every multiprocessor read the first copy.
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Sides {
+    pub row_mask: u32,
+    pub sms: [u32; MAX_SMS / 32],
 }
 
 /// The size of the search kernels' `Counters`.
 pub(super) const COUNTER_BYTES: u64 = 8;
 
 impl Search {
-    pub fn new(batch: &Batch, reads: DagReads) -> Search {
+    pub fn new(batch: &Batch, reads: DagReads, sides: Sides) -> Search {
         Search {
             header: batch.work.header.words(),
             first_nonce: batch.first_nonce,
             target: batch.target.top_64_bits(),
             rows: Modulus::new(reads.rows),
             size: batch.size,
-            padding: 0,
+            sides,
         }
     }
 }
@@ -100,4 +111,15 @@ pub(super) struct Reads {
     pub lanes_per_row: u32,
     pub per_thread: u32,
     pub padding: u32,
+}
+
+/// The probe kernel's `Probe` is this many offsets, after the memory to time and the timings.
+pub(super) const PLACES: usize = 32;
+
+/// The probe kernel's `Timings`, of which there are `MAX_SMS`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Timings {
+    pub is_taken: u32,
+    pub cycles: [u32; PLACES],
 }

@@ -19,11 +19,14 @@ impl<R: Runtime> Gpu<R> {
         self.card.make_current()?;
         loop {
             match self.prepare(work, Some(cache))? {
-                Readiness::Ready => return Ok(()),
+                Readiness::Ready => break,
                 Readiness::BuildingDag(_) => {}
                 Readiness::Compiling | Readiness::NeedsCache => thread::sleep(COMPILER_POLL),
             }
         }
+        // Callers test or time the best kernel, so no other may stand in for it.
+        self.kernels.load_now(&self.card, Kernel::Search(self.best_kernel(work)))?;
+        Ok(())
     }
 
     /// Searches one batch. The results come in no particular order.
@@ -86,6 +89,13 @@ impl<R: Runtime> Gpu<R> {
         let began = Instant::now();
         self.search_now(&batch, cache)?;
         Ok(f64::from(size) / began.elapsed().as_secs_f64())
+    }
+
+    /// The threads of the best search kernel that fit on the card at once. `work` is prepared.
+    pub(super) fn resident_threads(&mut self, work: &Work) -> Result<u32> {
+        let best = self.best_kernel(work);
+        let blocks = self.resident_blocks(Kernel::Search(best))?;
+        Ok(blocks * best.variant.block_threads * self.info.multiprocessors)
     }
 
     /// How many blocks of `kernel` fit on one multiprocessor, by the driver's word.

@@ -1,6 +1,7 @@
 //! Compiles kernels in the background, once for each target however many cards share it.
 //!
-//! A request never waits. A kernel that nobody holds any more by its turn is not compiled.
+//! A request never waits. A kernel that nobody holds any more by its turn is not compiled, and
+//! one that a card is waiting for goes before all that are wanted for later.
 
 use std::sync::Arc;
 use std::thread;
@@ -42,6 +43,7 @@ fn compile<R: Runtime>(runtime: &R, kernel: Kernel, target: R::Target) -> Result
     let variant = kernel.variant().map(|variant| variant.name);
     let period = spec.program.map(|(_, period)| period);
     let _span = timeline::span!("compile", kernel = spec.name, variant, period, output = %target);
-    tracing::debug!("compiling {} {} for {target}", spec.name, variant.unwrap_or_default());
+    let haste = if spec.is_quick { ", quickly" } else { "" };
+    tracing::debug!("compiling {} {} for {target}{haste}", spec.name, variant.unwrap_or_default());
     runtime.compile(&spec, target)
 }

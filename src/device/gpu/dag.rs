@@ -3,11 +3,15 @@
 //! Its owner calls `step` while `has_task` holds, with the card's queue empty. The DAG can be
 //! mined on from the moment that `is_built` holds. If a check finds damage, that is withdrawn and
 //! the DAG is built again.
+//!
+//! A built DAG may be given a second copy; see `mirror`. The check then covers both.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::abi::Slice;
+use super::abi::{Sides, Slice};
+use super::mirror::Mirror;
+use super::recipes::DagReads;
 use super::{Buffer, Card, Function, Memory};
 use crate::device::{DeviceError, Result};
 use crate::pow::{Epoch, LightCache};
@@ -42,7 +46,11 @@ impl StepSize {
 /// An epoch's DAG and light cache in a card's memory.
 pub(super) struct Dag<C: Card> {
     pub epoch: Epoch,
+    /// The first copy, or the only one.
     pub nodes: C::Buffer,
+    pub mirror: Option<Mirror<C>>,
+    /// Whether mirroring it has failed, or its mirror had to go. It is then left plain.
+    pub stays_plain: bool,
     pub is_built: bool,
     /// The card's time for the build alone.
     pub build_time: Duration,
@@ -58,6 +66,7 @@ pub(super) struct Dag<C: Card> {
 struct Pass {
     cache: Arc<LightCache>,
     uploaded_bytes: usize,
+    is_at_second_copy: bool,
     next_node: u32,
 }
 
@@ -75,7 +84,7 @@ pub(super) enum Step {
 
 impl Pass {
     fn new(cache: &Arc<LightCache>) -> Pass {
-        Pass { cache: cache.clone(), uploaded_bytes: 0, next_node: 0 }
+        Pass { cache: cache.clone(), uploaded_bytes: 0, is_at_second_copy: false, next_node: 0 }
     }
 }
 
@@ -88,11 +97,44 @@ impl<C: Card> Dag<C> {
             mismatches: card.allocate(size_of::<u32>() as u64)?,
             light_cache: card.allocate(epoch.cache_bytes())?,
             nodes: card.allocate(epoch.dag_bytes())?,
+            mirror: None,
+            stays_plain: false,
             is_built: false,
             build_time: Duration::ZERO,
             pass: Some(Pass::new(cache)),
             failed_checks: 0,
         })
+    }
+
+    /// What it holds of the card's memory.
+    pub fn bytes(&self) -> u64 {
+        let second_copy = if self.mirror.is_some() { self.epoch.dag_bytes() } else { 0 };
+        self.epoch.device_bytes() + second_copy
+    }
+
+    fn mirror_for(&self, reads: DagReads) -> Option<&Mirror<C>> {
+        self.mirror.as_ref().filter(|mirror| mirror.row_bytes == reads.row_bytes)
+    }
+
+    pub fn is_mirrored_for(&self, reads: DagReads) -> bool {
+        self.mirror_for(reads).is_some()
+    }
+
+    pub fn sides_for(&self, reads: DagReads) -> Sides {
+        self.mirror_for(reads).map(Mirror::parameters).unwrap_or_default()
+    }
+
+    /// Takes two fresh copies in place of its own, and makes checking them the task.
+    pub fn adopt(&mut self, first_copy: C::Buffer, mirror: Mirror<C>, cache: &Arc<LightCache>) {
+        self.nodes = first_copy;
+        self.mirror = Some(mirror);
+        self.pass = Some(Pass::new(cache));
+    }
+
+    /// Frees the second copy for good.
+    pub fn drop_mirror(&mut self) {
+        self.mirror = None;
+        self.stays_plain = true;
     }
 
     /// Makes a check the task, unless there is one already.
@@ -120,6 +162,13 @@ impl<C: Card> Dag<C> {
             self.upload_piece(&mut pass, size)?;
         } else {
             self.run_slice(card, function, &mut pass, size)?;
+        }
+        if pass.next_node >= self.epoch.dag_nodes()
+            && self.mirror.is_some()
+            && !pass.is_at_second_copy
+        {
+            pass.is_at_second_copy = true;
+            pass.next_node = 0;
         }
         if pass.next_node < self.epoch.dag_nodes() {
             self.pass = Some(pass);
@@ -155,7 +204,11 @@ impl<C: Card> Dag<C> {
             Slice::build(self.epoch, pass.next_node, size.nodes)
         };
         let blocks = slice.count.div_ceil(function.block_threads());
-        let memory = [&self.nodes, &self.light_cache, &self.mismatches].map(Memory::OnCard);
+        let copy = match &self.mirror {
+            Some(mirror) if pass.is_at_second_copy => &mirror.second_copy,
+            _ => &self.nodes,
+        };
+        let memory = [copy, &self.light_cache, &self.mismatches].map(Memory::OnCard);
 
         let started = Instant::now();
         // SAFETY: these are what the DAG kernel declares. The slice stays within the epoch's
@@ -180,6 +233,8 @@ impl<C: Card> Dag<C> {
             return Ok(Step::Checked { damage, rebuilding: false });
         }
 
+        // The first copy is built again, and mirrored afresh from there.
+        self.mirror = None;
         self.is_built = false;
         self.build_time = Duration::ZERO;
         self.pass = Some(Pass::new(cache));

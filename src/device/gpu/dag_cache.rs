@@ -1,13 +1,16 @@
 //! The DAGs that a card holds, and which of them go when memory is short.
 //!
-//! The DAG in use is never freed for a spare one, nor for one that could not fit anyway. Every
-//! call that takes the card needs its queue empty.
+//! Mirrors go first, and then the spare DAGs, oldest first. The DAG in use is never freed for a
+//! spare one, nor for one that could not fit anyway. Every call that takes the card needs its queue
+//! empty.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Card;
 use super::dag::Dag;
+use super::mirror::{MirrorBuilder, Progress};
+use super::recipes::DagReads;
 use crate::device::{DeviceError, Result};
 use crate::pow::{Epoch, LightCache};
 
@@ -18,6 +21,10 @@ const MEMORY_CHECK_INTERVAL: Duration = Duration::from_secs(10);
 pub(super) struct DagCache<C: Card> {
     /// In order of their last use, so the one in use is last.
     dags: Vec<Dag<C>>,
+    /// For the DAG in use.
+    mirror_builder: Option<MirrorBuilder<C>>,
+    /// Whether mirroring has been found impossible on this card.
+    is_one_sided: bool,
     /// Free memory and what the DAGs hold, when an epoch was last asked for.
     usable_bytes: u64,
     max_spares: usize,
@@ -28,6 +35,8 @@ impl<C: Card> DagCache<C> {
     pub fn new(card: &C, max_spares: usize) -> Result<DagCache<C>> {
         Ok(DagCache {
             dags: Vec::new(),
+            mirror_builder: None,
+            is_one_sided: false,
             usable_bytes: card.free_bytes()?,
             max_spares,
             memory_checked: Instant::now(),
@@ -69,12 +78,16 @@ impl<C: Card> DagCache<C> {
         epoch: Epoch,
         cache: Option<&Arc<LightCache>>,
     ) -> Result<()> {
+        if self.in_use().is_some_and(|dag| dag.epoch == epoch) {
+            return Ok(());
+        }
+        self.mirror_builder = None;
         if let Some(position) = self.dags.iter().position(|dag| dag.epoch == epoch) {
             self.dags[position..].rotate_left(1);
             return Ok(());
         }
 
-        let held_bytes: u64 = self.dags.iter().map(|dag| dag.epoch.device_bytes()).sum();
+        let held_bytes: u64 = self.dags.iter().map(Dag::bytes).sum();
         self.usable_bytes = card.free_bytes()? + held_bytes;
         let needed = epoch.device_bytes();
         let too_small = DeviceError::TooSmall { needed, free: self.usable_bytes };
@@ -106,36 +119,118 @@ impl<C: Card> DagCache<C> {
         let before_the_one_in_use = self.dags.len().saturating_sub(1);
         match Dag::allocate(card, cache) {
             Ok(dag) => self.dags.insert(before_the_one_in_use, dag),
-            Err(DeviceError::TooSmall { .. }) => {}
-            Err(error) => return Err(error),
+            // If the card is at fault, its next batch will show that.
+            Err(error) => tracing::debug!("the DAG of epoch {} must wait: {error}", epoch.number),
         }
         Ok(())
     }
 
-    /// Frees the oldest DAGs, but never the last `keep`. Returns whether `epoch` then has room
+    /// Frees what it must, but never the last `keep` DAGs. Returns whether `epoch` then has room
     /// and to spare.
     fn make_room(&mut self, card: &C, epoch: Epoch, keep: usize) -> Result<bool> {
-        let wanted_bytes = epoch.device_bytes() + HEADROOM_BYTES;
-        while self.dags.len() > self.max_spares || card.free_bytes()? < wanted_bytes {
-            if self.dags.len() <= keep {
+        while self.dags.len() > self.max_spares.max(keep) {
+            self.dags.remove(0);
+        }
+        if self.dags.len() > self.max_spares {
+            return Ok(false);
+        }
+        while card.free_bytes()? < epoch.device_bytes() + HEADROOM_BYTES {
+            let has_freed = self.free_least_needed(keep);
+            if !has_freed {
                 return Ok(false);
             }
-            self.dags.remove(0);
         }
         Ok(true)
     }
 
-    /// Whether it is time for `evict`.
-    pub fn is_due_to_evict(&self) -> bool {
-        self.dags.len() > 1 && self.memory_checked.elapsed() > MEMORY_CHECK_INTERVAL
+    /// Returns false if there is nothing left but the last `keep` DAGs, plain.
+    fn free_least_needed(&mut self, keep: usize) -> bool {
+        if self.mirror_builder.is_some() {
+            self.give_up_mirroring();
+        } else if let Some(dag) = self.dags.iter_mut().find(|dag| dag.mirror.is_some()) {
+            dag.drop_mirror();
+        } else if self.dags.len() > keep {
+            self.dags.remove(0);
+        } else {
+            return false;
+        }
+        true
     }
 
-    /// Frees a spare DAG if another program has come to need the memory.
+    /// Whether it is time for `evict`.
+    pub fn is_due_to_evict(&self) -> bool {
+        let has_spare = self.dags.len() > 1 || self.dags.iter().any(|dag| dag.mirror.is_some());
+        has_spare && self.memory_checked.elapsed() > MEMORY_CHECK_INTERVAL
+    }
+
+    /// Frees a mirror or a spare DAG if another program has come to need the memory.
     pub fn evict(&mut self, card: &C) -> Result<()> {
         self.memory_checked = Instant::now();
-        if self.dags.len() > 1 && card.free_bytes()? < HEADROOM_BYTES / 2 {
-            self.dags.remove(0);
+        if card.free_bytes()? < HEADROOM_BYTES / 2 {
+            self.free_least_needed(1);
         }
         Ok(())
+    }
+
+    pub fn is_mirroring(&self) -> bool {
+        self.mirror_builder.is_some()
+    }
+
+    /// Whether `start_mirroring` is worth a try.
+    pub fn could_mirror(&self) -> bool {
+        let is_ready = |dag: &Dag<C>| dag.is_built && dag.mirror.is_none() && !dag.stays_plain;
+        !self.is_one_sided && !self.is_mirroring() && self.in_use().is_some_and(is_ready)
+    }
+
+    /// Begins to mirror the DAG in use, if the card can and its memory is to spare.
+    pub fn start_mirroring(
+        &mut self,
+        card: &C,
+        reads: DagReads,
+        multiprocessors: u32,
+    ) -> Result<()> {
+        let Some(dag) = self.dags.last_mut() else { return Ok(()) };
+        let dag_bytes = dag.epoch.dag_bytes();
+        if card.free_bytes()? < MirrorBuilder::<C>::bytes_needed(dag_bytes) + HEADROOM_BYTES {
+            dag.stays_plain = true;
+            return Ok(());
+        }
+        self.mirror_builder =
+            MirrorBuilder::new(card, dag_bytes, reads.row_bytes, multiprocessors)?;
+        self.is_one_sided = self.mirror_builder.is_none();
+        Ok(())
+    }
+
+    /// `probe` is `Kernel::Probe`, and `cache` that of the DAG in use, which has no task.
+    pub fn step_mirroring(
+        &mut self,
+        card: &C,
+        probe: &C::Function,
+        cache: &Arc<LightCache>,
+    ) -> Result<()> {
+        let Some(builder) = self.mirror_builder.take() else { return Ok(()) };
+        let Some(dag) = self.dags.last_mut() else { return Ok(()) };
+        match builder.step(card, probe, &dag.nodes)? {
+            Progress::Continues(builder) => self.mirror_builder = Some(builder),
+            Progress::Done { first_copy, mirror } => {
+                tracing::debug!("the DAG of epoch {} is mirrored", dag.epoch.number);
+                dag.adopt(first_copy, mirror, cache);
+            }
+            Progress::OneSided => self.is_one_sided = true,
+        }
+        Ok(())
+    }
+
+    /// Forgets a mirror in the making, whose pieces may have been copied from damage.
+    pub fn restart_mirroring(&mut self) {
+        self.mirror_builder = None;
+    }
+
+    /// Leaves the DAG in use plain, and frees what its mirror had taken so far.
+    pub fn give_up_mirroring(&mut self) {
+        self.mirror_builder = None;
+        if let Some(dag) = self.dags.last_mut() {
+            dag.drop_mirror();
+        }
     }
 }

@@ -1,32 +1,34 @@
 //! One card as a [`Device`]: which kernels and DAGs it holds, and what it does next.
 //!
-//! `prepare` does only what the next batch cannot do without. All else is maintenance, a small
-//! piece at a time: loading kernels for later, checking the DAG, and building the next one.
+//! `prepare` does only what the next batch cannot do without. All else is left to
+//! `maintenance`. When the best kernel for a job is not there yet, any that gives its hashes
+//! stands in.
 
 use std::sync::Arc;
 
-use super::dag::{Dag, Step, StepSize};
+use super::dag::StepSize;
 use super::dag_cache::DagCache;
 use super::kernel_cache::KernelCache;
 use super::queue::Queue;
-use super::recipes::recipe_for;
+use super::recipes::{DagReads, recipe_for};
+use super::tuner::Measurement;
 use super::tuning::StoredTuning;
-use super::{Card, CardInfo, Compiler, Function, Kernel, Runtime, Variant, ceiling};
+use super::{Card, CardInfo, Compiler, Kernel, Layout, Runtime, Search, Variant, ceiling};
 use crate::device::{
     Batch, BatchState, Details, Device, DeviceError, Found, Pace, Readiness, Result, Storage,
 };
 use crate::pow::{Algorithm, LightCache, Work};
 use crate::timeline;
-use crate::units::Bytes;
-
-/// More than are ever wanted for later at one time.
-const MAX_POSTPONED: usize = 4;
 
 /// The user's choices for one card.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct GpuOptions {
     /// Overrides tuning.
     pub variant: Option<Variant>,
+    /// Overrides the trial of a mirrored DAG. A card that cannot mirror stays plain.
+    pub layout: Option<Layout>,
+    /// Whether it rests between batches, which makes no fair trial of kernels.
+    pub is_throttled: bool,
     /// DAGs to keep besides the one in use.
     pub spare_epochs: usize,
     pub storage: Storage,
@@ -35,26 +37,31 @@ pub(crate) struct GpuOptions {
 /// An open card of runtime `R`. It stays on the thread that opened it.
 pub(crate) struct Gpu<R: Runtime> {
     // Dropped first, which cancels its batches: freeing anything else waits for them.
-    queue: Queue<R::Card>,
+    pub(super) queue: Queue<R::Card>,
     pub(super) dags: DagCache<R::Card>,
     pub(super) kernels: KernelCache<R>,
     pub(super) card: R::Card,
-    info: CardInfo,
+    pub(super) info: CardInfo,
     compiler: Arc<Compiler<R>>,
     options: GpuOptions,
-    tuning: Option<StoredTuning>,
-    prepared: Option<Prepared>,
+    pub(super) tuning: Option<StoredTuning>,
+    pub(super) prepared: Option<Prepared>,
     /// The light cache of a DAG that is to be built for later.
-    to_build_ahead: Option<Arc<LightCache>>,
+    pub(super) to_build_ahead: Option<Arc<LightCache>>,
+    /// A quick build that was asked for, since nobody foresaw its period.
+    quick: Option<Search>,
+    /// The kernel for work that may soon come from another pool.
+    upcoming: Option<Search>,
     /// Kernels for later that failed. They get another try if mining comes to need them.
-    postponed: Vec<Kernel>,
-    dag_rebuilds: u64,
+    pub(super) postponed: Vec<Kernel>,
+    pub(super) dag_rebuilds: u64,
 }
 
 /// What `prepare` last found ready.
-struct Prepared {
-    work: Work,
-    cache: Arc<LightCache>,
+#[derive(Clone)]
+pub(super) struct Prepared {
+    pub work: Work,
+    pub cache: Arc<LightCache>,
 }
 
 impl<R: Runtime> Gpu<R> {
@@ -81,9 +88,18 @@ impl<R: Runtime> Gpu<R> {
             tuning: None,
             prepared: None,
             to_build_ahead: None,
+            quick: None,
+            upcoming: None,
             postponed: Vec::new(),
             dag_rebuilds: 0,
         })
+    }
+
+    /// Uses `layout` from the next `prepare` on, where the card can.
+    #[cfg(test)]
+    pub fn use_layout(&mut self, layout: Option<Layout>) {
+        self.options.layout = layout;
+        self.use_variant(self.options.variant);
     }
 
     /// Searches with `variant` alone from the next `prepare` on, or with `None` tunes afresh.
@@ -93,72 +109,91 @@ impl<R: Runtime> Gpu<R> {
         self.prepared = None;
     }
 
-    fn tuning_for(&mut self, algorithm: Algorithm) -> Result<&StoredTuning> {
-        let tuning = match self.tuning.take() {
-            Some(tuning) if tuning.algorithm == algorithm => tuning,
-            _ => {
-                let code_version = self.compiler.runtime.code_version();
-                StoredTuning::new(&self.info, algorithm, &self.options, &code_version)?
-            }
-        };
-        Ok(self.tuning.insert(tuning))
+    fn start_tuning(&mut self, algorithm: Algorithm) -> Result<()> {
+        if self.tuning.as_ref().is_none_or(|tuning| tuning.algorithm != algorithm) {
+            self.tuning = Some(self.new_tuning(algorithm)?);
+        }
+        Ok(())
     }
 
-    /// The kernels that mining `work` cannot do without.
-    fn needed_kernels(&self, work: &Work) -> Vec<Kernel> {
-        match &self.tuning {
-            Some(tuning) => vec![Kernel::Dag, tuning.best_kernel(work)],
-            None => Vec::new(),
-        }
+    fn new_tuning(&self, algorithm: Algorithm) -> Result<StoredTuning> {
+        let code_version = self.compiler.runtime.code_version();
+        StoredTuning::new(&self.info, algorithm, &self.options, &code_version)
+    }
+
+    /// Whether the DAG in use is that of `work`, and mirrored for it.
+    fn has_mirror(&self, work: &Work) -> bool {
+        let dag = self.dags.in_use().filter(|dag| dag.epoch == work.epoch);
+        dag.is_some_and(|dag| dag.is_mirrored_for(dag_reads(work)))
+    }
+
+    /// The kernel to mine `work` with, which has been given to `prepare`.
+    pub(super) fn best_kernel(&self, work: &Work) -> Search {
+        let tuning = self.tuning.as_ref().expect("`prepare` starts the tuning");
+        tuning.best(work, self.has_mirror(work))
+    }
+
+    pub(super) fn challenger(&self, work: &Work) -> Option<Search> {
+        self.tuning.as_ref()?.challenger(work, self.has_mirror(work))
     }
 
     /// The kernels to have at hand for `work`, the most urgent first.
-    fn wanted_kernels(&self, work: &Work) -> Vec<Kernel> {
-        let mut kernels = self.needed_kernels(work);
-        if let Some(tuning) = &self.tuning {
-            let for_later = tuning.kernels_for_later(work).into_iter();
-            kernels.extend(for_later.filter(|kernel| !self.postponed.contains(kernel)));
+    pub(super) fn wanted_kernels(&self, work: &Work) -> Vec<Kernel> {
+        let best = self.best_kernel(work);
+        let mut kernels = vec![Kernel::Dag];
+        if self.kernels.stand_in_for(work).is_none() {
+            // In a mixed rig, what one card wants for later must not hold up another's start.
+            kernels.extend(self.quick.filter(|quick| quick.can_search(work)).map(Kernel::Search));
+            kernels.push(Kernel::Search(best));
+            return kernels;
         }
+        kernels.push(Kernel::Search(best));
+
+        let mut for_later = Vec::new();
+        for ahead in 1..=recipe_for(&best.family).periods_ahead() {
+            let period = work.period.checked_add(ahead);
+            for_later.extend(period.map(|period| Kernel::Search(Search { period, ..best })));
+        }
+        for_later.extend(self.upcoming.map(Kernel::Search));
+        for_later.extend(self.challenger(work).map(Kernel::Search));
+        if self.dags.is_mirroring() {
+            for_later.push(Kernel::Probe);
+        }
+        kernels.extend(for_later.into_iter().filter(|kernel| !self.postponed.contains(kernel)));
         kernels
     }
 
-    /// Loads a kernel that mining can do without for now, and so survives the failure of.
-    fn load_ahead(&mut self, kernel: Kernel) {
-        let Err(error) = self.kernels.load(&self.card, kernel) else { return };
-        let label = self.info.label();
-        tracing::warn!("{label} mines on without a kernel that it wanted for later: {error}");
-        self.postponed.insert(0, kernel);
-        self.postponed.truncate(MAX_POSTPONED);
-        if let Some(tuning) = &mut self.tuning
-            && let Some(variant) = kernel.variant()
+    /// Loads the best kernel for `work`, or else the quick one. Returns whether any can search it.
+    fn load_search_kernel(&mut self, work: &Work) -> Result<bool> {
+        let best = Kernel::Search(self.best_kernel(work));
+        self.kernels.load(&self.card, best)?;
+        if let Some(quick) = self.quick
+            && self.kernels.stand_in_for(work).is_none()
         {
-            tuning.tuner.withdraw(variant);
+            let loaded = self.kernels.load(&self.card, Kernel::Search(quick));
+            if let Err(error) = loaded {
+                tracing::debug!("{} does without a quick build: {error}", self.info.label());
+                self.quick = None;
+            }
         }
+        Ok(self.kernels.stand_in_for(work).is_some())
     }
 
-    /// Takes a step in the most urgent task of any DAG. Returns false if that waits for a compile.
-    fn step_dag(&mut self, size: StepSize) -> Result<bool> {
-        let Some(function) = self.kernels.load(&self.card, Kernel::Dag)? else { return Ok(false) };
-        let Some(dag) = self.dags.with_task() else { return Ok(true) };
-        let epoch = dag.epoch.number;
-        let _span = if dag.is_built {
-            timeline::span!("check DAG", epoch)
-        } else {
-            timeline::span!("build DAG", epoch)
-        };
-        let step = dag.step(&self.card, &function, size)?;
-        log_step(&self.info.label(), dag, &step);
-        if let Step::Checked { rebuilding: true, .. } = step {
-            self.dag_rebuilds += 1;
+    /// Asks for the kernels that `work` needs, with a quick build first if the card would idle.
+    fn request_kernels(&mut self, work: &Work) {
+        let best = self.best_kernel(work);
+        let can_search = self.kernels.stand_in_for(work).is_some();
+        // A DAG takes longer to build than any kernel to compile.
+        let has_dag = self.dags.in_use().is_some_and(|dag| dag.epoch == work.epoch && dag.is_built);
+        if has_dag && !can_search && !self.kernels.has(Kernel::Search(best)) {
+            self.quick = Some(Search { is_quick: true, ..best });
         }
-        Ok(true)
-    }
 
-    /// The threads of the best search kernel that fit on the card at once. `work` is prepared.
-    pub(super) fn resident_threads(&self, work: &Work) -> u32 {
-        let best = self.tuning.as_ref().map(|tuning| tuning.best_kernel(work));
-        let function = best.and_then(|kernel| self.kernels.loaded(kernel)).expect("it is prepared");
-        function.resident_blocks() * function.block_threads() * self.info.multiprocessors
+        let wanted = self.wanted_kernels(work);
+        self.kernels.want(&wanted);
+        if !can_search {
+            wanted.into_iter().for_each(|kernel| self.kernels.hurry(kernel));
+        }
     }
 
     fn has_every_wanted_kernel(&self) -> bool {
@@ -168,24 +203,8 @@ impl<R: Runtime> Gpu<R> {
     }
 }
 
-fn log_step<C: Card>(label: &str, dag: &Dag<C>, step: &Step) {
-    let epoch = dag.epoch.number;
-    match *step {
-        Step::Continues => {}
-        Step::Built => {
-            let size = Bytes(dag.epoch.dag_bytes());
-            let time = dag.build_time;
-            tracing::info!("{label} built the {size} DAG of epoch {epoch} in {time:.2?}");
-        }
-        Step::Checked { damage: 0.0, .. } => tracing::debug!("{label} DAG {epoch} is sound"),
-        Step::Checked { damage, rebuilding } => {
-            let action = if rebuilding { "rebuilding it" } else { "mining on" };
-            let percent = 100.0 * damage;
-            tracing::warn!(
-                "{label} has {percent:.4}% of its DAG wrong; {action}. Is its memory overclocked?"
-            );
-        }
-    }
+pub(super) fn dag_reads(work: &Work) -> DagReads {
+    recipe_for(&work.algorithm.row().family).dag_reads(work.epoch)
 }
 
 impl<R: Runtime> Device for Gpu<R> {
@@ -195,11 +214,11 @@ impl<R: Runtime> Device for Gpu<R> {
 
     fn prepare(&mut self, work: &Work, cache: Option<&Arc<LightCache>>) -> Result<Readiness> {
         self.prepared = None;
-        let search = self.tuning_for(work.algorithm)?.best_kernel(work);
-        self.kernels.want(&self.wanted_kernels(work));
+        self.start_tuning(work.algorithm)?;
 
         // Selected first, so that a DAG that is too large is refused before its cache is built.
         self.dags.select(&self.card, work.epoch, cache)?;
+        self.request_kernels(work);
         let Some(cache) = cache else { return Ok(Readiness::NeedsCache) };
 
         if let Some(dag) = self.dags.in_use()
@@ -214,8 +233,8 @@ impl<R: Runtime> Device for Gpu<R> {
             });
         }
 
-        let function = self.kernels.load(&self.card, search)?;
-        if function.is_none() {
+        let can_search = self.load_search_kernel(work)?;
+        if !can_search {
             return Ok(Readiness::Compiling);
         }
         self.prepared = Some(Prepared { work: *work, cache: cache.clone() });
@@ -224,26 +243,35 @@ impl<R: Runtime> Device for Gpu<R> {
 
     fn launch(&mut self, batch: &Batch) -> Result<()> {
         let unprepared = || DeviceError::Failed("a batch came before its work was prepared".into());
-        let tuner = &self.tuning.as_ref().ok_or_else(unprepared)?.tuner;
+        let tuning = self.tuning.as_ref().ok_or_else(unprepared)?;
         let dag = self.dags.in_use().ok_or_else(unprepared)?;
-        // While the challenger is being compiled, the best stands in.
-        for variant in [tuner.next(), tuner.best()] {
-            if let Some(function) = self.kernels.loaded(Kernel::search(&batch.work, variant)) {
-                return self.queue.launch(&self.card, batch, dag, variant, &function);
+        let work = &batch.work;
+        let next = tuning.next(work, self.has_mirror(work));
+        let choices = [Some(next), Some(self.best_kernel(work)), self.kernels.stand_in_for(work)];
+        for kernel in choices.into_iter().flatten() {
+            if let Some(function) = self.kernels.loaded(Kernel::Search(kernel)) {
+                return self.queue.launch(&self.card, batch, dag, kernel, &function);
             }
         }
         Err(unprepared())
     }
 
     fn poll(&mut self, found: &mut Vec<Found>) -> Result<BatchState> {
-        let Some((batch, variant)) = self.queue.oldest() else { return Ok(BatchState::Queued) };
+        let Some((batch, kernel)) = self.queue.oldest() else { return Ok(BatchState::Queued) };
         let state = self.queue.poll(found)?;
         let BatchState::Done { hashed, busy } = state else { return Ok(state) };
 
-        // A cancelled batch, or a short one between slices of a DAG, is too much tail.
-        let is_fair = hashed == batch.size && !self.dags.has_task();
-        if is_fair && let Some(tuning) = &mut self.tuning {
-            tuning.record(variant, batch.work.period, hashed, busy);
+        // A cancelled batch, or a short one between pieces of maintenance, is too much tail.
+        let is_whole = hashed == batch.size && !self.dags.has_task() && !self.dags.is_mirroring();
+        let has_mirror = self.has_mirror(&batch.work);
+        if let Some(tuning) = &mut self.tuning
+            && tuning.is_under_way(has_mirror)
+            && is_whole
+            && !kernel.is_quick
+        {
+            let watts = self.card.watts();
+            tuning
+                .record(kernel, Measurement { period: kernel.period, hashes: hashed, busy, watts });
         }
         Ok(state)
     }
@@ -253,42 +281,23 @@ impl<R: Runtime> Device for Gpu<R> {
     }
 
     fn needs_maintenance(&self) -> bool {
-        let Some(prepared) = &self.prepared else { return false };
-        let wanted = self.wanted_kernels(&prepared.work);
-        wanted.into_iter().any(|kernel| self.kernels.needs_attention(kernel))
-            || self.to_build_ahead.is_some()
-            || self.dags.is_due_to_evict()
-            || self.dags.has_task()
+        self.has_maintenance()
     }
 
     fn maintain(&mut self) -> Result<()> {
-        let Some(Prepared { work, .. }) = self.prepared else { return Ok(()) };
-        let wanted = self.wanted_kernels(&work);
-        self.kernels.want(&wanted);
-
-        let compiled = wanted.into_iter().find(|kernel| self.kernels.needs_attention(*kernel));
-        if let Some(kernel) = compiled {
-            if self.needed_kernels(&work).contains(&kernel) {
-                self.kernels.load(&self.card, kernel)?;
-            } else {
-                self.load_ahead(kernel);
-            }
-            return Ok(());
-        }
-
-        let to_build_ahead = self.to_build_ahead.take();
-        if let Some(cache) = to_build_ahead {
-            self.dags.allocate_ahead(&self.card, &cache)?;
-        } else if self.dags.is_due_to_evict() {
-            self.dags.evict(&self.card)?;
-        } else {
-            self.step_dag(StepSize::short(self.info.multiprocessors))?;
-        }
-        Ok(())
+        self.do_some_maintenance()
     }
 
     fn build_ahead(&mut self, cache: &Arc<LightCache>) {
         self.to_build_ahead = Some(cache.clone());
+    }
+
+    fn compile_ahead(&mut self, work: &Work) {
+        let of_its_own = match &self.tuning {
+            Some(tuning) if tuning.algorithm == work.algorithm => Ok(self.best_kernel(work)),
+            _ => self.new_tuning(work.algorithm).map(|tuning| tuning.best(work, false)),
+        };
+        self.upcoming = of_its_own.ok();
     }
 
     fn check_dag(&mut self) {
@@ -303,16 +312,19 @@ impl<R: Runtime> Device for Gpu<R> {
         let Some(prepared) = &self.prepared else { return Ok(None) };
         let Some(dag) = self.dags.in_use() else { return Ok(None) };
         let function = self.kernels.load_now(&self.card, Kernel::Ceiling)?;
-        let reads = recipe_for(&prepared.work.algorithm.row().family).dag_reads(dag.epoch);
+        let reads = dag_reads(&prepared.work);
         ceiling::measure(&self.card, &function, dag, reads, self.info.multiprocessors).map(Some)
     }
 
     fn details(&self) -> Details {
-        let tuner = self.tuning.as_ref().map(|tuning| &tuning.tuner);
-        let is_tuning = tuner.is_some_and(|tuner| tuner.challenger().is_some());
+        let has_mirror =
+            self.prepared.as_ref().is_some_and(|prepared| self.has_mirror(&prepared.work));
+        let tuning = self.tuning.as_ref();
+        let is_tuning = tuning.is_some_and(|tuning| tuning.is_under_way(has_mirror));
         let built_dag = self.dags.in_use().filter(|dag| dag.is_built);
         Details {
-            variant: tuner.map(|tuner| tuner.best().name),
+            variant: tuning.map(|tuning| tuning.best_variant().name),
+            layout: tuning.map(|tuning| tuning.best_layout(has_mirror)),
             tuning: is_tuning,
             is_warming_up: is_tuning || self.needs_maintenance() || !self.has_every_wanted_kernel(),
             dag_build: built_dag.map(|dag| dag.build_time),

@@ -2,11 +2,11 @@
 //!
 //! No kernel depends on the epoch: sizes are parameters. So a new epoch never costs a compile.
 
-use super::Variant;
 use super::recipes::recipe_for;
+use super::{Layout, Variant};
 use crate::pow::{Family, ProgPow, Work};
 
-/// The shape of the two kernels that have no variants.
+/// The shape of the kernels that have no variants.
 const PLAIN_BLOCK_THREADS: u32 = 128;
 const PLAIN_BLOCKS_PER_SM: u32 = 4;
 
@@ -17,11 +17,39 @@ pub(crate) enum Kernel {
     Dag,
     /// Only reads random DAG rows, to show what the memory allows.
     Ceiling,
-    Search {
-        family: Family,
-        variant: Variant,
-        period: u64,
-    },
+    /// Times the way to memory, to find its sides.
+    Probe,
+    Search(Search),
+}
+
+/// A search kernel. Any two of one family and period give the same hashes, on any DAG.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Search {
+    pub family: Family,
+    pub period: u64,
+    pub variant: Variant,
+    /// The layout that it makes use of.
+    pub layout: Layout,
+    /// Compiles in half the time and runs slower, to stand in until the real one is ready.
+    pub is_quick: bool,
+}
+
+impl Search {
+    pub fn new(work: &Work, variant: Variant) -> Search {
+        let family = work.algorithm.row().family;
+        Search { family, period: work.period, variant, layout: Layout::Plain, is_quick: false }
+    }
+
+    pub fn can_search(self, work: &Work) -> bool {
+        self.family == work.algorithm.row().family && self.period == work.period
+    }
+
+    fn spec(self) -> KernelSpec {
+        let mut spec = recipe_for(&self.family).search_kernel(self.variant, self.period);
+        let is_mirrored = self.layout == Layout::Mirrored;
+        spec.constants.push(("MIRRORED", Constant::Word(is_mirrored.into())));
+        KernelSpec { is_quick: self.is_quick, ..spec }
+    }
 }
 
 /// A kernel as data. Each runtime prints it in its own language.
@@ -40,6 +68,8 @@ pub(crate) struct KernelSpec {
     pub constants: Vec<(&'static str, Constant)>,
     /// The ProgPoW program that it runs: the algorithm's parameters and the period.
     pub program: Option<(ProgPow, u64)>,
+    /// Whether a short compile matters more than fast code.
+    pub is_quick: bool,
 }
 
 /// The value of a compile-time constant.
@@ -50,14 +80,10 @@ pub(crate) enum Constant {
 }
 
 impl Kernel {
-    pub fn search(work: &Work, variant: Variant) -> Kernel {
-        Kernel::Search { family: work.algorithm.row().family, variant, period: work.period }
-    }
-
     pub fn variant(self) -> Option<Variant> {
         match self {
-            Kernel::Dag | Kernel::Ceiling => None,
-            Kernel::Search { variant, .. } => Some(variant),
+            Kernel::Dag | Kernel::Ceiling | Kernel::Probe => None,
+            Kernel::Search(search) => Some(search.variant),
         }
     }
 
@@ -65,9 +91,8 @@ impl Kernel {
         match self {
             Kernel::Dag => plain_spec("dag"),
             Kernel::Ceiling => plain_spec("ceiling"),
-            Kernel::Search { family, variant, period } => {
-                recipe_for(&family).search_kernel(variant, period)
-            }
+            Kernel::Probe => plain_spec("probe"),
+            Kernel::Search(search) => search.spec(),
         }
     }
 }
@@ -81,5 +106,6 @@ fn plain_spec(name: &'static str) -> KernelSpec {
         dynamic_shared_bytes: 0,
         constants: Vec::new(),
         program: None,
+        is_quick: false,
     }
 }

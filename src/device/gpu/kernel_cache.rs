@@ -7,11 +7,13 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::compiler::PendingImage;
-use super::{Card, Compiler, Kernel, Runtime};
+use super::{Card, Compiler, Kernel, Runtime, Search};
 use crate::device::Result;
+use crate::pow::Work;
 use crate::timeline;
 
-const KEPT: usize = 8;
+/// More than are ever wanted at one time.
+const KEPT: usize = 12;
 
 /// A kernel on a card of runtime `R`.
 pub(super) type Loaded<R> = Rc<<<R as Runtime>::Card as Card>::Function>;
@@ -59,6 +61,28 @@ impl<R: Runtime> KernelCache<R> {
         }
     }
 
+    /// Has a wanted kernel compiled before those that no card is waiting for.
+    pub fn hurry(&self, kernel: Kernel) {
+        if let Some(entry) = self.entry(kernel) {
+            entry.image.hurry();
+        }
+    }
+
+    /// Whether it is loaded, or on its way.
+    pub fn has(&self, kernel: Kernel) -> bool {
+        self.position(kernel).is_some()
+    }
+
+    /// Any loaded kernel that can search `work`. A quick build is the last choice.
+    pub fn stand_in_for(&self, work: &Work) -> Option<Search> {
+        let loaded = self.entries.iter().filter(|entry| entry.function.is_some());
+        let searches = loaded.filter_map(|entry| match entry.kernel {
+            Kernel::Search(search) if search.can_search(work) => Some(search),
+            _ => None,
+        });
+        searches.max_by_key(|search| !search.is_quick)
+    }
+
     pub fn loaded(&self, kernel: Kernel) -> Option<Loaded<R>> {
         self.entry(kernel)?.function.clone()
     }
@@ -93,7 +117,9 @@ impl<R: Runtime> KernelCache<R> {
 
     /// Waits for the compiler, for callers that are not mining.
     pub fn load_now(&mut self, card: &R::Card, kernel: Kernel) -> Result<Loaded<R>> {
-        self.want(&[kernel]);
+        if !self.has(kernel) {
+            self.want(&[kernel]);
+        }
         if let Some(entry) = self.entry(kernel) {
             entry.image.wait();
         }

@@ -16,6 +16,8 @@ mod device;
 mod kernel;
 mod kernel_cache;
 mod mailbox;
+mod maintenance;
+mod mirror;
 mod queue;
 mod recipes;
 mod runtime;
@@ -30,7 +32,10 @@ pub(crate) mod tests;
 pub(crate) use card_info::{CardInfo, Limits};
 pub(crate) use compiler::Compiler;
 pub(crate) use device::{Gpu, GpuOptions};
-pub(crate) use kernel::{Constant, Kernel, KernelSpec};
-pub(crate) use runtime::{Buffer, Card, Event, Function, Image, Memory, Runtime, Usage};
+pub(crate) use kernel::{Constant, Kernel, KernelSpec, Search};
+pub(crate) use mirror::Layout;
+pub(crate) use runtime::{
+    Buffer, Card, Event, Function, Image, Memory, PAGE_BYTES, Runtime, Usage,
+};
 pub(crate) use self_check::{Reference, SelfCheck};
 pub(crate) use variant::Variant;

@@ -9,7 +9,7 @@ use super::abi;
 use super::dag::Dag;
 use super::mailbox::Mailbox;
 use super::recipes::recipe_for;
-use super::{Buffer, Card, Event, Function, Memory, Variant};
+use super::{Buffer, Card, Event, Function, Memory, Search};
 use crate::device::{Batch, BatchState, Found, MAX_BATCH, Result};
 
 pub(super) struct Queue<C: Card> {
@@ -30,7 +30,7 @@ struct Slot<C: Card> {
 struct InFlight<C: Card> {
     slot: Slot<C>,
     batch: Batch,
-    variant: Variant,
+    kernel: Search,
     /// Results already taken from the mailbox.
     collected: usize,
 }
@@ -56,14 +56,14 @@ impl<C: Card> Queue<C> {
         Ok(Queue { in_flight: VecDeque::new(), spare, multiprocessors })
     }
 
-    /// `function` is `Kernel::search` of the batch's work and `variant`.
+    /// `function` is `kernel`, which can search the batch's work.
     #[expect(unsafe_code)]
     pub fn launch(
         &mut self,
         card: &C,
         batch: &Batch,
         dag: &Dag<C>,
-        variant: Variant,
+        kernel: Search,
         function: &C::Function,
     ) -> Result<()> {
         assert!(dag.epoch == batch.work.epoch && batch.size <= MAX_BATCH);
@@ -79,7 +79,7 @@ impl<C: Card> Queue<C> {
         let blocks_with_work = batch.size.div_ceil(function.block_threads()).max(1);
         let blocks = blocks_to_fill.min(blocks_with_work);
         let reads = recipe_for(&batch.work.algorithm.row().family).dag_reads(dag.epoch);
-        let parameters = abi::Search::new(batch, reads);
+        let parameters = abi::Search::new(batch, reads, dag.sides_for(reads));
         let memory = [
             Memory::OnCard(&dag.nodes),
             Memory::OnCard(&slot.counters),
@@ -88,16 +88,17 @@ impl<C: Card> Queue<C> {
 
         slot.start.record()?;
         // SAFETY: these are what every search kernel declares. The DAG is that of the batch's
-        // epoch, and the slot's memory has the kernels' sizes.
+        // epoch, the sides lead to a second copy only if it has one, and the slot's memory has the
+        // kernels' sizes.
         unsafe { card.launch(function, blocks, &memory, bytemuck::bytes_of(&parameters)) }?;
         slot.end.record()?;
-        self.in_flight.push_back(InFlight { slot, batch: *batch, variant, collected: 0 });
+        self.in_flight.push_back(InFlight { slot, batch: *batch, kernel, collected: 0 });
         Ok(())
     }
 
-    /// The batch that `poll` looks at, and the variant that runs it.
-    pub fn oldest(&self) -> Option<(Batch, Variant)> {
-        self.in_flight.front().map(|oldest| (oldest.batch, oldest.variant))
+    /// The batch that `poll` looks at, and the kernel that runs it.
+    pub fn oldest(&self) -> Option<(Batch, Search)> {
+        self.in_flight.front().map(|oldest| (oldest.batch, oldest.kernel))
     }
 
     /// Adds the oldest batch's new results to `found`. `Done` removes that batch.

@@ -8,11 +8,15 @@
 //! for the kernels that use it; but that can take as long as a batch.
 
 use std::fmt::Display;
+use std::ops::Range;
 use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
 use super::{CardInfo, KernelSpec};
 use crate::device::{Pace, Result};
+
+/// The unit in which a card's memory can be placed.
+pub(crate) const PAGE_BYTES: u64 = 2 << 20;
 
 /// A driver with its compiler.
 pub(crate) trait Runtime: Send + Sync + 'static {
@@ -39,6 +43,8 @@ pub(crate) trait Card: Sized + 'static {
     type SharedMemory: AsRef<[AtomicU32]>;
     type Function: Function;
     type Event: Event;
+    /// [`PAGE_BYTES`] of memory that have no address yet.
+    type Page;
 
     fn pace(&self) -> Pace;
 
@@ -47,11 +53,23 @@ pub(crate) trait Card: Sized + 'static {
 
     fn free_bytes(&self) -> Result<u64>;
 
+    /// The card's power a moment ago, if it is asked often. It never waits for a sensor.
+    fn watts(&self) -> Option<f64>;
+
     /// Uninitialised memory on the card, aligned to 256 bytes. `TooSmall` if there is no room.
     fn allocate(&self, bytes: u64) -> Result<Self::Buffer>;
 
     /// Zeroed memory of so many 32-bit words.
     fn allocate_shared(&self, words: usize) -> Result<Self::SharedMemory>;
+
+    /// Empty buffers, each `spacing` bytes after the one before, for `grow` to fill. `None` if the
+    /// card cannot place its memory page by page.
+    fn reserve<const N: usize>(&self, spacing: u64) -> Result<Option<[Self::Buffer; N]>>;
+
+    fn allocate_page(&self) -> Result<Self::Page>;
+
+    /// Puts pages at the end of a buffer from `reserve`, which keeps their memory alive.
+    fn grow(&self, buffer: &mut Self::Buffer, pages: &[Self::Page]) -> Result<()>;
 
     /// May wait for the running kernels to end. `image` was compiled from `kernel`.
     fn load(&self, kernel: &KernelSpec, image: &Image) -> Result<Self::Function>;
@@ -89,6 +107,9 @@ pub(crate) trait Buffer {
 
     /// Returns when the copy, and all that was queued before it, is done.
     fn write(&self, offset: u64, bytes: &[u8]) -> Result<()>;
+
+    /// Queues a copy of part of `source` to the same place here.
+    fn copy_from(&self, source: &Self, range: Range<u64>) -> Result<()>;
 
     /// Waits for the queue to empty, and then copies.
     fn read(&self, offset: u64, bytes: &mut [u8]) -> Result<()>;

@@ -120,7 +120,7 @@ impl<R: Runtime> Gpu<R> {
     /// Checks the variant that the card would mine with. It waits for the card and the compiler.
     pub fn self_check(&mut self, reference: &Reference) -> Result<SelfCheck> {
         self.prepare_now(&reference.work, &reference.cache)?;
-        let large = reference.batch(WAVES * self.resident_threads(&reference.work));
+        let large = reference.batch(WAVES * self.resident_threads(&reference.work)?);
         let dense = reference.batch(0);
 
         let mut check = SelfCheck::default();

@@ -1,26 +1,33 @@
-//! Which search kernels a card uses for one algorithm, and the memory of that between runs.
+//! Which search kernel a card uses for one algorithm, and the memory of that between runs.
 //!
-//! A result is stored as the variant's name, filled up with spaces. It holds for one card model,
-//! algorithm, compiler and kernel text, and the file's name says which.
+//! The variant is chosen first, on the plain DAG. The layout is tried after that, once the DAG has
+//! been mirrored. Each result is stored as its name, filled up with spaces. It holds for one card
+//! model, algorithm, compiler and kernel text, and the file's name says which.
 
+use std::fmt::Display;
+use std::str::FromStr;
 use std::thread;
-use std::time::Duration;
 
-use super::recipes::recipe_for;
-use super::tuner::VariantTuner;
-use super::{CardInfo, GpuOptions, Kernel, Variant};
+use super::tuner::{Measurement, Tuner};
+use super::{CardInfo, GpuOptions, Layout, Search, Variant};
 use crate::device::{DeviceError, Result, Storage};
 use crate::pow::{Algorithm, Work};
 
 const NAME_BYTES: usize = 32;
 
-/// A tuner that starts from the stored result, if there is one, and stores its own.
+/// Tuners that start from the stored results, if there are any, and store their own.
+///
+/// `has_mirror`, in each call, says whether the DAG in use is mirrored for this algorithm.
 pub(super) struct StoredTuning {
     pub algorithm: Algorithm,
-    pub tuner: VariantTuner,
+    variants: Tuner<Variant>,
+    layouts: Tuner<Layout>,
     label: String,
     storage: Storage,
-    file: String,
+    /// Whether trials are fair enough to be remembered.
+    keeps_results: bool,
+    /// What the files' names end in.
+    key: String,
 }
 
 impl StoredTuning {
@@ -34,66 +41,122 @@ impl StoredTuning {
         let label = card.label();
         let family = algorithm.row().family;
         let shared_bytes = card.limits.shared_bytes_per_block;
-        let mut candidates = Variant::candidates(family, shared_bytes, options.variant)
+        let mut variants = Variant::candidates(family, shared_bytes, options.variant)
             .map_err(DeviceError::Unusable)?;
         if let Some(forced) = options.variant
-            && !candidates.contains(&forced)
+            && !variants.contains(&forced)
         {
             tracing::warn!(
-                "{label} ignores variant {}, which is not for {algorithm}; \
-                 `warpick kernel -a {algorithm} --variant all` lists those that are",
-                forced.name
+                "{label} ignores variant {forced}, which is not for {algorithm}; \
+                 `warpick kernel -a {algorithm} --variant all` lists those that are"
             );
         }
 
         let model = card.name.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-        let file = format!("tuning-{model}-{algorithm}-{code_version}");
-        if let Some(stored) = read_result(&options.storage, &file)
-            && candidates.contains(&stored)
+        let key = format!("{model}-{algorithm}-{code_version}");
+        if let Some(stored) = read_result(&options.storage, &format!("tuning-{key}"))
+            && variants.contains(&stored)
         {
-            candidates = vec![stored];
+            variants = vec![stored];
         }
-        let tuner = VariantTuner::new(&candidates);
-        Ok(StoredTuning { algorithm, tuner, label, storage: options.storage.clone(), file })
+        let stored_layout = || read_result(&options.storage, &format!("layout-{key}"));
+        let layouts = match options.layout.or_else(stored_layout) {
+            Some(layout) => vec![layout],
+            None => vec![Layout::Plain, Layout::Mirrored],
+        };
+
+        Ok(StoredTuning {
+            algorithm,
+            variants: Tuner::new(&variants),
+            layouts: Tuner::new(&layouts),
+            label,
+            storage: options.storage.clone(),
+            keeps_results: !options.is_throttled,
+            key,
+        })
     }
 
-    /// The one that mining cannot do without.
-    pub fn best_kernel(&self, work: &Work) -> Kernel {
-        Kernel::search(work, self.tuner.best())
+    /// Whether the DAG should be mirrored now, to mine with or to try.
+    pub fn wants_mirror(&self) -> bool {
+        let is_next_to_try =
+            self.variants.challenger().is_none() && self.layouts.challenger().is_some();
+        is_next_to_try || self.layouts.best() == Layout::Mirrored
     }
 
-    /// Those of the coming periods, and the challenger's.
-    pub fn kernels_for_later(&self, work: &Work) -> Vec<Kernel> {
-        let mut kernels = Vec::new();
-        for ahead in 1..=recipe_for(&work.algorithm.row().family).periods_ahead() {
-            if let Some(period) = work.period.checked_add(ahead) {
-                kernels.push(self.best_kernel(&Work { period, ..*work }));
+    /// The one to mine with.
+    pub fn best(&self, work: &Work, has_mirror: bool) -> Search {
+        Search { layout: self.best_layout(has_mirror), ..Search::new(work, self.variants.best()) }
+    }
+
+    /// The one that is being tried against it.
+    pub fn challenger(&self, work: &Work, has_mirror: bool) -> Option<Search> {
+        let best = self.best(work, has_mirror);
+        if let Some(variant) = self.variants.challenger() {
+            return Some(Search { variant, ..best });
+        }
+        let layout = self.layouts.challenger().filter(|_| has_mirror)?;
+        Some(Search { layout, ..best })
+    }
+
+    /// The one whose turn it is.
+    pub fn next(&self, work: &Work, has_mirror: bool) -> Search {
+        let best = self.best(work, has_mirror);
+        if self.variants.challenger().is_some() {
+            return Search { variant: self.variants.next(), ..best };
+        }
+        if has_mirror { Search { layout: self.layouts.next(), ..best } } else { best }
+    }
+
+    pub fn best_variant(&self) -> Variant {
+        self.variants.best()
+    }
+
+    pub fn best_layout(&self, has_mirror: bool) -> Layout {
+        if has_mirror { self.layouts.best() } else { Layout::Plain }
+    }
+
+    pub fn is_under_way(&self, has_mirror: bool) -> bool {
+        self.variants.challenger().is_some() || (has_mirror && self.layouts.challenger().is_some())
+    }
+
+    /// Gives up on a challenger that cannot be compiled or loaded.
+    pub fn withdraw(&mut self, challenger: Search) {
+        if challenger.variant == self.variants.best() {
+            self.layouts.withdraw(challenger.layout);
+        } else {
+            self.variants.withdraw(challenger.variant);
+        }
+    }
+
+    /// Takes a whole batch into account, and stores the result when that ends a choice.
+    pub fn record(&mut self, kernel: Search, batch: Measurement) {
+        if self.variants.challenger().is_some() {
+            let has_ended = self.variants.record(kernel.variant, batch);
+            if has_ended {
+                self.announce_and_store("tuning", self.variants.best());
+            }
+        } else if kernel.variant == self.variants.best() {
+            let has_ended = self.layouts.record(kernel.layout, batch);
+            if has_ended {
+                self.announce_and_store("layout", self.layouts.best());
             }
         }
-        if let Some(challenger) = self.tuner.challenger() {
-            kernels.push(Kernel::search(work, challenger));
-        }
-        kernels
     }
 
-    /// Takes a whole batch into account, and stores the result when that ends the tuning.
-    pub fn record(&mut self, variant: Variant, period: u64, hashes: u32, busy: Duration) {
-        let has_ended = self.tuner.record(variant, period, hashes, busy);
-        if !has_ended {
+    fn announce_and_store(&self, kind: &str, result: impl Display) {
+        tracing::info!("{} is tuned for {}: {result}", self.label, self.algorithm);
+        if !self.keeps_results {
             return;
         }
-        let name = self.tuner.best().name;
-        tracing::info!("{} is tuned for {}: {name}", self.label, self.algorithm);
-
         // On another thread, since a disk can be slow.
         let storage = self.storage.clone();
-        let file = self.file.clone();
-        let write = move || storage.write(&file, format!("{name:NAME_BYTES$}").as_bytes());
-        let _ = thread::Builder::new().spawn(write);
+        let file = format!("{kind}-{}", self.key);
+        let content = format!("{result:NAME_BYTES$}");
+        let _ = thread::Builder::new().spawn(move || storage.write(&file, content.as_bytes()));
     }
 }
 
-fn read_result(storage: &Storage, file: &str) -> Option<Variant> {
+fn read_result<T: FromStr>(storage: &Storage, file: &str) -> Option<T> {
     let mut content = [0; NAME_BYTES];
     storage.read(file, &mut content).ok()?;
     let name = str::from_utf8(&content).ok()?;

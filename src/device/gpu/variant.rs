@@ -1,6 +1,7 @@
 //! The shapes in which a search kernel can be built. All give the same hashes, and which is
 //! fastest depends on the card. Each recipe lists its own.
 
+use std::fmt;
 use std::str::FromStr;
 
 use super::recipes::recipe_for;
@@ -17,12 +18,21 @@ pub(crate) struct Variant {
     pub width: u32,
     /// The shared memory that a card must offer for it to be worth trying.
     needs_kib: u32,
+    /// A card that offers more than this has better variants, so tuning leaves this one out.
+    up_to_kib: u32,
 }
 
 impl Variant {
     /// The start of a row in a recipe's list.
     pub(super) const fn new(name: &'static str, width: u32) -> Variant {
-        Variant { name, block_threads: 0, blocks_per_sm: 0, width, needs_kib: 0 }
+        Variant {
+            name,
+            block_threads: 0,
+            blocks_per_sm: 0,
+            width,
+            needs_kib: 0,
+            up_to_kib: u32::MAX,
+        }
     }
 
     pub(super) const fn blocks(self, blocks_per_sm: u32, block_threads: u32) -> Variant {
@@ -31,6 +41,10 @@ impl Variant {
 
     pub(super) const fn needing_kib(self, needs_kib: u32) -> Variant {
         Variant { needs_kib, ..self }
+    }
+
+    pub(super) const fn up_to_kib(self, up_to_kib: u32) -> Variant {
+        Variant { up_to_kib, ..self }
     }
 
     /// Those of every algorithm, once each.
@@ -57,13 +71,13 @@ impl Variant {
         Variant::of(family).iter().copied().filter(fits).collect()
     }
 
-    /// `forced` alone if it is one of this family's, else all that fit. Never empty.
+    /// `forced` alone if it is one of this family's, else all that are worth a trial. Never empty.
     pub fn candidates(
         family: Family,
         shared_bytes: u32,
         forced: Option<Variant>,
     ) -> Result<Vec<Variant>, String> {
-        let fitting = Variant::fitting(family, shared_bytes);
+        let mut fitting = Variant::fitting(family, shared_bytes);
         let forced = forced.filter(|forced| Variant::of(family).contains(forced));
         match forced {
             Some(forced) if fitting.contains(&forced) => Ok(vec![forced]),
@@ -75,8 +89,17 @@ impl Variant {
                 shared_bytes / 1024
             )),
             None if fitting.is_empty() => Err("the card has too little shared memory".into()),
-            None => Ok(fitting),
+            None => {
+                fitting.retain(|variant| shared_bytes / 1024 <= variant.up_to_kib);
+                Ok(fitting)
+            }
         }
+    }
+}
+
+impl fmt::Display for Variant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name)
     }
 }
 

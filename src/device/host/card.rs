@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::io::Write;
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::atomic::AtomicU32;
 use std::sync::mpsc::{self, Sender};
@@ -11,9 +12,10 @@ use std::time::{Duration, Instant};
 
 use libloading::Library;
 
+use super::HostMemory;
 use super::memory::Words;
 use crate::device::cuda::source;
-use crate::device::gpu::{Buffer, Card, Event, Function, Image, KernelSpec, Memory};
+use crate::device::gpu::{Buffer, Card, Event, Function, Image, KernelSpec, Memory, PAGE_BYTES};
 use crate::device::{DeviceError, Pace, Result};
 
 /// The `launch` that each compiled kernel exports.
@@ -21,7 +23,20 @@ type Launch = unsafe extern "C" fn(blocks: u32, argument: *const u8, size: usize
 
 pub(crate) struct HostCard {
     queue: Queue,
+    memory: HostMemory,
     free_bytes: Rc<Cell<u64>>,
+}
+
+/// A share of the card's memory, which is given back when this is dropped.
+struct Allocation {
+    bytes: u64,
+    free_bytes: Rc<Cell<u64>>,
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        self.free_bytes.set(self.free_bytes.get() + self.bytes);
+    }
 }
 
 /// The way to the card's thread, which ends when the last of these is dropped.
@@ -41,14 +56,23 @@ impl Queue {
 }
 
 impl HostCard {
-    pub(super) fn new(memory_bytes: u64) -> HostCard {
+    pub(super) fn new(memory_bytes: u64, memory: HostMemory) -> HostCard {
         let (sender, queued) = mpsc::channel::<Box<dyn FnOnce() + Send>>();
         thread::spawn(move || {
             for work in queued {
                 work();
             }
         });
-        HostCard { queue: Queue(sender), free_bytes: Rc::new(Cell::new(memory_bytes)) }
+        HostCard { queue: Queue(sender), memory, free_bytes: Rc::new(Cell::new(memory_bytes)) }
+    }
+
+    fn take(&self, bytes: u64) -> Result<Rc<Allocation>> {
+        let free = self.free_bytes.get();
+        if bytes > free {
+            return Err(DeviceError::TooSmall { needed: bytes, free });
+        }
+        self.free_bytes.set(free - bytes);
+        Ok(Rc::new(Allocation { bytes, free_bytes: self.free_bytes.clone() }))
     }
 }
 
@@ -57,6 +81,7 @@ impl Card for HostCard {
     type SharedMemory = HostSharedMemory;
     type Function = HostFunction;
     type Event = HostEvent;
+    type Page = HostPage;
 
     fn pace(&self) -> Pace {
         let poll = Duration::from_millis(10);
@@ -71,24 +96,39 @@ impl Card for HostCard {
         Ok(self.free_bytes.get())
     }
 
+    fn watts(&self) -> Option<f64> {
+        None
+    }
+
     fn allocate(&self, bytes: u64) -> Result<HostBuffer> {
-        let free = self.free_bytes.get();
-        if bytes > free {
-            return Err(DeviceError::TooSmall { needed: bytes, free });
-        }
-        self.free_bytes.set(free - bytes);
-        Ok(HostBuffer {
-            words: Words::new(bytes as usize / 4),
-            bytes,
-            queue: self.queue.clone(),
-            free_bytes: self.free_bytes.clone(),
-        })
+        let allocations = vec![self.take(bytes)?];
+        Ok(HostBuffer { words: Words::allocate(bytes), queue: self.queue.clone(), allocations })
     }
 
     fn allocate_shared(&self, words: usize) -> Result<HostSharedMemory> {
-        let words = Words::new(words);
+        let words = Words::allocate(4 * words as u64);
         words.zero();
         Ok(HostSharedMemory(words))
+    }
+
+    fn reserve<const N: usize>(&self, spacing: u64) -> Result<Option<[HostBuffer; N]>> {
+        let empty =
+            |words| HostBuffer { words, queue: self.queue.clone(), allocations: Vec::new() };
+        Ok((self.memory != HostMemory::InOnePiece).then(|| Words::reserve(spacing).map(empty)))
+    }
+
+    fn allocate_page(&self) -> Result<HostPage> {
+        let kind = if self.memory == HostMemory::TwoSided { fastrand::u32(..2) } else { 2 };
+        Ok(HostPage { kind, allocation: self.take(PAGE_BYTES)? })
+    }
+
+    fn grow(&self, buffer: &mut HostBuffer, pages: &[HostPage]) -> Result<()> {
+        for page in pages {
+            buffer.words.grow(PAGE_BYTES);
+            buffer.words.write(buffer.words.bytes - 4, &page.kind.to_le_bytes());
+            buffer.allocations.push(page.allocation.clone());
+        }
+        Ok(())
     }
 
     fn load(&self, kernel: &KernelSpec, image: &Image) -> Result<HostFunction> {
@@ -115,8 +155,8 @@ impl Card for HostCard {
             Memory::OnCard(buffer) => buffer.words.clone(),
             Memory::Shared(shared) => shared.0.clone(),
         };
-        let held: Vec<Arc<Words>> = memory.iter().map(hold).collect();
-        let argument = source::argument(held.iter().map(|words| words.address()), parameters);
+        let held: Vec<Words> = memory.iter().map(hold).collect();
+        let argument = source::argument(held.iter().map(|words| words.address), parameters);
         let library = function.library.clone();
         self.queue.push(move || {
             // SAFETY: `launch` has this type, and checks the argument's size. The caller vouches
@@ -136,11 +176,16 @@ impl Card for HostCard {
     }
 }
 
+pub(crate) struct HostPage {
+    /// The shim finds it in the page's last word: the side of the page's start, or 2 for none.
+    kind: u32,
+    allocation: Rc<Allocation>,
+}
+
 pub(crate) struct HostBuffer {
-    words: Arc<Words>,
-    bytes: u64,
+    words: Words,
     queue: Queue,
-    free_bytes: Rc<Cell<u64>>,
+    allocations: Vec<Rc<Allocation>>,
 }
 
 impl Buffer for HostBuffer {
@@ -156,6 +201,12 @@ impl Buffer for HostBuffer {
         Ok(())
     }
 
+    fn copy_from(&self, source: &HostBuffer, range: Range<u64>) -> Result<()> {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        source.read(range.start, &mut bytes)?;
+        self.write(range.start, &bytes)
+    }
+
     fn read(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {
         self.queue.wait();
         self.words.read(offset, bytes);
@@ -166,12 +217,12 @@ impl Buffer for HostBuffer {
 impl Drop for HostBuffer {
     fn drop(&mut self) {
         self.queue.wait();
-        self.words.assert_margins_are_untouched();
-        self.free_bytes.set(self.free_bytes.get() + self.bytes);
+        let is_whole = self.words.has_whole_margin();
+        assert!(is_whole || thread::panicking(), "a kernel wrote past the end of its memory");
     }
 }
 
-pub(crate) struct HostSharedMemory(Arc<Words>);
+pub(crate) struct HostSharedMemory(Words);
 
 impl AsRef<[AtomicU32]> for HostSharedMemory {
     fn as_ref(&self) -> &[AtomicU32] {

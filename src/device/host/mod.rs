@@ -6,6 +6,7 @@
 
 #[expect(unsafe_code)]
 mod card;
+#[expect(unsafe_code)]
 mod memory;
 
 use std::fs;
@@ -18,11 +19,23 @@ use super::{DeviceError, PciAddress, Result};
 
 const COMPILER_FLAGS: &str = "-std=c++17 -O1 -shared -fPIC -fno-strict-aliasing";
 
+/// What a card's memory makes believe.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum HostMemory {
+    /// It cannot be placed page by page.
+    #[default]
+    InOnePiece,
+    OneSided,
+    /// As on an H100.
+    TwoSided,
+}
+
 /// The runtime of the make-believe cards.
 #[derive(Default)]
 pub(crate) struct Host {
     /// Text in the kernels and what to put in its place, to plant a fault.
     pub patch: Option<(&'static str, &'static str)>,
+    pub memory: HostMemory,
 }
 
 impl Host {
@@ -85,7 +98,7 @@ impl Runtime for Host {
     }
 
     fn open(&self, card: &CardInfo) -> Result<HostCard> {
-        Ok(HostCard::new(card.memory_bytes))
+        Ok(HostCard::new(card.memory_bytes, self.memory))
     }
 }
 

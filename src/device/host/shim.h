@@ -40,6 +40,17 @@ inline void wait(State state) {
     swapcontext(&fibers[threadIdx.x].context, &scheduler);
 }
 
+// Blocks take four multiprocessors in turn, which take the two sides of the memory in turn.
+inline unsigned multiprocessor() { return blockIdx.x % 4; }
+
+// An H100's rule. A page's last word holds the side of its start, or 2 if there are no sides.
+inline unsigned cycles_to(const unsigned* word) {
+    const size_t address = size_t(word);
+    const unsigned page = *(const unsigned*)(address | 0x1ffffc);
+    const unsigned side = page ^ __builtin_parity(address & 0xb3000);
+    return page == 2 || side == multiprocessor() % 2 ? 355 : 555;
+}
+
 inline Fiber* my_warp() { return &fibers[threadIdx.x / 32 * 32]; }
 
 // Each warp runs until it blocks before the next one starts, and each lane likewise. Taking

@@ -2,7 +2,7 @@
 
 use super::compiler;
 use crate::device::cuda::{Arch, Output};
-use crate::device::gpu::{Kernel, Variant};
+use crate::device::gpu::{Kernel, Search, Variant};
 use crate::testing::small_work;
 
 #[test]
@@ -13,10 +13,10 @@ fn the_kernels_compile_without_spills_from_turing_to_blackwell() {
         let searches = ["ethash", "kawpow"].map(|name| {
             let (work, _) = small_work(name, 4_690_001);
             let variants = Variant::fitting(work.algorithm.row().family, arch.shared_bytes());
-            Kernel::search(&work, variants[0])
+            Kernel::Search(Search::new(&work, variants[0]))
         });
-        for kernel in [Kernel::Dag, Kernel::Ceiling].into_iter().chain(searches) {
-            requests.push((arch, kernel, compiler.request(kernel, Output::Cubin(arch))));
+        for kernel in [Kernel::Dag, Kernel::Ceiling, Kernel::Probe].into_iter().chain(searches) {
+            requests.push((arch, kernel, compiler.request(kernel, Output::Cubin(arch).into())));
         }
     }
     for (arch, kernel, image) in requests {
@@ -31,7 +31,7 @@ fn the_kernels_compile_without_spills_from_turing_to_blackwell() {
 
 #[test]
 fn ptx_is_text_that_ends_in_nul() {
-    let image = compiler(&[], false).request(Kernel::Dag, Output::Ptx(Arch(75)));
+    let image = compiler(&[], false).request(Kernel::Dag, Output::Ptx(Arch(75)).into());
     let text = str::from_utf8(&image.wait().as_ref().unwrap().code).unwrap();
     assert!(text.contains(".entry dag") && text.ends_with('\0'));
 }

@@ -1,18 +1,25 @@
 //! The tests that need a card. `scripts/test-gpu` runs them.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use parking_lot::{Condvar, Mutex};
 
 use crate::device::cuda::source::{File, Sources};
 use crate::device::cuda::{self, Arch, Compiler, Gpu};
 use crate::device::gpu::tests::*;
-use crate::device::gpu::{Card, CardInfo, GpuOptions, Image, Kernel, KernelSpec, Runtime, Variant};
+use crate::device::gpu::{
+    Card, CardInfo, GpuOptions, Image, Kernel, KernelSpec, Layout, Runtime, Variant,
+};
 use crate::device::{Batch, Device, DeviceError, Found, Result};
 use crate::pow::{Hash256, LightCache, Target, Work};
 use crate::testing::{Vector, algorithm, for_each_vector, small_work};
 
 /// More than the largest DAG among the vectors.
 const BYTES_FOR_A_VECTOR: u64 = 20 << 30;
+/// For the context, and for the headroom that a card leaves to others.
+const BYTES_FOR_OVERHEAD: u64 = 3 << 30;
 
 /// The first card, and a way of making code for it.
 struct CodePath {
@@ -34,12 +41,17 @@ impl CodePath {
         card.arch = arch.to_string();
         card.limits.shared_bytes_per_block = arch.shared_bytes();
         let path = CodePath { compiler: super::compiler(std::slice::from_ref(&card), true), card };
-        assert_eq!(path.compiler.runtime.target_for(&path.card), Ok(cuda::Output::Ptx(arch)));
+        assert_eq!(
+            path.compiler.runtime.target_for(&path.card).unwrap().output,
+            cuda::Output::Ptx(arch)
+        );
         path
     }
 
+    /// With a plain DAG, unless the options say otherwise.
     fn open(&self, options: &GpuOptions) -> Gpu {
-        Gpu::open(&self.card, &self.compiler, options).unwrap()
+        let layout = options.layout.or(Some(Layout::Plain));
+        Gpu::open(&self.card, &self.compiler, &GpuOptions { layout, ..options.clone() }).unwrap()
     }
 
     fn variants_for(&self, work: &Work) -> Vec<Variant> {
@@ -76,6 +88,11 @@ impl CodePath {
                 finish_maintenance(&mut gpu, &puzzle);
                 assert_eq!(wrong_hashes(&mut gpu, &puzzle, 200), 0, "{name} {}", variant.name);
             }
+            assert_eq!(
+                hash_quickly(&mut gpu, &puzzle, 7).hashes,
+                puzzle.0.hash(&puzzle.1, 7),
+                "{name}"
+            );
         }
         assert_eq!(gpu.details().dag_rebuilds, 0);
         assert!(gpu.measure_ceiling().unwrap() > Some(0.0));
@@ -124,6 +141,63 @@ fn the_older_cards_code_reproduces_every_vector() {
         path.assert_every_variant_matches_the_cpu();
     }
     assert_every_vector_is_reproduced(&paths);
+}
+
+/// Has the DAG mirrored, which needs a card whose memory has two sides.
+fn mirror(gpu: &mut Gpu, puzzle: &Puzzle) {
+    gpu.use_layout(Some(Layout::Mirrored));
+    finish_maintenance(gpu, puzzle);
+    assert_eq!(gpu.details().layout, Some(Layout::Mirrored), "this card cannot mirror its DAG");
+}
+
+#[test]
+#[ignore = "needs a GPU with two sides and 70 GB, such as an H100"]
+fn a_mirrored_dag_reproduces_every_vector() {
+    let path = CodePath::native();
+    let memory = Mutex::new(path.card.memory_bytes - BYTES_FOR_OVERHEAD);
+    let freed = Condvar::new();
+    for_each_vector(|cache, vectors| {
+        // The plain DAG, both copies, and the pages that fit neither.
+        let needed = cache.epoch().device_bytes() * 13 / 4 + BYTES_FOR_OVERHEAD / 4;
+        let mut free = memory.lock();
+        freed.wait_while(&mut free, |free| *free < needed);
+        *free -= needed;
+        drop(free);
+
+        let hash_all = || {
+            for same_algorithm in vectors.chunk_by(|a, b| a.work.algorithm == b.work.algorithm) {
+                // Afresh, since two algorithms with one DAG may differ in the width of its rows.
+                let mut gpu = path.open(&GpuOptions::default());
+                gpu.use_variant(Some(path.variants_for(&same_algorithm[0].work)[0]));
+                mirror(&mut gpu, &(same_algorithm[0].work, cache.clone()));
+                for vector in same_algorithm {
+                    let found = gpu.hash(&vector.work, cache, vector.nonce).unwrap();
+                    assert_eq!(found.hashes, vector.hashes, "{vector}");
+                }
+            }
+        };
+        let outcome = catch_unwind(AssertUnwindSafe(hash_all));
+        *memory.lock() += needed;
+        freed.notify_all();
+        outcome.unwrap();
+    });
+}
+
+/// Small enough to run under compute-sanitizer, if that leaves the sides to be seen.
+#[test]
+#[ignore = "needs a GPU with two sides, such as an H100"]
+fn a_mirrored_dag_is_checked_in_both_copies() {
+    let path = CodePath::native();
+    for (name, variant) in [("ethash", "flight4x4"), ("kawpow", "table1x256")] {
+        let puzzle = small_work(name, 1000);
+        let mut gpu =
+            path.open(&GpuOptions { variant: variant.parse().ok(), ..GpuOptions::default() });
+        mirror(&mut gpu, &puzzle);
+        assert_eq!(wrong_hashes(&mut gpu, &puzzle, 1000), 0);
+        damage_mirror(&gpu, 32 << 10, 32 << 10);
+        assert!(wrong_hashes(&mut gpu, &puzzle, 1000) > 0);
+        assert_damage_is_mended(&mut gpu, &puzzle);
+    }
 }
 
 /// Small enough to run under compute-sanitizer, and it launches every kernel.
@@ -221,7 +295,7 @@ fn trap(path: &CodePath) {
     let runtime = &path.compiler.runtime;
     let text = "extern \"C\" __global__ void trap(int) { __trap(); }".into();
     let sources = Sources { main: File { name: "trap.cu", text }, headers: Vec::new() };
-    let output = runtime.target_for(&path.card).unwrap();
+    let output = runtime.target_for(&path.card).unwrap().output;
     let code = runtime.nvrtc.compile(&sources, output, &[]).unwrap().code;
 
     let card = runtime.open(&path.card).unwrap();

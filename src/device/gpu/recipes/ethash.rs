@@ -5,11 +5,13 @@ use crate::device::gpu::{Constant, KernelSpec, Variant};
 use crate::pow::Epoch;
 
 /// The width is the number of hashes that a group of lanes has in flight.
-static VARIANTS: [Variant; 4] = [
+static VARIANTS: [Variant; 6] = [
     Variant::new("flight4x6", 4).blocks(6, 128).needing_kib(227),
     Variant::new("flight4x5", 4).blocks(5, 128).needing_kib(96),
     Variant::new("flight4x4", 4).blocks(4, 128).needing_kib(48),
     Variant::new("flight8x3", 8).blocks(3, 128).needing_kib(48),
+    Variant::new("flight8x4", 8).blocks(4, 128).needing_kib(227),
+    Variant::new("flight2x4", 2).blocks(4, 128).needing_kib(48).up_to_kib(99),
 ];
 
 pub(super) struct Ethash;
@@ -28,6 +30,7 @@ impl Recipe for Ethash {
             dynamic_shared_bytes: 0,
             constants: vec![("IN_FLIGHT", Constant::Word(variant.width))],
             program: None,
+            is_quick: false,
         }
     }
 

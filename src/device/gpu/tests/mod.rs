@@ -1,24 +1,53 @@
 //! What the tests of every runtime do to a card, and those tests for the host runtime.
 
+mod mirrored;
 mod on_host;
 
 use std::sync::Arc;
 
-use super::{Buffer, Gpu, Runtime};
-use crate::device::{Batch, BatchState, Device, Found};
+use super::{Buffer, Card, Gpu, Kernel, Runtime, Search};
+use crate::device::{Batch, BatchState, Device, Found, Readiness};
 use crate::pow::{LightCache, Target, Work};
+use crate::testing::small_work;
 
 /// Work, and the light cache of its epoch.
 pub(crate) type Puzzle = (Work, Arc<LightCache>);
 
+/// With few parents to a node, since the host runtime builds a DAG slowly.
+fn tiny_puzzle(name: &str, height: u64) -> Puzzle {
+    let (mut work, _) = small_work(name, height);
+    work.epoch.parents = 8;
+    (work, Arc::new(LightCache::new(work.epoch).unwrap()))
+}
+
 pub(crate) fn finish_maintenance<R: Runtime>(gpu: &mut Gpu<R>, (work, cache): &Puzzle) {
     loop {
         gpu.prepare_now(work, cache).unwrap();
-        if !gpu.needs_maintenance() {
+        if gpu.needs_maintenance() {
+            gpu.maintain().unwrap();
+        } else if gpu.dags.is_mirroring() {
+            gpu.kernels.load_now(&gpu.card, Kernel::Probe).unwrap();
+        } else {
             return;
         }
-        gpu.maintain().unwrap();
     }
+}
+
+/// One hash from the quick build of the best kernel.
+pub(crate) fn hash_quickly<R: Runtime>(
+    gpu: &mut Gpu<R>,
+    (work, cache): &Puzzle,
+    nonce: u64,
+) -> Found {
+    gpu.prepare_now(work, cache).unwrap();
+    let quick = Search { is_quick: true, ..gpu.best_kernel(work) };
+    let function = gpu.kernels.load_now(&gpu.card, Kernel::Search(quick)).unwrap();
+    let batch = Batch { work: *work, first_nonce: nonce, size: 1, target: Target::MAX };
+    gpu.queue.launch(&gpu.card, &batch, gpu.dags.in_use().unwrap(), quick, &function).unwrap();
+    gpu.card.wait().unwrap();
+    let mut found = Vec::new();
+    gpu.poll(&mut found).unwrap();
+    found[0]
 }
 
 /// Counts the wrong hashes among the last `count` nonces that there are.
@@ -39,6 +68,11 @@ pub(crate) fn damage_dag<R: Runtime>(gpu: &Gpu<R>, offset: u64, bytes: usize) {
     gpu.dags.in_use().unwrap().nodes.write(offset, &vec![0xa5; bytes]).unwrap();
 }
 
+pub(crate) fn damage_mirror<R: Runtime>(gpu: &Gpu<R>, offset: u64, bytes: usize) {
+    let mirror = gpu.dags.in_use().unwrap().mirror.as_ref().unwrap();
+    mirror.second_copy.write(offset, &vec![0xa5; bytes]).unwrap();
+}
+
 /// Has the DAG checked, which must lead to one rebuild and to right hashes.
 pub(crate) fn assert_damage_is_mended<R: Runtime>(gpu: &mut Gpu<R>, puzzle: &Puzzle) {
     let rebuilds = gpu.details().dag_rebuilds;
@@ -55,7 +89,7 @@ pub(crate) fn assert_dags_are_built_ahead<R: Runtime>(gpu: &mut Gpu<R>, puzzles:
         let (next, next_cache) = &pair[1];
         gpu.build_ahead(next_cache);
         finish_maintenance(gpu, &pair[0]);
-        assert_eq!(gpu.prepare(next, Some(next_cache)), Ok(crate::device::Readiness::Ready));
+        assert_eq!(gpu.prepare(next, Some(next_cache)), Ok(Readiness::Ready));
         assert_eq!(wrong_hashes(gpu, &pair[1], 200), 0);
         assert_eq!(gpu.dags.len(), 2, "the oldest is evicted");
     }

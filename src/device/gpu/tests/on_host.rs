@@ -1,15 +1,17 @@
 //! The GPU layer and the kernels' own sources, on the host runtime, against the reference.
 
-use std::sync::Arc;
+use std::time::Duration;
 
 use super::*;
+use crate::device::DeviceError;
+use crate::device::Storage;
 use crate::device::gpu::abi::Slice;
 use crate::device::gpu::mailbox::Mailbox;
-use crate::device::gpu::{Card, Compiler, GpuOptions, Kernel, Memory, Reference, Variant};
+use crate::device::gpu::tuner::Measurement;
+use crate::device::gpu::tuning::StoredTuning;
+use crate::device::gpu::{Compiler, GpuOptions, Memory, Reference, Variant};
 use crate::device::host::Host;
-use crate::device::{DeviceError, Readiness};
 use crate::pow::Algorithm;
-use crate::testing::small_work;
 
 const ROOMY: u64 = 8 << 30;
 
@@ -21,13 +23,6 @@ fn open(memory_bytes: u64, options: &GpuOptions) -> Gpu<Host> {
 fn open_for_ethash(memory_bytes: u64, spare_epochs: usize) -> Gpu<Host> {
     let variant = "flight4x4".parse().ok();
     open(memory_bytes, &GpuOptions { variant, spare_epochs, ..GpuOptions::default() })
-}
-
-/// With few parents to a node, since the shim builds a DAG slowly.
-fn tiny_puzzle(name: &str, height: u64) -> Puzzle {
-    let (mut work, _) = small_work(name, height);
-    work.epoch.parents = 8;
-    (work, Arc::new(LightCache::new(work.epoch).unwrap()))
 }
 
 fn assert_matches_the_reference(gpu: &mut Gpu<Host>, (work, cache): &Puzzle, variant: Variant) {
@@ -60,6 +55,65 @@ fn every_variant_matches_the_reference() {
         for variant in &Variant::of(puzzle.0.algorithm.row().family)[1..] {
             assert_matches_the_reference(&mut gpu, &puzzle, *variant);
         }
+    }
+}
+
+#[test]
+fn the_quick_builds_match_the_reference() {
+    let mut gpu = open(ROOMY, &GpuOptions::default());
+    for name in ["ethash", "kawpow", "progpowz"] {
+        let puzzle = tiny_puzzle(name, 300);
+        assert_eq!(
+            hash_quickly(&mut gpu, &puzzle, 7).hashes,
+            puzzle.0.hash(&puzzle.1, 7),
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn an_unforeseen_period_starts_on_a_quick_build_and_a_foreseen_one_needs_none() {
+    let options = GpuOptions { variant: "table1x256".parse().ok(), ..GpuOptions::default() };
+    let mut gpu = open(ROOMY, &options);
+    let [first, unforeseen, announced] = [0, 300, 600].map(|height| tiny_puzzle("kawpow", height));
+    let quick_build = |gpu: &Gpu<Host>, work: &Work| {
+        Kernel::Search(Search { is_quick: true, ..gpu.best_kernel(work) })
+    };
+    finish_maintenance(&mut gpu, &first);
+    assert!(!gpu.kernels.has(quick_build(&gpu, &first.0)), "the DAG's build hides the compile");
+
+    let (work, cache) = &unforeseen;
+    assert_eq!(gpu.prepare(work, Some(cache)), Ok(Readiness::Compiling));
+    assert!(gpu.kernels.has(quick_build(&gpu, work)));
+
+    gpu.compile_ahead(&announced.0);
+    gpu.warm_up(work, cache).unwrap();
+    assert_eq!(gpu.prepare(&announced.0, Some(&announced.1)), Ok(Readiness::Ready));
+    assert_eq!(wrong_hashes(&mut gpu, &announced, 32), 0);
+}
+
+#[test]
+fn a_throttled_card_s_tuning_is_not_stored() {
+    for is_throttled in [true, false] {
+        let folder = tempfile::tempdir().unwrap();
+        let storage = Storage(Some(folder.path().into()));
+        let options = GpuOptions { is_throttled, storage, ..GpuOptions::default() };
+        let (work, _) = tiny_puzzle("ethash", 0);
+        let tune = || StoredTuning::new(&Host::card(ROOMY), work.algorithm, &options, "1").unwrap();
+
+        let mut tuning = tune();
+        while tuning.is_under_way(false) {
+            let batch =
+                Measurement { period: 0, hashes: 1, busy: Duration::from_secs(1), watts: None };
+            tuning.record(tuning.next(&work, false), batch);
+        }
+        // The file is written on a thread of its own.
+        let attempts = if is_throttled { 20 } else { 6000 };
+        let is_stored = (0..attempts).any(|_| {
+            std::thread::sleep(Duration::from_millis(10));
+            !tune().is_under_way(false)
+        });
+        assert_eq!(is_stored, !is_throttled);
     }
 }
 
@@ -185,7 +239,7 @@ fn the_self_check_passes_a_sound_kernel_and_fails_one_that_loses_or_spoils_resul
         let (work, cache) = tiny_puzzle(name, 0);
         let reference = Reference::new(work, cache, 700);
         let options = GpuOptions { variant: "table1x256".parse().ok(), ..GpuOptions::default() };
-        let compiler = Compiler::new(Host { patch });
+        let compiler = Compiler::new(Host { patch, ..Host::default() });
         let mut gpu = Gpu::open(&Host::card(ROOMY), &compiler, &options).unwrap();
         gpu.self_check(&reference).unwrap()
     };
