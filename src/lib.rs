@@ -53,6 +53,8 @@ mod farm;
 mod monitor;
 #[cfg(feature = "cli")]
 mod sim;
+#[cfg(feature = "cli")]
+mod watchdog;
 
 #[cfg(test)]
 mod testing;

@@ -86,6 +86,19 @@ tests:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations: {summary: a keeps restarting}
 
+  - name: the watchdog keeps replacing the miner
+    interval: 1m
+    input_series:
+      - series: warpick_restarts_total{instance="a"}
+        values: 0 1 2 2 2 3
+    alert_rule_test:
+      - {alertname: WarpickRestarting, eval_time: 4m}
+      - alertname: WarpickRestarting
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: a keeps restarting}
+
   - name: long on a backup
     interval: 1m
     input_series:

@@ -32,7 +32,7 @@ groups:
           summary: "{{ $labels.device }} of {{ $labels.instance }} is out of service"
 
       - alert: WarpickRestarting
-        expr: resets(warpick_uptime_seconds[30m]) >= 3
+        expr: resets(warpick_uptime_seconds[30m]) >= 3 or changes(warpick_restarts_total[30m]) >= 3
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} keeps restarting"

@@ -8,7 +8,7 @@ use std::ffi::OsString;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use super::{Failure, algorithms, bench, demo, devices, doctor, hash, kernel, pool};
-use crate::config::{self, Config, MineArgs};
+use crate::config::{self, Config, Files, MineArgs};
 
 const EXAMPLE: &str = "Mining is the default command:\n  warpick -a kawpow -o stratum+tcp://pool.example:3333 -u WALLET -w rig1";
 
@@ -61,7 +61,10 @@ pub(super) fn command() -> clap::Command {
 }
 
 /// Reads the arguments after the program's name. Help, and clap's errors, end the process here.
-pub(super) fn parse(arguments: impl Iterator<Item = OsString>) -> Result<Invocation, Failure> {
+pub(super) fn parse(
+    arguments: impl Iterator<Item = OsString>,
+    files: Files,
+) -> Result<Invocation, Failure> {
     let arguments: Result<Vec<_>, _> = arguments.map(OsString::into_string).collect();
     let mut arguments =
         arguments.map_err(|_| Failure::usage("an argument is not valid UTF-8; type it again"))?;
@@ -74,7 +77,8 @@ pub(super) fn parse(arguments: impl Iterator<Item = OsString>) -> Result<Invocat
 
     let matches = match_arguments(&arguments)?;
     let Cli { command } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    let config = matches.subcommand_matches("mine").map(Config::resolve).transpose()?;
+    let config =
+        matches.subcommand_matches("mine").map(|mine| Config::resolve(mine, files)).transpose()?;
     if let Some(config) = &config {
         notices.extend_from_slice(&config.warnings);
     }

@@ -57,7 +57,7 @@ async fn demo(
     // The environment may name one, and it could not reach our loopback.
     config.pools[0].proxy = None;
     config.rig.devices = devices;
-    let status = mine::mine(context, &config, interrupt, until_over).await?;
+    let status = mine::mine_here(context, &config, interrupt, until_over).await?;
 
     let accepted = chain.tally().accepted;
     if accepted == 0 {

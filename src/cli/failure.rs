@@ -8,6 +8,7 @@ use crate::config::ConfigError;
 use crate::device::DeviceError;
 use crate::farm::StopReason;
 use crate::pow::WorkError;
+use crate::watchdog::Failed;
 
 /// Scripts rely on these numbers. docs/reliability.md lists them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,8 +20,12 @@ pub(super) enum Exit {
     LoginRefused,
     OutOfPools,
     DagTooLarge,
-    /// A GPU error after which the program starts again, for this many times in a row.
+    /// A GPU error that only a new process can clear.
+    NeedsRestart,
+    /// That, and the program starts again in place, for this many times in a row.
     Restart(u32),
+    /// The status that the watchdog's child chose.
+    OfChild(i32),
 }
 
 impl Exit {
@@ -29,10 +34,11 @@ impl Exit {
             Exit::Other => 1,
             Exit::Usage => 2,
             Exit::NoDevice => 3,
-            Exit::GpuError | Exit::Restart(_) => 4,
+            Exit::GpuError | Exit::NeedsRestart | Exit::Restart(_) => 4,
             Exit::LoginRefused => 5,
             Exit::OutOfPools => 6,
             Exit::DagTooLarge => 7,
+            Exit::OfChild(status) => status,
         }
     }
 }
@@ -78,9 +84,23 @@ impl From<DeviceError> for Failure {
         let exit = match error {
             DeviceError::TooSmall { .. } => Exit::DagTooLarge,
             DeviceError::Unusable(_) => Exit::NoDevice,
-            DeviceError::Failed(_) | DeviceError::NeedsRestart(_) => Exit::GpuError,
+            DeviceError::Failed(_) => Exit::GpuError,
+            DeviceError::NeedsRestart(_) => Exit::NeedsRestart,
         };
         Failure::new(exit, error)
+    }
+}
+
+impl From<Failed> for Failure {
+    fn from(failed: Failed) -> Failure {
+        match failed {
+            Failed::Child { status, message } => Failure::new(Exit::OfChild(status), message),
+            Failed::Fault(cause) => Failure::new(Exit::GpuError, cause),
+            Failed::CannotStart(error) => Failure::new(
+                Exit::Other,
+                format!("cannot start the miner process: {error}; --no-watchdog does without one"),
+            ),
+        }
     }
 }
 

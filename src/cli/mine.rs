@@ -1,117 +1,240 @@
-//! `warpick mine`
+//! `warpick mine`, in the process that the user started.
+//!
+//! That process is the watchdog, and the farm runs in its `child`. With `--no-watchdog`, and in
+//! the demo, the farm runs here. The views and the hooks are the same either way.
 
+use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::task::JoinSet;
+use tokio::time::timeout;
 
-use super::process;
-use super::signals::Interrupt;
-use super::{Context, Exit, Failure, rig, say};
-use crate::config::{ApiArgs, Config, GpuErrorAction};
-use crate::device::DeviceError;
-use crate::farm::{Handle, OnGpuError, Policy, Status, StopReason};
-use crate::monitor::tui::Tui;
-use crate::monitor::{self, Access, report};
+use super::cards::Search;
+use super::rig::{self, Launch, Rig};
+use super::signals::{self, Interrupt};
+use super::views::{self, Views};
+use super::{Context, Exit, Failure, process, say};
+use crate::config::{Config, GpuErrorAction};
+use crate::farm::{Handle, OnGpuError, Policy, Resume, Status};
+use crate::monitor::report;
 use crate::stratum::{Client, GiveUp, Network};
-use crate::text::printable;
+use crate::watchdog::{HookSettings, Hooks, Watchdog};
 
-/// Each restart in a row doubles how long the program must have run before the next.
+/// Each restart in place in a row doubles how long the program must have run before the next.
 const FIRST_RESTART_WAIT: Duration = Duration::from_secs(5);
 const LONGEST_RESTART_WAIT: Duration = Duration::from_secs(3600);
+/// The views wait so long for the list of devices, so that as a rule they never show an empty one.
+const WAIT_FOR_DEVICES: Duration = Duration::from_secs(5);
+/// How long the end waits for the hooks: after a stop that was asked for, and after a failure.
+const HOOK_WAIT_AT_STOP: Duration = Duration::from_millis(400);
+const HOOK_WAIT_AT_FAILURE: Duration = Duration::from_secs(5);
 
-pub(super) fn run(context: &Context, config: Config, is_dry_run: bool) -> Result<(), Failure> {
+pub(super) fn run(context: &Context, config: &Config, is_dry_run: bool) -> Result<(), Failure> {
     if is_dry_run {
         say(config.shown.trim_end());
         return Ok(());
     }
     process::block_on(async |interrupt| {
-        mine(context, &config, interrupt, async |_| std::future::pending().await).await.map(drop)
+        let mut hooks = Hooks::new(HookSettings {
+            program: config.rig.on_event.clone(),
+            restarts: config.rig.on_gpu_error == GpuErrorAction::Restart,
+            spawn: signals::spawn_unblocked,
+        });
+        if process::restarts() == 0 {
+            hooks.on_start();
+        }
+        let outcome = if config.rig.no_watchdog {
+            mine_here_with_hooks(context, config, interrupt.clone(), &mut hooks).await
+        } else {
+            mine_in_child(context, config, interrupt.clone(), &mut hooks).await
+        };
+        tell_hooks_of_end(hooks, &outcome, interrupt).await;
+        outcome
     })
 }
 
-/// Mines until the user interrupts, `watch` returns, or something fails.
-pub(super) async fn mine(
+async fn tell_hooks_of_end(mut hooks: Hooks, outcome: &Result<(), Failure>, interrupt: Interrupt) {
+    match outcome {
+        Ok(()) => hooks.on_stop(0, None),
+        Err(Failure { exit: Exit::Restart(_), message }) => hooks.on_restart_in_place(message),
+        Err(Failure { exit, message }) => {
+            hooks.on_stop(exit.status(), Some(message));
+            // A service manager ends the hooks with us, and this is the news that matters most.
+            tokio::select! {
+                () = hooks.finish(HOOK_WAIT_AT_FAILURE) => {}
+                () = interrupt => {}
+            }
+            return;
+        }
+    }
+    hooks.finish(HOOK_WAIT_AT_STOP).await;
+}
+
+async fn mine_in_child(
+    context: &Context,
+    config: &Config,
+    interrupt: Interrupt,
+    hooks: &mut Hooks,
+) -> Result<(), Failure> {
+    let listener = views::listen(config).await?;
+    let pools = rig::describe_pools(&config.pools);
+    let (watchdog, farm) = Watchdog::new(config.rig.on_gpu_error, config.files.clone(), pools);
+
+    let show = async {
+        let mut snapshots = farm.status.clone();
+        let has_devices = snapshots.wait_for(|status| !status.devices.is_empty());
+        let _ = timeout(WAIT_FOR_DEVICES, has_devices).await;
+        Views::start(context, config, listener, &farm)
+    };
+    let mut views = None;
+    let show_until_failure = async {
+        match show.await {
+            Ok(started) => views = Some(started),
+            Err(failure) => return failure,
+        }
+        pending().await
+    };
+    let work = async {
+        tokio::select! {
+            failure = show_until_failure => Some(failure),
+            () = hooks.follow(farm.clone()) => None,
+        }
+    };
+    let (outcome, view_failure) = rig::run_until(watchdog.run(), &farm, interrupt, work).await;
+    drop(views);
+
+    let status = farm.snapshot();
+    hooks.observe(status.clone());
+    if let Some(failure) = view_failure.flatten() {
+        return Err(failure);
+    }
+    log_summary(&status, outcome.is_ok());
+    outcome.map_err(Failure::from)
+}
+
+async fn mine_here_with_hooks(
+    context: &Context,
+    config: &Config,
+    interrupt: Interrupt,
+    hooks: &mut Hooks,
+) -> Result<(), Failure> {
+    let mut watched = None;
+    let watch = async |farm: Handle| {
+        watched = Some(farm.clone());
+        hooks.follow(farm).await;
+    };
+    let outcome = mine_here(context, config, interrupt, watch).await;
+    if let Some(farm) = watched {
+        hooks.observe(farm.snapshot());
+    }
+    outcome.map(drop)
+}
+
+/// Mines in this process until the user interrupts, `watch` returns, or something fails.
+pub(super) async fn mine_here(
     context: &Context,
     config: &Config,
     interrupt: Interrupt,
     watch: impl AsyncFnOnce(Handle),
 ) -> Result<Arc<Status>, Failure> {
-    let listener = match config.rig.api.api_bind {
-        Some(bind) => Some(process::listen(bind.address).await?),
-        None => None,
-    };
-    let restarts = process::restarts();
-    let on_gpu_error = match config.rig.on_gpu_error {
-        GpuErrorAction::Restart if restarts > 0 => OnGpuError::EndAfter(
-            (FIRST_RESTART_WAIT * (1 << restarts.min(16))).min(LONGEST_RESTART_WAIT),
-        ),
-        GpuErrorAction::Restart | GpuErrorAction::Exit => OnGpuError::EndAfter(Duration::ZERO),
-        GpuErrorAction::Continue => OnGpuError::SetAside,
-    };
-    let mut options = config.client_options();
-    if restarts > 0 && options.give_up == GiveUp::IfRefused {
-        // The login worked before the restart.
-        options.give_up = GiveUp::Never;
-    }
-    let client = Client::start_with(config.pools.clone(), options, Arc::new(Network));
-    let policy = Policy { on_gpu_error, ..Policy::default() };
-    let farm =
-        rig::start(&config.rig.devices, &config.gpus, (&config.pools, client), policy, &interrupt);
-    let Some((supervisor, handle)) = farm.await? else { return Ok(Arc::default()) };
-
-    let tui = config
-        .rig
-        .tui
-        .then(|| Tui::start(&context.screen, handle.clone()))
-        .transpose()
-        .map_err(Failure::usage)?;
-    let progress = tui.is_none().then(|| report::show_progress(&context.screen, handle.clone()));
-    for pool in &config.pools {
-        let algorithm =
-            if pool.algorithm_is_open { "ethash or kawpow" } else { pool.algorithm.name() };
-        let login = Some(pool.login_name(true)).filter(|login| !login.is_empty());
-        let login = login.map_or(String::new(), |login| format!(", as {}", printable(&login)));
-        tracing::info!("pool {} for {algorithm}{login}", pool.url);
-    }
-    let mut views = JoinSet::new();
-    if let Some(listener) = listener {
-        tracing::info!("dashboard and API at http://{}", listener.local_addr()?);
-        views.spawn(monitor::serve(listener, access(&config.rig.api), handle.clone()));
-    }
-    if let Some(interval) =
-        Some(config.rig.report_interval.0).filter(|time| tui.is_none() && !time.is_zero())
-    {
-        views.spawn(report::log_tables(handle.clone(), interval));
-    }
-
-    let ending = rig::run_until(supervisor, &handle, interrupt, watch(handle.clone())).await.0;
-    drop((tui, progress));
-    let status = handle.snapshot();
-    if ending == StopReason::Stopped || status.shares.found > 0 {
-        report::log_summary(&status);
-    }
-    match ending {
-        StopReason::Device(label, DeviceError::NeedsRestart(cause))
-            if config.rig.on_gpu_error == GpuErrorAction::Restart =>
-        {
-            let in_a_row =
-                if context.started.elapsed() > 2 * LONGEST_RESTART_WAIT { 1 } else { restarts + 1 };
-            Err(Failure::new(
-                Exit::Restart(in_a_row),
-                format!("{label}: {cause}; warpick restarts itself"),
-            ))
+    let outcome = run_farm(context, config, interrupt, watch).await;
+    let may_restart = config.rig.on_gpu_error == GpuErrorAction::Restart;
+    match outcome {
+        Err(Failure { exit: Exit::NeedsRestart, message }) if may_restart => {
+            Err(restart_in_place(context, &message))
         }
-        ending => Failure::unless_stopped(ending).map(|()| status),
+        outcome => outcome,
     }
 }
 
-fn access(args: &ApiArgs) -> Access {
-    let own_names =
-        sysinfo::System::host_name().into_iter().flat_map(|name| [format!("{name}.local"), name]);
-    Access {
-        token: args.api_token.clone().map(|token| token.0).filter(|token| !token.is_empty()),
-        read_only: args.api_bind.is_some_and(|bind| bind.read_only),
-        hosts: args.api_hosts.iter().flat_map(|list| list.0.clone()).chain(own_names).collect(),
+fn restart_in_place(context: &Context, cause: &str) -> Failure {
+    if cfg!(windows) {
+        let message =
+            format!("{cause}; on Windows, only `warpick mine` with its watchdog restarts");
+        return Failure::new(Exit::GpuError, message);
+    }
+    let has_run_long = context.started.elapsed() > 2 * LONGEST_RESTART_WAIT;
+    let in_a_row = if has_run_long { 1 } else { process::restarts() + 1 };
+    Failure::new(Exit::Restart(in_a_row), format!("{cause}; warpick restarts itself"))
+}
+
+async fn run_farm(
+    context: &Context,
+    config: &Config,
+    interrupt: Interrupt,
+    watch: impl AsyncFnOnce(Handle),
+) -> Result<Arc<Status>, Failure> {
+    let listener = views::listen(config).await?;
+    let restarts = process::restarts();
+    let on_gpu_error = match config.rig.on_gpu_error {
+        GpuErrorAction::Restart if restarts > 0 => {
+            let doubled = FIRST_RESTART_WAIT * (1 << restarts.min(16));
+            OnGpuError::EndAfter(doubled.min(LONGEST_RESTART_WAIT))
+        }
+        action => action.into(),
+    };
+    let search = Search {
+        earlier: process::earlier_inventory(),
+        failed_starts: restarts,
+        // A restart in place would only meet the same card again.
+        fails_at_hang: config.rig.on_gpu_error == GpuErrorAction::Exit,
+        link: None,
+    };
+    let args = config.rig.devices.clone();
+    let find = move || {
+        let rig = Rig::search(args, &search)?;
+        process::keep_inventory(&rig.roster().inventory);
+        Ok(rig)
+    };
+    let launch = launch(config, restarts > 0, on_gpu_error, Resume::default());
+    let started = rig::start(launch, find, &interrupt).await?;
+    let Some((supervisor, farm)) = started else { return Ok(Arc::default()) };
+
+    let views = Views::start(context, config, listener, &farm)?;
+    let (reason, _) = rig::run_until(supervisor.run(), &farm, interrupt, watch(farm.clone())).await;
+    drop(views);
+
+    let outcome = Failure::unless_stopped(reason);
+    let status = farm.snapshot();
+    log_summary(&status, outcome.is_ok());
+    outcome.map(|()| status)
+}
+
+/// Starts the pool client, and gathers what a farm for `config` needs besides its devices.
+pub(super) fn launch(
+    config: &Config,
+    has_logged_in: bool,
+    on_gpu_error: OnGpuError,
+    resume: Resume,
+) -> Launch<'_> {
+    let mut options = config.client_options();
+    if has_logged_in && options.give_up == GiveUp::IfRefused {
+        // The login worked before the restart, so a refusal now is not the user's mistake.
+        options.give_up = GiveUp::Never;
+    }
+    Launch {
+        args: &config.rig.devices,
+        gpus: &config.gpus,
+        pools: &config.pools,
+        client: Client::start_with(config.pools.clone(), options, Arc::new(Network)),
+        policy: Policy { on_gpu_error, ..Policy::default() },
+        resume,
+    }
+}
+
+/// A failure with nothing mined needs only its own message.
+fn log_summary(status: &Status, was_stopped: bool) {
+    let has_started = !status.devices.is_empty();
+    if status.shares.found > 0 || (was_stopped && has_started) {
+        report::log_summary(status);
+    }
+}
+
+impl From<GpuErrorAction> for OnGpuError {
+    fn from(action: GpuErrorAction) -> OnGpuError {
+        match action {
+            GpuErrorAction::Restart | GpuErrorAction::Exit => OnGpuError::EndAfter(Duration::ZERO),
+            GpuErrorAction::Continue => OnGpuError::SetAside,
+        }
     }
 }

@@ -1,8 +1,12 @@
 //! The command line. Each command has a file, which wires the other folders together.
+//!
+//! A command returns its failure, and only `main` shows it and ends the process.
 
 mod algorithms;
 mod bench;
 mod block;
+mod cards;
+mod child;
 mod commands;
 mod demo;
 mod devices;
@@ -16,6 +20,7 @@ mod pool;
 mod process;
 mod rig;
 mod signals;
+mod views;
 
 use std::io::Write;
 use std::time::Instant;
@@ -23,8 +28,9 @@ use std::time::Instant;
 use self::block::{Block, Choice};
 use self::commands::{Command, Invocation};
 use self::failure::{Exit, Failure};
-use crate::config::LogArgs;
+use crate::config::{Config, Files, LogArgs};
 use crate::monitor::log::{self, Log};
+use crate::watchdog::link;
 
 /// What every command gets besides its own arguments.
 struct Context {
@@ -41,10 +47,12 @@ fn say(text: impl std::fmt::Display) {
 pub fn main() -> ! {
     let mut log = None;
     let outcome = run(Instant::now(), &mut log);
-    match (&outcome, &log) {
-        (Err(failure), Some(_)) => tracing::error!("{failure}"),
-        (Err(failure), None) => drop(writeln!(std::io::stderr(), "error: {failure}")),
-        (Ok(()), _) => {}
+    if let Err(failure) = &outcome {
+        if log.is_some() {
+            tracing::error!("{failure}");
+        } else {
+            let _ = writeln!(std::io::stderr(), "error: {failure}");
+        }
     }
     if let Some(log) = log {
         log.finish();
@@ -52,22 +60,30 @@ pub fn main() -> ! {
     process::end(outcome.err().map(|failure| failure.exit))
 }
 
+/// Leaves the log in `log` once there is one, so that a failure can be written to it.
 fn run(started: Instant, log: &mut Option<Log>) -> Result<(), Failure> {
+    if link::is_child() || process::restarts() > 0 {
+        // This is the middle of a run, where a signal is a clean stop.
+        signals::stop_cleanly();
+    }
     signals::watch()?;
-    let Invocation { command, config, notices } = commands::parse(std::env::args_os().skip(1))?;
-    let is_dry_run = matches!(&command, Command::Mine(mine) if mine.dry_run);
-    let log_args = match (&command, &config) {
-        (_, Some(config)) if !is_dry_run => Some(&config.rig.log),
-        (Command::Bench(bench), _) => Some(&bench.log),
-        _ => None,
-    };
-    let log = log.insert(Log::start(&log_options(log_args)).map_err(Failure::usage)?);
-    notices.iter().for_each(|notice| tracing::warn!("{notice}"));
+    if link::is_child() {
+        return child::run();
+    }
+
+    let arguments = std::env::args_os().skip(1);
+    let Invocation { command, config, notices } = commands::parse(arguments, Files::default())?;
+    let options = options_for_log(&command, config.as_ref());
+    let log = log.insert(Log::start(&options).map_err(Failure::usage)?);
+    for notice in notices {
+        tracing::warn!("{notice}");
+    }
 
     let context = Context { started, screen: log.screen.clone() };
     match command {
-        Command::Mine(_) => {
-            mine::run(&context, config.expect("it was resolved for this command"), is_dry_run)
+        Command::Mine(args) => {
+            let config = config.expect("it was resolved for this command");
+            mine::run(&context, &config, args.dry_run)
         }
         Command::Demo(demo) => demo.run(&context),
         Command::Bench(bench) => bench.run(&context),
@@ -82,17 +98,30 @@ fn run(started: Instant, log: &mut Option<Log>) -> Result<(), Failure> {
     }
 }
 
-fn log_options(args: Option<&LogArgs>) -> log::Options {
-    let Some(args) = args else {
-        return log::Options {
+fn options_for_log(command: &Command, config: Option<&Config>) -> log::Options {
+    match command {
+        Command::Mine(args) if !args.dry_run => {
+            let rig = &config.expect("it was resolved for this command").rig;
+            let mut options = log_options(&rig.log);
+            if !rig.no_watchdog {
+                // The timeline is of the farm, so the child writes it.
+                options.trace = None;
+            }
+            options
+        }
+        Command::Bench(bench) => log_options(&bench.log),
+        _ => log::Options {
             level: tracing::Level::INFO,
             json: false,
             color: true,
             timestamps: false,
             file: None,
             trace: None,
-        };
-    };
+        },
+    }
+}
+
+fn log_options(args: &LogArgs) -> log::Options {
     log::Options {
         level: args.log_level,
         json: args.log_json,

@@ -1,21 +1,21 @@
-//! The process's own life: its runtime, its end and its restart.
+//! The process's own life: its runtime, its end, and the restart in place of `--no-watchdog`.
 
-use std::io::Write;
+use std::env;
 use std::net::SocketAddr;
-use std::process::Command;
 use std::sync::OnceLock;
-use std::{env, io};
 
 use tokio::net::TcpListener;
 
 use super::signals::{self, Interrupt};
 use super::{Exit, Failure};
-use crate::device::PciAddress;
-use crate::device::gpu::CardInfo;
+use crate::device::Identity;
+use crate::watchdog::Inventory;
 
+/// These two are all that a restart in place hands on.
 const RESTARTS: &str = "WARPICK_RESTARTS";
 const CARDS: &str = "WARPICK_CARDS";
-static FIRST_CARDS: OnceLock<String> = OnceLock::new();
+/// The cards' PCI addresses, in the order of their numbers.
+static CARD_ADDRESSES: OnceLock<String> = OnceLock::new();
 
 /// Runs a command on one thread, which is all that the network and the views need.
 pub(super) fn block_on(
@@ -45,56 +45,68 @@ pub(super) async fn unless_interrupted<T: Send + 'static>(
 }
 
 pub(super) async fn listen(address: SocketAddr) -> Result<TcpListener, Failure> {
-    let failed = |error| {
-        Failure::new(
-            Exit::Other,
-            format!("cannot listen on {address}: {error}; choose another address or port"),
-        )
-    };
-    TcpListener::bind(address).await.map_err(failed)
+    TcpListener::bind(address).await.map_err(|error| {
+        let message =
+            format!("cannot listen on {address}: {error}; choose another address or port");
+        Failure::new(Exit::Other, message)
+    })
 }
 
-/// How many times in a row the program has restarted itself.
+/// How many times in a row the program has restarted in place.
 pub(super) fn restarts() -> u32 {
     env::var(RESTARTS).ok().and_then(|count| count.parse().ok()).unwrap_or(0)
 }
 
-/// Gives the cards the numbers that they had at the first start. The fault behind a restart may
-/// have taken one off the bus, and `-d 2` must not come to mean another.
-pub(super) fn keep_numbers(cards: &mut [CardInfo]) {
-    let present = || cards.iter().map(|card| card.pci.to_string()).collect::<Vec<_>>().join(",");
-    let first = FIRST_CARDS.get_or_init(|| env::var(CARDS).unwrap_or_else(|_| present()));
-    let known: Vec<_> = first.split(',').collect();
-    for card in cards {
-        let number = known.iter().position(|address| PciAddress::parse(address) == Some(card.pci));
-        card.index = number.unwrap_or(known.len() + card.index);
+/// The cards' numbers from before a restart in place.
+pub(super) fn earlier_inventory() -> Inventory {
+    let addresses = env::var(CARDS).unwrap_or_default();
+    let mut inventory = Inventory::default();
+    for address in addresses.split_terminator(',') {
+        let pci = Some(address.to_owned()).filter(|address| !address.is_empty());
+        inventory.numbered.push(Identity { pci, ..Identity::default() });
     }
+    inventory
 }
 
+/// Keeps the cards' numbers for a restart in place.
+pub(super) fn keep_inventory(inventory: &Inventory) {
+    let addresses: Vec<_> =
+        inventory.numbered.iter().map(|card| card.pci.as_deref().unwrap_or_default()).collect();
+    let _ = CARD_ADDRESSES.set(addresses.join(","));
+}
+
+/// `None` is success.
 pub(super) fn end(exit: Option<Exit>) -> ! {
-    if let Some(Exit::Restart(count)) = exit {
-        let error = restart(count);
-        let _ = writeln!(io::stderr(), "error: cannot restart: {error}");
-    }
+    let status = match exit {
+        None => 0,
+        Some(Exit::Restart(_)) if signals::is_stop_asked() => 0,
+        #[cfg(unix)]
+        Some(exit @ Exit::Restart(count)) => {
+            restart_in_place(count);
+            exit.status()
+        }
+        Some(exit) => exit.status(),
+    };
     // Not `std::process::exit`: that runs CUDA's and NVRTC's exit handlers, which crash or hang
     // while other threads are inside those libraries.
-    signal_hook::low_level::exit(exit.map_or(0, Exit::status))
+    signal_hook::low_level::exit(status)
 }
 
 /// Returns only if it fails.
-fn restart(count: u32) -> io::Error {
+#[cfg(unix)]
+fn restart_in_place(count: u32) {
+    use std::io::Write;
+    use std::os::unix::process::CommandExt;
+
     let mut arguments = env::args_os();
     let called_as = arguments.next().unwrap_or_default();
     // After an upgrade, the running file has no path any more.
-    let mut command = Command::new(
-        env::current_exe().ok().filter(|path| path.exists()).unwrap_or(called_as.into()),
-    );
-    command
-        .args(arguments)
-        .env(RESTARTS, count.to_string())
-        .envs(FIRST_CARDS.get().map(|cards| (CARDS, cards)));
-    #[cfg(unix)]
-    return std::os::unix::process::CommandExt::exec(&mut command);
-    #[cfg(not(unix))]
-    command.spawn().map_or_else(|error| error, |_| end(None))
+    let running = env::current_exe().ok().filter(|path| path.exists());
+    let mut command = std::process::Command::new(running.unwrap_or(called_as.into()));
+    command.args(arguments).env(RESTARTS, count.to_string());
+    if let Some(addresses) = CARD_ADDRESSES.get() {
+        command.env(CARDS, addresses);
+    }
+    let error = command.exec();
+    let _ = writeln!(std::io::stderr(), "error: cannot restart: {error}");
 }

@@ -1,53 +1,141 @@
-//! SIGINT and SIGTERM.
+//! The ways in which the system asks the program to stop.
 //!
-//! While it compiles, NVRTC replaces their handlers with its own, which end the process. So no
-//! handler is relied on: the signals are blocked in every thread, and one thread waits for them.
+//! While it compiles, NVRTC replaces the handlers of SIGINT and SIGTERM with its own, which end
+//! the process. So no handler is relied on: the signals are blocked in every thread, and one
+//! thread waits for them.
 
 use std::io;
+use std::process::{Child, Command};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
-use parking_lot::Mutex;
-use tokio::sync::oneshot;
+use tokio::sync::watch::Sender;
 
 /// Ready once the user has asked for a stop.
 pub(super) type Interrupt = Shared<BoxFuture<'static, ()>>;
 
-/// `None` until a command offers to stop cleanly.
-static LISTENER: Mutex<Option<Option<oneshot::Sender<()>>>> = Mutex::new(None);
+static IS_STOP_ASKED: LazyLock<Sender<bool>> = LazyLock::new(Sender::default);
+/// Until a command offers to stop cleanly, a signal ends the process at once.
+static STOPS_CLEANLY: AtomicBool = AtomicBool::new(false);
 
+/// From this call on, a signal only makes the interrupt ready.
+pub(super) fn stop_cleanly() {
+    STOPS_CLEANLY.store(true, SeqCst);
+}
+
+/// Whoever takes it promises to stop once it is ready.
 pub(super) fn interrupt() -> Interrupt {
-    let (sender, receiver) = oneshot::channel();
-    *LISTENER.lock() = Some(Some(sender));
-    receiver.map(drop).boxed().shared()
+    stop_cleanly();
+    let mut asked = IS_STOP_ASKED.subscribe();
+    let wait = async move {
+        let _ = asked.wait_for(|is_asked| *is_asked).await;
+    };
+    wait.boxed().shared()
+}
+
+pub(super) fn is_stop_asked() -> bool {
+    *IS_STOP_ASKED.borrow()
+}
+
+pub(super) fn ask_for_stop() {
+    IS_STOP_ASKED.send_replace(true);
 }
 
 fn deliver(signal: i32) {
-    match LISTENER.lock().as_mut().map(Option::take) {
-        Some(sender) => drop(sender),
-        None => signal_hook::low_level::exit(128 + signal),
+    if !STOPS_CLEANLY.load(SeqCst) {
+        signal_hook::low_level::exit(128 + signal);
+    }
+    ask_for_stop();
+}
+
+#[cfg(unix)]
+pub(super) use unix::{spawn_unblocked, watch};
+#[cfg(windows)]
+pub(super) use windows::{spawn_unblocked, watch};
+
+#[cfg(unix)]
+mod unix {
+    use std::sync::Arc;
+    use std::thread;
+
+    use nix::sys::signal::{SigSet, Signal};
+
+    use super::*;
+
+    const STOP_SIGNALS: [Signal; 2] = [Signal::SIGINT, Signal::SIGTERM];
+
+    /// Must run before any other thread starts, since threads inherit what is blocked.
+    pub fn watch() -> io::Result<()> {
+        // With this blocked, a write beyond `ulimit -f` fails as it would on a full disk.
+        SigSet::from(Signal::SIGXFSZ).thread_block()?;
+        let signals = SigSet::from_iter(STOP_SIGNALS);
+        signals.thread_block()?;
+        let wait = move || {
+            while let Ok(signal) = signals.wait() {
+                deliver(signal as i32);
+            }
+        };
+        thread::Builder::new().name("signals".into()).spawn(wait).map(drop)
+    }
+
+    /// Starts another program, which would otherwise inherit the blocked signals. One that
+    /// reaches this thread meanwhile is caught, and asks for a stop as usual.
+    pub fn spawn_unblocked(command: &mut Command) -> io::Result<Child> {
+        let is_caught = Arc::new(AtomicBool::new(false));
+        let mut handlers = Vec::new();
+        for signal in STOP_SIGNALS {
+            handlers.push(signal_hook::flag::register(signal as i32, is_caught.clone())?);
+        }
+        let blocked = SigSet::thread_get_mask()?;
+        SigSet::empty().thread_set_mask()?;
+        let child = command.spawn();
+        blocked.thread_set_mask()?;
+
+        for handler in handlers {
+            signal_hook::low_level::unregister(handler);
+        }
+        if is_caught.load(SeqCst) {
+            ask_for_stop();
+        }
+        child
     }
 }
 
-/// Must run before any other thread starts, since threads inherit what is blocked.
-#[cfg(unix)]
-pub(super) fn watch() -> io::Result<()> {
-    use nix::sys::signal::{SigSet, Signal};
-    let signals = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM]);
-    signals.thread_block()?;
-    let wait = move || {
-        std::iter::from_fn(|| signals.wait().ok()).for_each(|signal| deliver(signal as i32))
-    };
-    std::thread::Builder::new().name("signals".into()).spawn(wait).map(drop)
-}
+#[cfg(windows)]
+mod windows {
+    use tokio::signal::windows::{ctrl_break, ctrl_c, ctrl_close, ctrl_logoff, ctrl_shutdown};
 
-#[cfg(not(unix))]
-pub(super) fn watch() -> io::Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let wait = move || {
-        while runtime.block_on(tokio::signal::ctrl_c()).is_ok() {
-            deliver(signal_hook::consts::SIGINT);
-        }
-    };
-    std::thread::Builder::new().name("signals".into()).spawn(wait).map(drop)
+    use super::*;
+
+    /// After the console is closed, Windows allows 5 s for the stop.
+    pub fn watch() -> io::Result<()> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let _context = runtime.enter();
+        let mut on_ctrl_c = ctrl_c()?;
+        let mut on_break = ctrl_break()?;
+        let mut on_close = ctrl_close()?;
+        let mut on_logoff = ctrl_logoff()?;
+        let mut on_shutdown = ctrl_shutdown()?;
+        let wait = async move {
+            loop {
+                tokio::select! {
+                    _ = on_ctrl_c.recv() => {}
+                    _ = on_break.recv() => {}
+                    _ = on_close.recv() => {}
+                    _ = on_logoff.recv() => {}
+                    _ = on_shutdown.recv() => {}
+                }
+                deliver(signal_hook::consts::SIGINT);
+            }
+        };
+        let thread = std::thread::Builder::new().name("signals".into());
+        thread.spawn(move || runtime.block_on(wait)).map(drop)
+    }
+
+    /// Nothing is blocked here.
+    pub fn spawn_unblocked(command: &mut Command) -> io::Result<Child> {
+        command.spawn()
+    }
 }

@@ -124,6 +124,12 @@ pub(crate) struct RigArgs {
     /// After a GPU error that only a new process can clear
     #[arg(long, value_name = "ACTION", default_value = "restart", ignore_case = true)]
     pub on_gpu_error: GpuErrorAction,
+    /// Run this program at each event, with the event's name as its argument
+    #[arg(long, value_name = "PROGRAM")]
+    pub on_event: Option<PathBuf>,
+    /// Mine in one process, with no parent to replace it when it hangs or crashes
+    #[arg(long)]
+    pub no_watchdog: bool,
     #[command(flatten)]
     pub network: NetworkArgs,
     #[command(flatten)]
@@ -140,7 +146,7 @@ pub(crate) struct RigArgs {
 
 #[derive(ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum GpuErrorAction {
-    /// Start warpick again, in place
+    /// Mine on in a new process
     Restart,
     /// Exit with status 4
     Exit,

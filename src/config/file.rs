@@ -11,7 +11,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::layers::{Layer, Layers, has_name, parser_for, reason};
-use super::{ConfigError, GpuArgs, GpuTable, PoolArgs, RigArgs};
+use super::{ConfigError, Files, GpuArgs, GpuTable, PoolArgs, RigArgs};
 use crate::text::printable;
 
 /// How alike an unknown key and a real one must be, from 0 to 1, for that to be suggested.
@@ -37,10 +37,10 @@ impl SpannedError {
     }
 }
 
-pub(super) fn read(path: &Path) -> Result<Layers, ConfigError> {
+pub(super) fn read(path: &Path, files: &mut Files) -> Result<Layers, ConfigError> {
     let shown = path.display();
-    let bytes = std::fs::read(path)
-        .map_err(|error| ConfigError(format!("cannot read {shown}: {error}")))?;
+    let bytes =
+        files.read(path).map_err(|error| ConfigError(format!("cannot read {shown}: {error}")))?;
     parse(&bytes).map_err(|error| ConfigError(format!("{shown}:{error}")))
 }
 

@@ -9,6 +9,7 @@
 mod args;
 mod compat;
 mod file;
+mod files;
 mod flags;
 mod foreign;
 mod gpus;
@@ -30,8 +31,9 @@ pub(crate) use args::*;
 pub(crate) use compat::translate;
 #[cfg(fuzzing)]
 pub use file::fuzz;
+pub(crate) use files::Files;
 pub(crate) use flags::repeatable;
-pub(crate) use gpus::Gpus;
+pub(crate) use gpus::{GpuSettings, Gpus};
 use layers::Layers;
 pub(crate) use values::*;
 
@@ -53,13 +55,15 @@ pub(crate) struct Config {
     pub shown: String,
     /// Warnings for the log, once there is one.
     pub warnings: Vec<String>,
+    /// What the settings were read from.
+    pub files: Files,
 }
 
 impl Config {
-    /// `matches` are those of `MineArgs`.
-    pub fn resolve(matches: &clap::ArgMatches) -> Result<Config, ConfigError> {
+    /// `matches` are those of `MineArgs`. A file that is in `files` is not read from disk.
+    pub fn resolve(matches: &clap::ArgMatches, mut files: Files) -> Result<Config, ConfigError> {
         let file = match matches.get_one::<PathBuf>("config") {
-            Some(path) => file::read(path)?,
+            Some(path) => file::read(path, &mut files)?,
             None => Layers::default(),
         };
         let flags = flags::read(matches)?;
@@ -74,13 +78,13 @@ impl Config {
         let rig: RigArgs = layers.rig.build()?;
         let mut pools = Vec::new();
         for layer in &layers.pools {
-            pools.push(pools::build(layer, &rig.network)?);
+            pools.push(pools::build(layer, &rig.network, &mut files)?);
         }
         let gpus = Gpus::build(&layers)?;
         gpus.check(rig.devices.devices.as_ref())?;
 
         let shown = show::toml(&layers, &pools);
-        let mut config = Config { pools, rig, gpus, shown, warnings };
+        let mut config = Config { pools, rig, gpus, shown, warnings, files };
         let more_warnings = warnings::about(&config, &layers);
         config.warnings.extend(more_warnings);
         Ok(config)
@@ -93,7 +97,7 @@ impl Config {
         let matches = parser
             .try_get_matches_from(translation.arguments)
             .map_err(|error| ConfigError(layers::reason(&error)))?;
-        Config::resolve(&matches)
+        Config::resolve(&matches, Files::default())
     }
 
     /// How the client is to choose among the pools.

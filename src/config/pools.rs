@@ -3,12 +3,16 @@
 //! An error names the pool, by a URL that has no login in it.
 
 use super::layers::Layer;
-use super::{AlgorithmChoice, ConfigError, NetworkArgs, PoolArgs, guess};
+use super::{AlgorithmChoice, ConfigError, Files, NetworkArgs, PoolArgs, guess};
 use crate::pow::{Algorithm, ProtocolFamily};
 use crate::stratum::{Pool, PoolUrl, Timeouts, Trust};
 
 /// `layer` is complete: the defaults and the other sources are stacked in it.
-pub(super) fn build(layer: &Layer, network: &NetworkArgs) -> Result<Pool, ConfigError> {
+pub(super) fn build(
+    layer: &Layer,
+    network: &NetworkArgs,
+    files: &mut Files,
+) -> Result<Pool, ConfigError> {
     let args: PoolArgs = layer.build()?;
     let Some(mut url) = args.url.clone() else {
         return Err(ConfigError("a [[pools]] table has no url; add one".into()));
@@ -45,7 +49,7 @@ pub(super) fn build(layer: &Layer, network: &NetworkArgs) -> Result<Pool, Config
             "getwork and solo go with http:// URLs, and no other dialect does",
         ));
     }
-    let trust = trust(&args, &url)?;
+    let trust = trust(&args, &url, files)?;
 
     let defaults = Pool::at(url, algorithm);
     Ok(Pool {
@@ -74,19 +78,17 @@ pub(super) fn is_firo_node(url: &PoolUrl, algorithm: Algorithm) -> bool {
     url.http && algorithm.row().protocol_family == ProtocolFamily::Firo
 }
 
-fn trust(args: &PoolArgs, url: &PoolUrl) -> Result<Trust, ConfigError> {
+fn trust(args: &PoolArgs, url: &PoolUrl, files: &mut Files) -> Result<Trust, ConfigError> {
     if let Some(fingerprint) = args.tls_fingerprint {
         if !url.tls {
             return Err(error(url, "a fingerprint needs TLS; use stratum+ssl://"));
         }
         return Ok(Trust::Pinned(fingerprint));
     }
-    match &args.tls_ca {
-        Some(path) => {
-            Trust::authority(path).map_err(|cause| error(url, &format!("--tls-ca {cause}")))
-        }
-        None => Ok(Trust::Public),
-    }
+    let Some(path) = &args.tls_ca else { return Ok(Trust::Public) };
+    let bad_file = |cause: String| error(url, &format!("--tls-ca {}: {cause}", path.display()));
+    let pem = files.read(path).map_err(|cause| bad_file(cause.to_string()))?;
+    Trust::authority(&pem).map_err(bad_file)
 }
 
 fn error(url: &PoolUrl, text: &str) -> ConfigError {

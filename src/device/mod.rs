@@ -99,7 +99,7 @@ pub(crate) struct Details {
 }
 
 /// Why a device cannot do what it was asked. The text gives the cause and the remedy.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum DeviceError {
     /// The DAG does not fit.
@@ -182,7 +182,7 @@ pub(crate) trait Device {
 pub(crate) type Opener = Box<dyn FnMut() -> Result<Box<dyn Device>, DeviceError> + Send>;
 
 /// What a device is, known before it is opened.
-#[derive(Clone, Debug, Default, serde::Serialize)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Identity {
     /// As in the logs: `GPU0`, `CPU`.
     pub label: String,
@@ -196,7 +196,7 @@ pub(crate) struct Identity {
 }
 
 /// What a card's sensors say. Any reading may be missing.
-#[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Readings {
     pub core_celsius: Option<u32>,
     pub memory_celsius: Option<u32>,
@@ -204,5 +204,5 @@ pub(crate) struct Readings {
     pub watts: Option<f64>,
     pub core_mhz: Option<u32>,
     pub memory_mhz: Option<u32>,
-    pub throttled_by: Vec<&'static str>,
+    pub throttled_by: Vec<String>,
 }

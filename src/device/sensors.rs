@@ -53,7 +53,7 @@ impl Sensors {
             watts: device.power_usage().ok().map(|milliwatts| f64::from(milliwatts) / 1000.0),
             core_mhz: device.clock_info(Clock::SM).ok(),
             memory_mhz: device.clock_info(Clock::Memory).ok(),
-            throttled_by: throttles.map(|(_, name)| *name).collect(),
+            throttled_by: throttles.map(|(_, name)| name.to_string()).collect(),
         }
     }
 

@@ -1,30 +1,52 @@
-//! The supervisor's record of one device.
+//! The supervisor's record of one device: its counts, its heat, and whether it has hung.
+//!
+//! Times are counted in ticks, so that a process that was suspended does not seem stuck.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::health::{Accuracy, Remedy};
+use super::accuracy::{Accuracy, Remedy};
+use super::heat::warn_of_missing_readings;
 use super::meter::Meter;
-use super::worker_shared::{WorkerEvents, WorkerShared};
+use super::worker_shared::{WorkerEvents, WorkerReport, WorkerShared};
 use super::{DeviceStatus, HeatLimits, Policy, Progress, State};
-use crate::device::{DeviceError, Identity, Readings};
+use crate::device::{DeviceError, Identity};
 use crate::pow::{Epoch, Job};
 use crate::units::megahashes_per_joule;
 
+/// The stages in which a card may have to wait while the driver or the compiler serves another.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum SharedStage {
+    Opening,
+    Compiling,
+}
+
+/// One device as the supervisor sees it. `refresh` must be called once a tick.
 pub(super) struct DeviceRecord {
     pub shared: Arc<WorkerShared>,
     pub status: DeviceStatus,
+    /// Where the worker was at the last tick.
+    pub stage: Option<SharedStage>,
+    /// The counts of the processes before this one. A worker's own start from zero.
+    earlier: EarlierCounts,
     meter: Meter,
     accuracy: Accuracy,
     heartbeat: u64,
-    /// Counted in ticks, so that a process stopped and resumed does not seem stuck.
     silent_for: Duration,
-    /// Likewise.
-    readings_age: Duration,
-    paused_by_user: bool,
-    too_hot: bool,
+    compiling_for: Duration,
+    /// The times that it was found stuck, which its worker cannot count.
+    hangs: u64,
+    /// `None` before the first readings.
+    readings_age: Option<Duration>,
     /// The epoch for which `outgrown_at_height` was worked out.
     forecast_for: Option<Epoch>,
+}
+
+#[derive(Default)]
+struct EarlierCounts {
+    hashes: u64,
+    faults: u64,
+    dag_rebuilds: u64,
 }
 
 impl DeviceRecord {
@@ -32,15 +54,36 @@ impl DeviceRecord {
         DeviceRecord {
             shared: Arc::default(),
             status: DeviceStatus { identity, heat, ..DeviceStatus::default() },
+            stage: None,
+            earlier: EarlierCounts::default(),
             meter: Meter::default(),
             accuracy: Accuracy::default(),
             heartbeat: 0,
             silent_for: Duration::ZERO,
-            readings_age: Duration::ZERO,
-            paused_by_user: false,
-            too_hot: false,
+            compiling_for: Duration::ZERO,
+            hangs: 0,
+            readings_age: None,
             forecast_for: None,
         }
+    }
+
+    /// Takes over the counts and pauses that this device had in the process before this one.
+    pub fn resume(&mut self, earlier: &DeviceStatus, paused_by_user: bool) {
+        self.earlier = EarlierCounts {
+            hashes: earlier.hashes,
+            faults: earlier.faults,
+            dag_rebuilds: earlier.dag_rebuilds,
+        };
+        let status = &mut self.status;
+        status.hashes = earlier.hashes;
+        status.faults = earlier.faults;
+        status.dag_rebuilds = earlier.dag_rebuilds;
+        status.shares = earlier.shares;
+        status.verified = earlier.verified;
+        status.wrong = earlier.wrong;
+        status.paused_by_user = paused_by_user;
+        status.thermostat = earlier.thermostat;
+        self.apply_pauses();
     }
 
     pub fn label(&self) -> &str {
@@ -48,10 +91,16 @@ impl DeviceRecord {
     }
 
     pub fn set_paused(&mut self, paused: bool) {
-        if std::mem::replace(&mut self.paused_by_user, paused) != paused {
+        if self.status.paused_by_user != paused {
             tracing::info!("{} is {}", self.label(), if paused { "paused" } else { "resumed" });
         }
-        self.shared.update_control(|control| control.paused = paused || self.too_hot);
+        self.status.paused_by_user = paused;
+        self.apply_pauses();
+    }
+
+    fn apply_pauses(&self) {
+        let is_paused = self.status.pause_reason().is_some();
+        self.shared.update_control(|control| control.paused = is_paused);
     }
 
     /// Counts a result that the CPU has confirmed.
@@ -79,50 +128,31 @@ impl DeviceRecord {
         });
     }
 
-    /// Reads the worker's report and the sensors into `status`. Called once a tick.
+    /// Another card has come through `stage`, so this one may only have been waiting its turn.
+    pub fn allow_more_time(&mut self, stage: SharedStage) {
+        if self.stage != Some(stage) || self.status.state.needs_restart() {
+            return;
+        }
+        match stage {
+            SharedStage::Opening => self.silent_for = Duration::ZERO,
+            SharedStage::Compiling => self.compiling_for = Duration::ZERO,
+        }
+    }
+
+    /// Reads the worker's report and the sensors into `status`.
     pub fn refresh(&mut self, policy: &Policy, job: Option<&Job>, now: Instant) -> WorkerEvents {
         let report = self.shared.take_report();
-        let is_silent =
-            std::mem::replace(&mut self.heartbeat, report.heartbeat) == report.heartbeat;
-        self.silent_for = if is_silent { self.silent_for + policy.tick } else { Duration::ZERO };
-        let state = match report.state {
-            // A rig's contexts are made one after another, which can take minutes.
-            State::Starting if self.silent_for < 10 * policy.stuck => State::Starting,
-            _ if self.silent_for > policy.stuck => State::SetAside(DeviceError::NeedsRestart(
-                "a call into the driver does not return".into(),
-            )),
-            _ if self.silent_for > policy.hang => State::Stalled,
-            state => state,
-        };
-        if let Some(progress) = report.progress {
-            // While it mines, its count is exact only at the moment that the worker gave.
-            self.meter.record(if state == State::Mining {
-                progress
-            } else {
-                Progress { at: now, ..progress }
-            });
-        }
-
         self.take_readings(policy);
+        self.update_state(&report, policy);
+        self.update_rates(report.progress, now);
+
         let status = &mut self.status;
-        status.hashrate = self.meter.rates();
-        if state.is_faulty() {
-            status.hashrate.ten_seconds = Some(0.0);
-        }
-        status.megahashes_per_joule =
-            megahashes_per_joule(status.hashrate.ten_seconds, status.readings.watts);
-        status.reason = match &state {
-            State::Paused => Some(if self.too_hot { "too hot" } else { "by request" }.into()),
-            state => state.error().map(ToString::to_string),
-        };
-        status.state = state;
-        status.hashes = report.progress.map_or(0, |progress| progress.hashes);
-        (status.variant, status.dag_rebuilds) =
-            (report.details.variant, report.details.dag_rebuilds);
-        (status.faults, status.details, status.progress) =
-            (report.faults, report.details, report.progress);
-        (status.hashing, status.first_hash, status.ceiling) =
-            (report.hashing, report.first_hash, report.ceiling);
+        status.variant = report.details.variant.map(Into::into);
+        status.dag_rebuilds = self.earlier.dag_rebuilds + report.details.dag_rebuilds;
+        status.details = report.details;
+        status.hashing = report.hashing;
+        status.first_hash = report.first_hash;
+        status.ceiling = report.ceiling;
         status.shares.found += report.events.overflow;
         status.shares.unanswered += report.events.overflow;
 
@@ -130,51 +160,116 @@ impl DeviceRecord {
         report.events
     }
 
-    /// Old readings are withdrawn. A card that was last seen too hot waits for a temperature.
+    /// Takes the worker's word for its state, unless it has stopped getting anywhere.
+    fn update_state(&mut self, report: &WorkerReport, policy: &Policy) {
+        if report.heartbeat == self.heartbeat {
+            self.silent_for += policy.tick;
+        } else {
+            self.silent_for = Duration::ZERO;
+        }
+        self.heartbeat = report.heartbeat;
+
+        if report.state == State::Compiling {
+            self.compiling_for += policy.tick;
+        } else {
+            self.compiling_for = Duration::ZERO;
+        }
+        self.stage = match report.state {
+            State::Starting => Some(SharedStage::Opening),
+            State::Compiling => Some(SharedStage::Compiling),
+            _ => None,
+        };
+
+        let stuck = |cause: &str| State::SetAside(DeviceError::NeedsRestart(cause.into()));
+        let state = if self.silent_for > policy.stuck {
+            stuck("a call into the driver does not return")
+        } else if self.compiling_for > policy.stuck {
+            stuck("the compiler does not finish its kernel")
+        } else if self.silent_for > policy.hang && report.state != State::Starting {
+            State::Stalled
+        } else {
+            report.state.clone()
+        };
+
+        let is_stuck = state.needs_restart() && !report.state.needs_restart();
+        if is_stuck && !self.status.state.needs_restart() {
+            self.hangs += 1;
+        }
+        self.status.faults = self.earlier.faults + report.faults + self.hangs;
+        self.status.is_suspect =
+            state.needs_restart() || state == State::Stalled || report.owes_probe;
+        self.status.set_state(state);
+    }
+
+    fn update_rates(&mut self, progress: Option<Progress>, now: Instant) {
+        let status = &mut self.status;
+        status.progress = progress;
+        if let Some(progress) = progress {
+            status.hashes = self.earlier.hashes + progress.hashes;
+            // While it mines, its count is exact only at the moment that the worker gave.
+            let at = if status.state == State::Mining { progress.at } else { now };
+            self.meter.record(Progress { at, ..progress });
+        }
+
+        status.hashrate = self.meter.rates();
+        if status.state.is_faulty() {
+            status.hashrate.ten_seconds = Some(0.0);
+        }
+        status.megahashes_per_joule =
+            megahashes_per_joule(status.hashrate.ten_seconds, status.readings.watts);
+    }
+
+    /// Takes the sensors' newest readings, and withdraws those that have grown old.
     fn take_readings(&mut self, policy: &Policy) {
         let fresh = self.shared.readings.lock().take();
-        self.readings_age =
-            if fresh.is_some() { Duration::ZERO } else { self.readings_age + policy.tick };
-        if fresh.is_none() && self.readings_age <= policy.stuck {
-            return;
+        let before = self.readings_age.map(|_| &self.status.readings);
+        if fresh.is_some() {
+            self.readings_age = Some(Duration::ZERO);
+        } else {
+            let Some(age) = &mut self.readings_age else { return };
+            *age += policy.tick;
+            if *age <= policy.stuck {
+                return;
+            }
         }
-        let tells_heat =
-            |readings: &Readings| readings.core_celsius.or(readings.memory_celsius).is_some();
-        let before = std::mem::replace(&mut self.status.readings, fresh.unwrap_or_default());
-        if tells_heat(&self.status.readings) {
-            self.watch_heat();
-        } else if tells_heat(&before) {
-            tracing::warn!(
-                "{}'s sensors have stopped answering, so its heat is not watched; see what nvidia-smi says",
-                self.label()
-            );
-        }
+        let readings = fresh.unwrap_or_default();
+        warn_of_missing_readings(self.label(), self.status.heat, before, &readings);
+        self.status.readings = readings;
+        self.watch_heat();
     }
 
     fn watch_heat(&mut self) {
-        let too_hot = self.status.heat.is_too_hot(&self.status.readings, self.too_hot);
-        if std::mem::replace(&mut self.too_hot, too_hot) != too_hot {
-            let news =
-                if too_hot { "is too hot, and pauses to cool" } else { "has cooled, and resumes" };
-            tracing::warn!("{} {news}", self.label());
-            self.set_paused(self.paused_by_user);
+        let status = &mut self.status;
+        let was_too_hot = status.thermostat.is_too_hot;
+        status.thermostat.update(status.heat, &status.readings);
+        if status.thermostat.is_too_hot == was_too_hot {
+            return;
         }
+        if was_too_hot {
+            tracing::warn!("{} has cooled, and resumes", self.label());
+        } else {
+            tracing::warn!("{} is too hot, and pauses to cool", self.label());
+        }
+        self.apply_pauses();
     }
 
     /// Works out when the DAG will outgrow the card.
     fn forecast(&mut self, job: Option<&Job>) {
-        let (Some(job), Some(bytes)) = (job, self.status.details.usable_bytes) else { return };
+        let Some(job) = job else { return };
+        let Some(bytes) = self.status.details.usable_bytes else { return };
         let algorithm = job.work.algorithm;
-        if self.forecast_for.replace(job.work.epoch) != Some(job.work.epoch) {
+        if self.forecast_for != Some(job.work.epoch) {
+            self.forecast_for = Some(job.work.epoch);
             self.status.outgrown_at_height =
                 job.height.and_then(|height| algorithm.outgrows(height, bytes));
         }
-        let blocks = self
-            .status
-            .outgrown_at_height
-            .zip(job.height)
-            .map(|(end, now)| end.saturating_sub(now));
-        self.status.outgrown_in_seconds =
-            blocks.map(|blocks| blocks as f64 * algorithm.row().block_seconds);
+
+        self.status.outgrown_in_seconds = None;
+        if let Some(end) = self.status.outgrown_at_height
+            && let Some(height) = job.height
+        {
+            let blocks = end.saturating_sub(height);
+            self.status.outgrown_in_seconds = Some(blocks as f64 * algorithm.row().block_seconds);
+        }
     }
 }

@@ -59,18 +59,18 @@ pub(super) struct Feed {
 }
 
 impl Feed {
-    /// `pools` describes the client's pools, in the same order.
-    pub fn new(client: Client, pools: Vec<PoolStatus>, now: Instant) -> Feed {
+    /// `pools` describes the client's pools, in the same order. The counts go on from `earlier`.
+    pub fn new(client: Client, pools: Vec<PoolStatus>, earlier: &Status, now: Instant) -> Feed {
         Feed {
-            stats: ShareStats::default(),
+            stats: ShareStats::resume(earlier, now),
             client,
             pools,
-            current_pool: None,
-            pool_switches: 0,
-            message: None,
+            current_pool: earlier.totals.last_pool,
+            pool_switches: earlier.pool_switches,
+            message: earlier.message.clone(),
             job: None,
             prefetch: None,
-            epoch_changes: 0,
+            epoch_changes: earlier.epoch_changes,
             hashrate_reported_at: now,
         }
     }
@@ -144,8 +144,11 @@ impl Feed {
         status.message.clone_from(&self.message);
         status.job = self.job.as_deref().map(job_status);
         status.epoch_changes = self.epoch_changes;
+        status.totals.last_pool = self.current_pool;
 
         let stats = &mut self.stats;
+        status.totals.work = stats.work;
+        status.totals.work_squared = stats.work_squared;
         status.rejections = stats.rejections;
         status.last_rejection.clone_from(&stats.last_rejection);
         status.best_share = stats.best_share;
@@ -192,7 +195,7 @@ impl Feed {
 
         // With `-a auto`, only a job tells which algorithm the pool mines.
         if let Some(pool) = self.current_pool {
-            self.pools[pool].algorithm = job.work.algorithm.name();
+            self.pools[pool].algorithm = job.work.algorithm.name().into();
         }
         self.job = Some(job.clone());
         FeedChange::Assign { job, is_new_epoch }
@@ -220,7 +223,7 @@ impl Feed {
 
 fn job_status(job: &Job) -> JobStatus {
     JobStatus {
-        algorithm: job.work.algorithm.name(),
+        algorithm: job.work.algorithm.name().into(),
         height: job.height,
         epoch: job.work.epoch.number,
         difficulty: job.target.difficulty(),

@@ -67,6 +67,12 @@ pub(super) struct DelayLog {
 }
 
 impl DelayLog {
+    /// Goes on from an earlier log's count. Its percentiles stand until the next delay.
+    pub fn resume(summary: Option<Delays>) -> DelayLog {
+        let count = summary.map_or(0, |summary| summary.count);
+        DelayLog { recent: VecDeque::new(), count, summary }
+    }
+
     pub fn record(&mut self, delay: Duration) {
         self.recent.truncate(REMEMBERED_DELAYS - 1);
         self.recent.push_front(delay);

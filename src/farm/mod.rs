@@ -7,11 +7,13 @@
 //!
 //! No share reaches a pool unverified, and no worker waits for the network.
 
+mod accuracy;
 mod caches;
 mod device_record;
 mod feed;
 mod handle;
-mod health;
+mod handover;
+mod heat;
 mod meter;
 mod nonces;
 mod pacing;
@@ -19,6 +21,7 @@ mod pipeline;
 mod policy;
 mod prefetch;
 mod publisher;
+mod setup;
 mod share_stats;
 mod status;
 mod supervisor;
@@ -28,12 +31,14 @@ mod worker;
 mod worker_shared;
 
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 pub(crate) use caches::Caches;
 pub(crate) use handle::{Control, Handle};
-pub(crate) use health::{HeatLimit, HeatLimits};
-pub(crate) use policy::{DeviceSetup, OnGpuError, Policy};
+pub(crate) use handover::Handover;
+pub(crate) use heat::{HeatLimit, HeatLimits, Thermostat};
+pub(crate) use policy::{OnGpuError, Policy};
+pub(crate) use setup::{DeviceSetup, FarmSetup, LeftOut, Pauses, Resume};
 pub(crate) use status::*;
 pub(crate) use supervisor::{StopReason, Supervisor};
 pub(crate) use threads::start;

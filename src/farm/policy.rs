@@ -3,9 +3,6 @@
 use std::thread;
 use std::time::Duration;
 
-use super::HeatLimits;
-use crate::device::{Identity, Opener};
-
 /// What to do about a GPU error that only a new process can clear.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum OnGpuError {
@@ -28,6 +25,8 @@ pub(crate) struct Policy {
     pub stuck: Duration,
     pub first_retry: Duration,
     pub longest_retry: Duration,
+    /// A card that has been paused this long is closed, which frees its memory.
+    pub long_pause: Duration,
     /// However hard the pool's target, a device is asked for this many results a second...
     pub samples_per_second: f64,
     /// ...and this many of those are recomputed.
@@ -50,6 +49,7 @@ impl Default for Policy {
             stuck: Duration::from_secs(30),
             first_retry: Duration::from_secs(2),
             longest_retry: Duration::from_secs(600),
+            long_pause: Duration::from_secs(60),
             samples_per_second: 3.0,
             checked_samples_per_second: 1.0,
             // A core verifies at least twice this.
@@ -59,13 +59,4 @@ impl Default for Policy {
             on_gpu_error: OnGpuError::EndAfter(Duration::ZERO),
         }
     }
-}
-
-/// One device as the farm is given it: not yet opened.
-pub(crate) struct DeviceSetup {
-    pub identity: Identity,
-    pub open: Opener,
-    /// The percentage of the time to mine.
-    pub intensity: u8,
-    pub heat: HeatLimits,
 }

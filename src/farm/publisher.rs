@@ -20,6 +20,10 @@ const SECONDS_BETWEEN_ALARMS: f64 = 600.0;
 /// The sending end of the snapshots, with the figures that belong to no one device or feed.
 pub(super) struct Publisher {
     pub started: Instant,
+    /// The uptime of the processes before this one.
+    earlier_uptime: Duration,
+    /// The uptime at the first hash.
+    first_hash: Option<Duration>,
     job_switches: DelayLog,
     period_switches: DelayLog,
     epoch_switches: DelayLog,
@@ -30,13 +34,16 @@ pub(super) struct Publisher {
 }
 
 impl Publisher {
-    pub fn new(now: Instant) -> Publisher {
+    /// The figures go on from `earlier`.
+    pub fn new(earlier: &Status, now: Instant) -> Publisher {
         Publisher {
             started: now,
-            job_switches: DelayLog::default(),
-            period_switches: DelayLog::default(),
-            epoch_switches: DelayLog::default(),
-            implied: None,
+            earlier_uptime: Duration::from_secs_f64(earlier.uptime_seconds),
+            first_hash: earlier.totals.first_hash,
+            job_switches: DelayLog::resume(earlier.job_switch),
+            period_switches: DelayLog::resume(earlier.period_switch),
+            epoch_switches: DelayLog::resume(earlier.epoch_switch),
+            implied: earlier.implied,
             alarms: Throttle::new(1.0 / SECONDS_BETWEEN_ALARMS, 1.0),
             snapshots: watch::Sender::default(),
         }
@@ -61,9 +68,13 @@ impl Publisher {
     }
 
     pub fn publish(&mut self, feed: &mut Feed, devices: Vec<DeviceStatus>, now: Instant) {
+        if self.first_hash.is_none() {
+            let moment = devices.iter().filter_map(|device| device.first_hash).min();
+            self.first_hash = moment.map(|moment| self.uptime_at(moment));
+        }
         let mut status = Status {
-            version: env!("CARGO_PKG_VERSION"),
-            uptime_seconds: (now - self.started).as_secs_f64(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            uptime_seconds: self.uptime_at(now).as_secs_f64(),
             job_switch: self.job_switches.summary(),
             period_switch: self.period_switches.summary(),
             epoch_switch: self.epoch_switches.summary(),
@@ -74,17 +85,21 @@ impl Publisher {
         add_up_devices(&mut status);
         self.compare_with_shares(&status, &feed.stats, now);
         status.implied = self.implied;
+        status.totals.first_hash = self.first_hash;
         self.snapshots.send_replace(Arc::new(status));
+    }
+
+    fn uptime_at(&self, moment: Instant) -> Duration {
+        self.earlier_uptime + (moment - self.started)
     }
 
     /// Works out the rate that the accepted shares imply, and warns if the devices count another.
     fn compare_with_shares(&mut self, status: &Status, stats: &ShareStats, now: Instant) {
-        let first_hash = status.devices.iter().filter_map(|device| device.first_hash).min();
         if let Some(job) = &status.job
-            && let Some(first_hash) = first_hash
+            && let Some(first_hash) = self.first_hash
         {
             let hashes = status.devices.iter().map(|device| device.hashes).sum();
-            let time = now - first_hash;
+            let time = self.uptime_at(now).saturating_sub(first_hash);
             self.implied = stats.implied(hashes, status.shares.pending, time, job.difficulty);
         }
 

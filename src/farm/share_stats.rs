@@ -5,7 +5,7 @@
 use std::time::{Duration, Instant};
 
 use super::meter::DelayLog;
-use super::{Implied, Rejections};
+use super::{Implied, Rejections, Status};
 use crate::pow::{Share, Target};
 
 const Z_95: f64 = 1.96;
@@ -20,8 +20,8 @@ const COUNTING_LAG_SECONDS: f64 = 1.0;
 #[derive(Default)]
 pub(super) struct ShareStats {
     /// The sum of the accepted shares' difficulties, and of their squares.
-    work: f64,
-    work_squared: f64,
+    pub work: f64,
+    pub work_squared: f64,
     pub best_share: Option<f64>,
     pub blocks: u64,
     pub rejections: Rejections,
@@ -31,6 +31,21 @@ pub(super) struct ShareStats {
 }
 
 impl ShareStats {
+    /// Goes on from the last snapshot of an earlier process.
+    pub fn resume(earlier: &Status, now: Instant) -> ShareStats {
+        let since_share = earlier.seconds_since_share.map(Duration::from_secs_f64);
+        ShareStats {
+            work: earlier.totals.work,
+            work_squared: earlier.totals.work_squared,
+            best_share: earlier.best_share,
+            blocks: earlier.blocks,
+            rejections: earlier.rejections,
+            last_rejection: earlier.last_rejection.clone(),
+            last_accepted: since_share.and_then(|time| now.checked_sub(time)),
+            latency: DelayLog::resume(earlier.share_latency),
+        }
+    }
+
     /// Records an accepted share. Returns whether it is a block.
     pub fn accept(&mut self, share: &Share, now: Instant) -> bool {
         let difficulty = share.job.target.difficulty();

@@ -1,22 +1,26 @@
 //! The one snapshot that every view reads. Its JSON form is `/api/status`.
 //!
-//! Scripts rely on that form, so a field may be added but never renamed or removed.
+//! Scripts rely on that form, so a field may be added but never renamed or removed. The
+//! watchdog reads it back, so each field must survive JSON: no number may be infinite or NaN.
 
 use std::fmt;
 use std::iter::Sum;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize, Serializer};
 
-use super::HeatLimits;
+use super::{HeatLimits, Thermostat};
 use crate::device::{Details, DeviceError, Identity, Readings};
 use crate::pow::Verdict;
 
 /// The whole rig at one moment.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Status {
-    pub version: &'static str,
+    pub version: String,
     pub uptime_seconds: f64,
+    /// How often the watchdog has replaced the miner process, and why it last did.
+    pub restarts: u64,
+    pub last_restart: Option<String>,
     /// In the order of the configuration.
     pub pools: Vec<PoolStatus>,
     pub pool_switches: u64,
@@ -41,6 +45,20 @@ pub(crate) struct Status {
     pub period_switch: Option<Delays>,
     pub epoch_switch: Option<Delays>,
     pub devices: Vec<DeviceStatus>,
+    #[serde(skip)]
+    pub totals: Totals,
+}
+
+/// What the public figures are worked out from, and a restart must therefore keep.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Totals {
+    /// The pool in use, or last in use.
+    pub last_pool: Option<usize>,
+    /// The sum of the accepted shares' difficulties, and of their squares.
+    pub work: f64,
+    pub work_squared: f64,
+    /// The uptime at the first hash.
+    pub first_hash: Option<Duration>,
 }
 
 impl Status {
@@ -49,19 +67,19 @@ impl Status {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct PoolStatus {
     /// Without login or path.
     pub url: String,
-    pub algorithm: &'static str,
+    pub algorithm: String,
     pub connected: bool,
     pub dialect: Option<String>,
 }
 
 /// The job that is being mined.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct JobStatus {
-    pub algorithm: &'static str,
+    pub algorithm: String,
     pub height: Option<u64>,
     pub epoch: u32,
     /// Hashes per share.
@@ -70,10 +88,11 @@ pub(crate) struct JobStatus {
 }
 
 /// One device. Its counts are since the start.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct DeviceStatus {
     #[serde(flatten)]
     pub identity: Identity,
+    #[serde(serialize_with = "by_name", skip_deserializing)]
     pub state: State,
     /// The cause of a fault or a pause.
     pub reason: Option<String>,
@@ -86,7 +105,7 @@ pub(crate) struct DeviceStatus {
     pub wrong: u64,
     pub faults: u64,
     pub dag_rebuilds: u64,
-    pub variant: Option<&'static str>,
+    pub variant: Option<String>,
     #[serde(flatten)]
     pub readings: Readings,
     /// The first height whose DAG does not fit, and the time until then.
@@ -94,6 +113,13 @@ pub(crate) struct DeviceStatus {
     pub outgrown_in_seconds: Option<f64>,
     #[serde(skip)]
     pub heat: HeatLimits,
+    #[serde(skip)]
+    pub thermostat: Thermostat,
+    #[serde(skip)]
+    pub paused_by_user: bool,
+    /// If the process must be replaced now, this card may be the cause.
+    #[serde(skip)]
+    pub is_suspect: bool,
     #[serde(skip)]
     pub details: Details,
     /// The serial of the job that it has been seen to hash.
@@ -108,8 +134,33 @@ pub(crate) struct DeviceStatus {
     pub ceiling: Option<Option<f64>>,
 }
 
+impl DeviceStatus {
+    pub(super) fn pause_reason(&self) -> Option<&'static str> {
+        if self.thermostat.is_too_hot {
+            Some("too hot")
+        } else if self.paused_by_user {
+            Some("by request")
+        } else {
+            None
+        }
+    }
+
+    /// Sets the state, and the reason that goes with it.
+    pub(super) fn set_state(&mut self, state: State) {
+        self.reason = match &state {
+            State::Paused => self.pause_reason().map(Into::into),
+            state => state.error().map(ToString::to_string),
+        };
+        self.state = state;
+    }
+}
+
+fn by_name<S: Serializer>(state: &State, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(state.name())
+}
+
 /// What a device is doing. A number is the fraction done.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) enum State {
     #[default]
     Starting,
@@ -125,6 +176,9 @@ pub(crate) enum State {
     /// Its worker has not come back from a call into the driver.
     Stalled,
     Recovering(DeviceError),
+    /// It has spoiled earlier processes, and waits for another try.
+    LeftOut(DeviceError),
+    /// It will not be tried again in this process.
     SetAside(DeviceError),
 }
 
@@ -142,17 +196,23 @@ impl State {
             State::TooSmall(_) => "too_small",
             State::Stalled => "stalled",
             State::Recovering(_) => "recovering",
-            State::SetAside(_) => "set_aside",
+            State::LeftOut(_) | State::SetAside(_) => "set_aside",
         }
     }
 
     pub fn error(&self) -> Option<&DeviceError> {
         match self {
-            State::TooSmall(error) | State::Recovering(error) | State::SetAside(error) => {
-                Some(error)
-            }
+            State::TooSmall(error)
+            | State::Recovering(error)
+            | State::LeftOut(error)
+            | State::SetAside(error) => Some(error),
             _ => None,
         }
+    }
+
+    /// Whether only a new process can get it mining again.
+    pub fn needs_restart(&self) -> bool {
+        matches!(self, State::SetAside(DeviceError::NeedsRestart(_)))
     }
 
     pub fn is_faulty(&self) -> bool {
@@ -167,12 +227,6 @@ impl fmt::Display for State {
             State::BuildingDag(done) => f.pad(&format!("DAG {:.0}%", 100.0 * done)),
             other => f.pad(&other.name().replace('_', " ")),
         }
-    }
-}
-
-impl Serialize for State {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.name())
     }
 }
 
@@ -194,7 +248,7 @@ impl Progress {
 }
 
 /// Hashes per second. `None` is "no data yet", which is not zero.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Rates {
     #[serde(rename = "10s")]
     pub ten_seconds: Option<f64>,
@@ -227,7 +281,7 @@ impl Sum for Rates {
 
 /// Since the first hash: the rate that accepted shares imply, its 95% interval, and the rate
 /// that the devices counted.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Implied {
     pub hashrate: f64,
     pub low: f64,
@@ -237,7 +291,7 @@ pub(crate) struct Implied {
 }
 
 /// `found` is always the sum of the others.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Shares {
     pub found: u64,
     pub accepted: u64,
@@ -292,7 +346,7 @@ impl fmt::Display for Shares {
 }
 
 /// The rejected shares, by the reason that the pool gave.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Rejections {
     pub low_difficulty: u64,
     pub duplicate: u64,
@@ -302,7 +356,7 @@ pub(crate) struct Rejections {
 }
 
 /// The percentiles are of the last thousand.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Delays {
     pub count: u64,
     pub median_seconds: f64,

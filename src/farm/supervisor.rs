@@ -15,11 +15,11 @@ use super::nonces::NonceAllocator;
 use super::publisher::Publisher;
 use super::verifier::{Candidate, Checked, Outcome};
 use super::worker_shared::{Assignment, WorkerContext, WorkerControl};
-use super::{Caches, Control, DeviceSetup, Handle, OnGpuError, Policy, PoolStatus, Shares, State};
+use super::{Caches, Control, FarmSetup, Handle, OnGpuError, Policy, Shares, State};
 use crate::clock::now;
 use crate::device::{DeviceError, Opener};
 use crate::pow::{Job, Share, Verdict};
-use crate::stratum::{Client, Event};
+use crate::stratum::Event;
 use crate::timeline;
 use crate::units::Difficulty;
 
@@ -57,16 +57,13 @@ pub(crate) struct Supervisor {
     caches: Caches,
     nonces: NonceAllocator,
     publisher: Publisher,
+    /// A card needed a restart at the last tick already.
+    needed_restart: bool,
 }
 
 impl Supervisor {
-    pub(super) fn new(
-        client: Client,
-        pools: Vec<PoolStatus>,
-        setups: Vec<DeviceSetup>,
-        caches: Caches,
-        policy: Policy,
-    ) -> (Supervisor, Wiring) {
+    pub(super) fn new(setup: FarmSetup) -> (Supervisor, Wiring) {
+        let FarmSetup { client, pools, devices: setups, caches, policy, resume } = setup;
         let (candidate_sender, candidates) = crossbeam_channel::bounded(RESULT_QUEUE);
         let (checked_sender, checked) = mpsc::channel(RESULT_QUEUE);
         let (control_sender, controls) = mpsc::channel(CONTROL_QUEUE);
@@ -76,11 +73,14 @@ impl Supervisor {
         let mut devices = Vec::new();
         let mut workers = Vec::new();
         for (index, setup) in setups.into_iter().enumerate() {
-            let device = DeviceRecord::new(setup.identity, setup.heat);
+            let mut device = DeviceRecord::new(setup.identity, setup.heat);
+            let earlier = resume.earlier.devices.get(index).cloned().unwrap_or_default();
+            device.resume(&earlier, resume.pauses.is_paused(index));
             let context = WorkerContext {
                 index,
                 label: device.label().into(),
                 intensity: setup.intensity,
+                left_out: resume.left_out.iter().find(|card| card.device == index).cloned(),
                 policy: Policy { shares_per_second, ..policy },
                 shared: device.shared.clone(),
                 candidates: candidate_sender.clone(),
@@ -91,13 +91,14 @@ impl Supervisor {
 
         let mut supervisor = Supervisor {
             policy,
-            feed: Feed::new(client, pools, now()),
+            feed: Feed::new(client, pools, &resume.earlier, now()),
             checked,
             controls,
             devices,
             caches,
             nonces: NonceAllocator::new(),
-            publisher: Publisher::new(now()),
+            publisher: Publisher::new(&resume.earlier, now()),
+            needed_restart: false,
         };
         supervisor.publish();
         let handle = Handle { status: supervisor.publisher.subscribe(), controls: control_sender };
@@ -197,7 +198,7 @@ impl Supervisor {
 
     fn assign(&mut self, job: Arc<Job>, is_new_epoch: bool) {
         let nonces = self.nonces.nonces_for(&job);
-        let cache = self.caches.current(job.work.epoch);
+        let cache = Some(self.caches.current(job.work.epoch));
         let assignment = Arc::new(Assignment { job, nonces, cache });
         self.update_workers(|control| {
             control.assignment = Some(assignment.clone());
@@ -269,42 +270,61 @@ impl Supervisor {
         self.prefetch_next_epoch();
         self.publish();
         self.feed.tick(self.publisher.latest().hashrate.now(), now());
-        self.reason_to_end()
+
+        let reason = self.reason_to_end();
+        self.needed_restart = self.devices.iter().any(|device| device.status.state.needs_restart());
+        reason
     }
 
     fn refresh_devices(&mut self) {
         let is_alone = self.devices.len() == 1;
         let job = self.feed.job().map(Arc::as_ref);
+        let mut stages_passed = Vec::new();
         for device in &mut self.devices {
             let was_set_aside = matches!(device.status.state, State::SetAside(_));
+            let stage = device.stage;
             let events = device.refresh(&self.policy, job, now());
             for (kind, delay) in events.switches {
                 self.publisher.note_switch(kind, delay);
             }
-            // The only device's error ends the program, which says it then.
+            if device.stage != stage {
+                stages_passed.extend(stage);
+            }
+            // The only device's error ends the farm, and is said then.
             if let State::SetAside(error) = &device.status.state
                 && !(was_set_aside || is_alone)
             {
                 tracing::error!("{} is set aside: {error}", device.label());
             }
         }
+
+        for stage in stages_passed {
+            for device in &mut self.devices {
+                device.allow_more_time(stage);
+            }
+        }
     }
 
     fn reason_to_end(&self) -> Option<StopReason> {
-        let set_aside = self.devices.iter().filter_map(|device| match &device.status.state {
-            State::SetAside(error) => Some((device.label(), error)),
-            _ => None,
-        });
-        let set_aside: Vec<_> = set_aside.collect();
-        let stubborn =
-            set_aside.iter().find(|(_, error)| matches!(error, DeviceError::NeedsRestart(_)));
-        let (label, error) = match (stubborn, self.policy.on_gpu_error) {
-            (Some(stubborn), OnGpuError::EndAfter(time)) => {
-                (now() - self.publisher.started >= time).then_some(stubborn)
+        let is_set_aside =
+            |device: &DeviceRecord| matches!(device.status.state, State::SetAside(_));
+        let is_none_left = self.devices.iter().all(is_set_aside);
+        let spoiled = self.devices.iter().find(|device| device.status.state.needs_restart());
+
+        let has_to_end = match self.policy.on_gpu_error {
+            OnGpuError::EndAfter(time) if spoiled.is_some() => {
+                // One more tick shows which other cards have failed with it.
+                let is_known_who_failed = self.needed_restart || is_none_left;
+                is_known_who_failed && now() - self.publisher.started >= time
             }
-            _ => set_aside.first().filter(|_| set_aside.len() == self.devices.len()),
-        }?;
-        Some(StopReason::Device(label.to_string(), (*error).clone()))
+            _ => is_none_left,
+        };
+        if !has_to_end {
+            return None;
+        }
+        let device = spoiled.or(self.devices.first())?;
+        let error = device.status.state.error()?;
+        Some(StopReason::Device(device.label().into(), error.clone()))
     }
 
     /// Has the next epoch prepared when it is near, but never at the cost of the present one.

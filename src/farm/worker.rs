@@ -10,22 +10,27 @@ use super::State;
 use super::pipeline::Pipeline;
 use super::worker_shared::{Assignment, WorkerContext, WorkerControl};
 use crate::backoff::Backoff;
-use crate::device::{Device, DeviceError, Opener, Readiness};
-use crate::pow::{Epoch, LightCache};
+use crate::device::{Details, Device, DeviceError, Opener, Readiness};
+use crate::pow::Epoch;
 
 /// With nothing to do, it still wakes this often to show that it is alive.
 const IDLE: Duration = Duration::from_secs(1);
 /// Between looks at a compile or a light cache that mining waits for.
 const WAITING: Duration = Duration::from_millis(3);
 
+/// Drives one device. It must stay on one thread, as the device does.
 pub(super) struct Worker {
     context: WorkerContext,
     opener: Opener,
-    /// `None` until it is opened, and after a fault.
+    /// `None` until it is opened, after a fault, and in a long pause.
     device: Option<Box<dyn Device>>,
     open_at: Instant,
     backoff: Backoff,
+    faults: u64,
     failed_at: Option<Instant>,
+    /// It has just failed, and it is not yet known whether that has spoiled the whole process.
+    owes_probe: bool,
+    paused_since: Option<Instant>,
     state: State,
     pipeline: Pipeline,
     building_ahead: Option<Epoch>,
@@ -34,18 +39,26 @@ pub(super) struct Worker {
 
 impl Worker {
     pub fn new(context: WorkerContext, opener: Opener, now: Instant) -> Worker {
-        Worker {
+        let mut worker = Worker {
             opener,
             device: None,
             open_at: now,
             backoff: Backoff::new(context.policy.first_retry, context.policy.longest_retry),
+            faults: 0,
             failed_at: None,
+            owes_probe: false,
+            paused_since: None,
             state: State::Starting,
             pipeline: Pipeline::new(context.clone(), now),
             building_ahead: None,
             owes_ceiling: false,
             context,
+        };
+        if let Some(left_out) = &worker.context.left_out {
+            worker.open_at = now + left_out.wait;
+            worker.state = State::LeftOut(DeviceError::Failed(left_out.reason.clone()));
         }
+        worker
     }
 
     /// Does what is due. Returns how long to sleep, or `None` once told to stop.
@@ -55,54 +68,124 @@ impl Worker {
             return None;
         }
         self.owes_ceiling |= control.requests.measure_ceiling;
-        let mut device = self.device.take();
-        let outcome = match &mut device {
-            Some(device) => self.drive(&mut **device, &control, now),
-            None if matches!(self.state, State::SetAside(_)) => Ok(IDLE),
-            None if now < self.open_at => Ok(self.open_at - now),
-            None => self.open().map(|opened| {
-                device = Some(opened);
-                Duration::ZERO
-            }),
+        self.paused_since = if control.paused { self.paused_since.or(Some(now)) } else { None };
+
+        let wait = match self.device.take() {
+            Some(device) => self.step_while_open(device, &control, now),
+            None => {
+                let wait = self.step_while_closed(&control, now);
+                self.report();
+                wait
+            }
         };
-        if let Err(error) = &outcome {
-            self.fail(error, now);
+        Some(wait.min(IDLE))
+    }
+
+    /// The device is closed unless it is put back, and only after the report: closing a hung
+    /// card can block.
+    fn step_while_open(
+        &mut self,
+        mut device: Box<dyn Device>,
+        control: &WorkerControl,
+        now: Instant,
+    ) -> Duration {
+        let wait = match self.drive(&mut *device, control, now) {
+            Ok(_) if self.is_in_long_pause(now) => {
+                tracing::info!("{} frees its memory while it is paused", self.context.label);
+                self.building_ahead = None;
+                IDLE
+            }
+            Ok(wait) => {
+                self.device = Some(device);
+                wait
+            }
+            Err(error) => {
+                self.fail(error, now);
+                self.owes_probe = true;
+                Duration::ZERO
+            }
+        };
+        self.report();
+        wait
+    }
+
+    fn is_in_long_pause(&self, now: Instant) -> bool {
+        let long_pause = self.context.policy.long_pause;
+        self.state == State::Paused
+            && self.paused_since.is_some_and(|since| now - since >= long_pause)
+    }
+
+    fn step_while_closed(&mut self, control: &WorkerControl, now: Instant) -> Duration {
+        if matches!(self.state, State::SetAside(_)) {
+            return IDLE;
+        }
+        if self.owes_probe {
+            self.probe();
+            return Duration::ZERO;
+        }
+        if now < self.open_at {
+            return self.open_at - now;
+        }
+        if control.paused {
+            self.state = State::Paused;
+            return IDLE;
+        }
+        if matches!(self.state, State::Paused | State::LeftOut(_)) {
+            // Reported first, since opening can take long.
+            self.state = State::Starting;
+            return Duration::ZERO;
         }
 
+        match (self.opener)() {
+            Ok(device) => {
+                self.pipeline.pacing.restart(device.pace().guessed_rate);
+                self.state = State::Idle;
+                self.device = Some(device);
+            }
+            Err(error) => self.fail(error, now),
+        }
+        Duration::ZERO
+    }
+
+    /// Only opening the card shows whether its error has outlived the context. If it has, no
+    /// wait can help, and every other card may be idle until the process is replaced.
+    fn probe(&mut self) {
+        self.owes_probe = false;
+        let opened = (self.opener)();
+        if let Err(error @ DeviceError::NeedsRestart(_)) = opened {
+            self.state = State::SetAside(error);
+        }
+    }
+
+    fn report(&self) {
+        let details = self.device.as_ref().map_or_else(Details::default, |device| device.details());
         let mut report = self.context.shared.report.lock();
         report.heartbeat += 1;
         report.state.clone_from(&self.state);
         report.hashing = self.pipeline.hashing.map(|(serial, _)| serial);
         report.progress = self.pipeline.pacing.progress;
-        report.details = device.as_ref().map(|device| device.details()).unwrap_or_default();
-        drop(report);
-        // A failed device is dropped only now, after the report: closing a hung card can block.
-        self.device = device.filter(|_| outcome.is_ok());
-        Some(outcome.unwrap_or_default().min(IDLE))
+        report.details = details;
+        report.faults = self.faults;
+        report.owes_probe = self.owes_probe;
     }
 
-    fn open(&mut self) -> Result<Box<dyn Device>, DeviceError> {
-        let device = (self.opener)()?;
-        self.pipeline.pacing.restart(device.pace().guessed_rate);
-        self.state = State::Idle;
-        Ok(device)
-    }
-
-    fn fail(&mut self, error: &DeviceError, now: Instant) {
+    fn fail(&mut self, error: DeviceError, now: Instant) {
         self.pipeline.abandon();
         self.building_ahead = None;
-        self.context.shared.report.lock().faults += 1;
+        self.faults += 1;
         if matches!(error, DeviceError::Unusable(_) | DeviceError::NeedsRestart(_)) {
-            self.state = State::SetAside(error.clone());
+            self.state = State::SetAside(error);
             return;
         }
+
         let forgiven_after = 2 * self.context.policy.longest_retry;
-        if self.failed_at.replace(now).is_some_and(|then| now - then > forgiven_after) {
+        if self.failed_at.is_some_and(|then| now - then > forgiven_after) {
             self.backoff.reset();
         }
+        self.failed_at = Some(now);
         let wait = self.backoff.next();
         tracing::error!("{} failed: {error}; trying it again in {wait:.0?}", self.context.label);
-        self.state = State::Recovering(error.clone());
+        self.state = State::Recovering(error);
         self.open_at = now + wait;
     }
 
@@ -116,37 +199,18 @@ impl Worker {
         self.pipeline.collect(device, now)?;
 
         let wanted = control.assignment.as_ref().filter(|_| !control.paused);
-        if let Some(wait) = self.pipeline.cancel_others(device, wanted, now) {
+        let cancelling = self.pipeline.cancel_others(device, wanted, now);
+        if let Some(wait) = cancelling {
             return Ok(wait);
         }
-        let Some(assignment) = wanted else {
-            self.state = if control.paused { State::Paused } else { State::Idle };
-            self.pipeline.hashing = None;
-            return Ok(IDLE);
-        };
-
-        let cache = match assignment.cache.get().cloned().transpose() {
-            Ok(cache) => cache,
-            // It is the host that failed, so the card keeps its DAGs. The next job tries again.
-            Err(reason) => {
-                self.state = State::Recovering(DeviceError::Failed(reason));
-                return Ok(IDLE);
+        match wanted {
+            Some(assignment) => self.mine(device, assignment, now),
+            None => {
+                self.state = if control.paused { State::Paused } else { State::Idle };
+                self.pipeline.hashing = None;
+                Ok(IDLE)
             }
-        };
-        if self.pipeline.is_empty()
-            && let Some(wait) = self.get_ready(device, assignment, cache.as_ref(), now)?
-        {
-            return Ok(wait);
         }
-        let Some(cache) = cache else { return Ok(WAITING) };
-        self.pipeline.fill(device, assignment, &cache, self.owes_ceiling, now)?;
-        let wait = self.pipeline.time_to_next_poll(device.pace(), now);
-        if wait.is_none() && self.state != State::OutOfNonces {
-            let label = &self.context.label;
-            tracing::warn!("{label} has used up the job's nonces and waits for the next");
-        }
-        self.state = if wait.is_some() { State::Mining } else { State::OutOfNonces };
-        Ok(wait.unwrap_or(IDLE))
     }
 
     fn handle_requests(
@@ -160,52 +224,110 @@ impl Worker {
         if control.requests.check_dag {
             device.check_dag();
         }
-        if let Some(Ok(cache)) = control.next_cache.as_ref().and_then(|pending| pending.get())
-            && self.building_ahead.replace(cache.epoch()) != Some(cache.epoch())
+        let next_cache = control.next_cache.as_ref().and_then(|pending| pending.get());
+        if let Some(Ok(cache)) = next_cache
+            && self.building_ahead != Some(cache.epoch())
         {
+            self.building_ahead = Some(cache.epoch());
             device.build_ahead(cache);
         }
         Ok(())
     }
 
-    /// With the queue empty: does a chore, and readies the device. Returns a wait if it is not.
-    fn get_ready(
+    fn mine(
+        &mut self,
+        device: &mut dyn Device,
+        assignment: &Arc<Assignment>,
+        now: Instant,
+    ) -> Result<Duration, DeviceError> {
+        if self.pipeline.is_empty() {
+            let resting = self.use_empty_queue(device, assignment, now)?;
+            if let Some(wait) = resting {
+                return Ok(wait);
+            }
+            let preparing = self.prepare(device, assignment)?;
+            if let Some(wait) = preparing {
+                return Ok(wait);
+            }
+        }
+        let Some(cache) = assignment.ready_cache() else { return Ok(WAITING) };
+        self.pipeline.fill(device, assignment, cache, self.owes_ceiling, now)?;
+
+        let next_poll = self.pipeline.time_to_next_poll(device.pace(), now);
+        if let Some(wait) = next_poll {
+            self.state = State::Mining;
+            return Ok(wait);
+        }
+        if self.state != State::OutOfNonces {
+            let label = &self.context.label;
+            tracing::warn!("{label} has used up the job's nonces and waits for the next");
+        }
+        self.state = State::OutOfNonces;
+        Ok(IDLE)
+    }
+
+    /// Rests, maintains or measures, all of which need the queue empty. Returns a wait if no
+    /// batch is to follow yet.
+    fn use_empty_queue(
         &mut self,
         device: &mut dyn Device,
         assignment: &Assignment,
-        cache: Option<&Arc<LightCache>>,
         now: Instant,
     ) -> Result<Option<Duration>, DeviceError> {
-        // A new job goes before rest and chores.
-        if self.pipeline.is_hashing(assignment) {
-            if now < self.pipeline.rests_until {
-                return Ok(Some(self.pipeline.rests_until - now));
-            }
-            if device.needs_maintenance() {
-                device.maintain()?;
-            } else if std::mem::take(&mut self.owes_ceiling) {
-                let ceiling = device.measure_ceiling()?;
-                self.context.shared.report.lock().ceiling = Some(ceiling);
-                return Ok(Some(Duration::ZERO));
-            }
+        // A new job goes before all of these.
+        if !self.pipeline.is_hashing(assignment) {
+            return Ok(None);
         }
+        if now < self.pipeline.rests_until {
+            return Ok(Some(self.pipeline.rests_until - now));
+        }
+        if device.needs_maintenance() {
+            device.maintain()?;
+        } else if self.owes_ceiling {
+            self.owes_ceiling = false;
+            let ceiling = device.measure_ceiling()?;
+            self.context.shared.report.lock().ceiling = Some(ceiling);
+            return Ok(Some(Duration::ZERO));
+        }
+        Ok(None)
+    }
 
-        let (state, wait) = match device.prepare(&assignment.job.work, cache) {
-            Ok(Readiness::Ready) => return Ok(None),
-            Ok(Readiness::NeedsCache) => {
-                (State::BuildingCache(assignment.cache.progress()), WAITING)
+    /// Takes the device a step towards the job. Returns a wait if it is not yet ready.
+    fn prepare(
+        &mut self,
+        device: &mut dyn Device,
+        assignment: &Assignment,
+    ) -> Result<Option<Duration>, DeviceError> {
+        match device.prepare(&assignment.job.work, assignment.ready_cache()) {
+            Ok(Readiness::Ready) => Ok(None),
+            Ok(Readiness::NeedsCache) => Ok(Some(self.wait_for_cache(assignment))),
+            Ok(Readiness::Compiling) => {
+                self.state = State::Compiling;
+                Ok(Some(WAITING))
             }
-            Ok(Readiness::Compiling) => (State::Compiling, WAITING),
-            Ok(Readiness::BuildingDag(fraction)) => (State::BuildingDag(fraction), Duration::ZERO),
+            Ok(Readiness::BuildingDag(fraction)) => {
+                self.state = State::BuildingDag(fraction);
+                Ok(Some(Duration::ZERO))
+            }
             Err(error @ DeviceError::TooSmall { .. }) => {
                 if !matches!(self.state, State::TooSmall(_)) {
                     tracing::warn!("{} idles until a job fits: {error}", self.context.label);
                 }
-                (State::TooSmall(error), IDLE)
+                self.state = State::TooSmall(error);
+                Ok(Some(IDLE))
             }
-            Err(error) => return Err(error),
-        };
-        self.state = state;
-        Ok(Some(wait))
+            Err(error) => Err(error),
+        }
+    }
+
+    fn wait_for_cache(&mut self, assignment: &Assignment) -> Duration {
+        let pending = assignment.cache.as_ref();
+        if let Some(Err(reason)) = pending.and_then(|pending| pending.get()) {
+            // It is the host that failed, so the card keeps its DAGs.
+            self.state = State::Recovering(DeviceError::Failed(reason.clone()));
+            return IDLE;
+        }
+        self.state = State::BuildingCache(pending.map_or(0.0, |pending| pending.progress()));
+        WAITING
     }
 }

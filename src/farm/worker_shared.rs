@@ -13,9 +13,12 @@ use parking_lot::{Condvar, Mutex};
 use super::caches::PendingCache;
 use super::nonces::Nonces;
 use super::verifier::Candidate;
-use super::{Policy, Progress, State};
+use super::{LeftOut, Policy, Progress, State};
 use crate::device::{Details, Readings};
-use crate::pow::{Job, Work};
+use crate::pow::{Job, LightCache, Work};
+
+/// Windows rounds a wait on a condition variable up to its timer's tick, but not a plain sleep.
+const WINDOWS_TICK: Duration = Duration::from_millis(16);
 
 /// What a worker is built from, besides the means to open its device.
 #[derive(Clone)]
@@ -25,6 +28,7 @@ pub(super) struct WorkerContext {
     pub label: String,
     /// The percentage of the time to mine.
     pub intensity: u8,
+    pub left_out: Option<LeftOut>,
     pub policy: Policy,
     pub shared: Arc<WorkerShared>,
     pub candidates: Sender<Candidate>,
@@ -34,7 +38,15 @@ pub(super) struct WorkerContext {
 pub(super) struct Assignment {
     pub job: Arc<Job>,
     pub nonces: Arc<Nonces>,
-    pub cache: PendingCache,
+    /// `None` while the job's DAG fits no device.
+    pub cache: Option<PendingCache>,
+}
+
+impl Assignment {
+    /// The light cache, once it has been built.
+    pub fn ready_cache(&self) -> Option<&Arc<LightCache>> {
+        self.cache.as_ref()?.get()?.as_ref().ok()
+    }
 }
 
 /// What the supervisor wants of a worker.
@@ -89,6 +101,8 @@ pub(super) struct WorkerReport {
     pub progress: Option<Progress>,
     pub first_hash: Option<Instant>,
     pub faults: u64,
+    /// It has failed, and does not know yet whether that has spoiled the process.
+    pub owes_probe: bool,
     pub ceiling: Option<Option<f64>>,
     pub events: WorkerEvents,
 }
@@ -141,7 +155,12 @@ impl WorkerShared {
         if slot.is_unread || time.is_zero() {
             return;
         }
-        self.control_changed.wait_for(&mut slot, time);
+        if cfg!(windows) && time < WINDOWS_TICK {
+            drop(slot);
+            std::thread::sleep(time);
+        } else {
+            self.control_changed.wait_for(&mut slot, time);
+        }
     }
 
     pub fn take_report(&self) -> WorkerReport {

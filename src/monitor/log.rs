@@ -5,15 +5,11 @@
 //! process ends, or the last lines may be lost.
 
 use std::collections::VecDeque;
-use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use file_rotate::compression::Compression;
-use file_rotate::suffix::AppendCount;
-use file_rotate::{ContentLimit, FileRotate};
 use indicatif::{ProgressBar, ProgressDrawTarget};
 use parking_lot::Mutex;
 use tracing::Level;
@@ -22,11 +18,11 @@ use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{Layer, Registry, fmt};
 
+use super::log_file::LogFile;
 use super::non_blocking::NonBlockingWriter;
 use super::trace::Trace;
 use crate::timeline;
 
-const OLD_FILES: usize = 4;
 const CAPTURED_LINES: usize = 200;
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_millis(300);
 
@@ -78,16 +74,39 @@ impl Log {
             layers.push(line_layer(&writer, options, false, true));
             log.file = Some(writer);
         }
+        log.install(layers, options)
+    }
+
+    /// As `start`, for a process whose lines another shows. `send` gets each one's level and text,
+    /// on the log's thread. Only the timeline is written here.
+    pub fn start_forwarding(options: &Options, send: fn(&str, &str)) -> io::Result<Log> {
+        let terminal = NonBlockingWriter::new("log", move |line, dropped| {
+            if dropped > 0 {
+                send(Level::WARN.as_str(), &drop_notice(dropped));
+            }
+            let line = String::from_utf8_lossy(line);
+            if let Some((level, text)) = line.trim_start().split_once(' ') {
+                send(level, text.trim_end_matches('\n'));
+            }
+        })?;
+        let plain = Options { json: false, file: None, trace: None, ..*options };
+        let layers = vec![line_layer(&terminal, &plain, false, false)];
+        let log = Log { screen: Screen::hidden(), terminal, file: None, trace: None };
+        log.install(layers, options)
+    }
+
+    /// Adds the timeline to `layers`, and makes them the process's subscriber.
+    fn install(mut self, mut layers: Vec<BoxedLayer>, options: &Options) -> io::Result<Log> {
         if let Some(path) = &options.trace {
             let trace = Trace::create(path).map_err(|error| cannot_write(path, &error))?;
             let only_timeline = Targets::new().with_target(timeline::TARGET, Level::TRACE);
             layers.push(trace.clone().with_filter(only_timeline).boxed());
-            log.trace = Some(trace);
+            self.trace = Some(trace);
         }
 
         let subscriber = Registry::default().with(layers);
         tracing::subscriber::set_global_default(subscriber).map_err(io::Error::other)?;
-        Ok(log)
+        Ok(self)
     }
 
     /// Gives what is queued a moment to get out.
@@ -111,16 +130,11 @@ fn terminal_writer(screen: Screen, json: bool) -> io::Result<NonBlockingWriter> 
 }
 
 fn file_writer(path: &Path, rotate_at: usize, json: bool) -> io::Result<NonBlockingWriter> {
-    // `FileRotate` hides a failure to open, so try that here first.
-    let opened = File::options().create(true).append(true).open(path);
-    opened.map_err(|error| cannot_write(path, &error))?;
-
-    let limit = ContentLimit::BytesSurpassed(rotate_at);
     let mut file =
-        FileRotate::new(path, AppendCount::new(OLD_FILES), limit, Compression::None, None);
+        LogFile::open(path, rotate_at as u64).map_err(|error| cannot_write(path, &error))?;
     NonBlockingWriter::new("log file", move |line, dropped| {
         // A full disk loses lines, and nothing else.
-        let _ = file.write_all(&with_drop_notice(line, dropped, json));
+        let _ = file.write(&with_drop_notice(line, dropped, json));
     })
 }
 
@@ -129,12 +143,16 @@ fn cannot_write(path: &Path, error: &io::Error) -> io::Error {
     io::Error::new(error.kind(), message)
 }
 
+fn drop_notice(dropped: u64) -> String {
+    format!("{dropped} log lines were dropped, as nothing was reading them")
+}
+
 /// `line`, after a line that says how many were dropped, if any were.
 fn with_drop_notice(line: &[u8], dropped: u64, json: bool) -> Vec<u8> {
     if dropped == 0 {
         return line.to_vec();
     }
-    let mut notice = format!("{dropped} log lines were dropped, as nothing was reading them");
+    let mut notice = drop_notice(dropped);
     if json {
         notice = serde_json::json!({"level": "WARN", "message": notice}).to_string();
     }
@@ -179,6 +197,15 @@ impl Screen {
         // Out of sight until there is progress to show.
         bar.finish_and_clear();
         Screen { bar, shows_bar, captured: Arc::default(), color }
+    }
+
+    fn hidden() -> Screen {
+        Screen {
+            bar: ProgressBar::hidden(),
+            shows_bar: false,
+            captured: Arc::default(),
+            color: false,
+        }
     }
 
     fn show(&self, line: &[u8]) {

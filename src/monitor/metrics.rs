@@ -91,8 +91,13 @@ pub(super) fn render(status: &Status) -> String {
 }
 
 fn rig_metrics(page: &mut Page<'_>, status: &Status) {
-    page.metric("build_info", "Always 1.", [Sample::new(1.0).with("version", status.version)]);
+    page.metric("build_info", "Always 1.", [Sample::new(1.0).with("version", &status.version)]);
     page.single("uptime_seconds", "Time since the miner started.", status.uptime_seconds);
+    page.single(
+        "restarts_total",
+        "Miner processes that the watchdog has replaced.",
+        status.restarts as f64,
+    );
     page.metric("hashes_per_second", "The rig's hashrate.", by_window(status.hashrate));
     page.metric(
         "implied_hashes_per_second",
@@ -119,7 +124,7 @@ fn pool_metrics(page: &mut Page<'_>, status: &Status) {
         Sample::new(f64::from(pool.connected))
             .with("pool", &index.to_string())
             .with("url", &pool.url)
-            .with("algorithm", pool.algorithm)
+            .with("algorithm", &pool.algorithm)
     });
     page.metric("pool_connected", "1 for the pool in use.", pools);
     let switches = status.pool_switches as f64;

@@ -8,6 +8,7 @@ mod api;
 mod ethminer;
 mod http;
 pub(crate) mod log;
+mod log_file;
 mod metrics;
 mod non_blocking;
 pub(crate) mod report;

@@ -32,7 +32,7 @@ fn status(devices: usize) -> Status {
         ..DeviceStatus::default()
     };
     Status {
-        version: "1.2.3",
+        version: "1.2.3".into(),
         uptime_seconds: 150.0,
         pools: vec![PoolStatus {
             url: "stratum+tcp://pool.example:3333".into(),

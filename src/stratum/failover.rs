@@ -73,6 +73,10 @@ impl Failover {
         if self.entries.is_empty() {
             return;
         }
+        // A preference that is already waiting decides which pool is tried first.
+        while let Ok(command) = self.commands.try_recv() {
+            let _ = self.on_command(command).await;
+        }
         while self.step().await.is_ok() {}
         let _ = self.leave().await;
     }

@@ -1,7 +1,6 @@
 //! TLS, and whom to trust with it. Nothing here can switch verification off.
 
 use std::fmt;
-use std::path::Path;
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -58,14 +57,13 @@ impl fmt::Display for Fingerprint {
 }
 
 impl Trust {
-    /// Trusts the authorities in a PEM file, and no others.
-    pub(crate) fn authority(path: &Path) -> Result<Trust, String> {
-        let problem = |cause: &dyn fmt::Display| format!("{}: {cause}", path.display());
-        let certificates = CertificateDer::pem_file_iter(path).map_err(|error| problem(&error))?;
+    /// Trusts the authorities in a PEM file's content, and no others.
+    pub(crate) fn authority(pem: &[u8]) -> Result<Trust, String> {
+        let certificates = CertificateDer::pem_slice_iter(pem);
         let mut roots = RootCertStore::empty();
         let (added, _ignored) = roots.add_parsable_certificates(certificates.flatten());
         if added == 0 {
-            return Err(problem(&"it holds no certificate in PEM form"));
+            return Err("it holds no certificate in PEM form".into());
         }
         Ok(Trust::Authority(roots.into()))
     }

@@ -15,6 +15,9 @@ use serde_json::Value;
 /// Generous, since these tests share the cores. None of them measures speed.
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 
+/// What `post` shows, for a miner that was given it with `--api-token`.
+pub const TOKEN: &str = "sesame";
+
 /// `WARPICK_BIN` names another build of the program, or this one on another machine.
 pub fn program() -> PathBuf {
     env::var_os("WARPICK_BIN").map_or(env!("CARGO_BIN_EXE_warpick").into(), PathBuf::from)
@@ -50,10 +53,33 @@ pub fn wait_for_port(port: u16) {
 
 /// The body of the answer to an HTTP request.
 pub fn http(address: &str, target: &str, body: &str) -> Option<String> {
-    let (mut stream, mut answer) = (TcpStream::connect(address).ok()?, String::new());
-    write!(stream, "{target} HTTP/1.0\r\nContent-Length: {}\r\n\r\n{body}", body.len()).ok()?;
+    let mut stream = TcpStream::connect(address).ok()?;
+    let headers = format!("Authorization: Bearer {TOKEN}\r\nContent-Length: {}", body.len());
+    write!(stream, "{target} HTTP/1.0\r\n{headers}\r\n\r\n{body}").ok()?;
+    let mut answer = String::new();
     stream.read_to_string(&mut answer).ok()?;
     Some(answer.split_once("\r\n\r\n")?.1.into())
+}
+
+pub fn send_signal(signal: &str, pid: u32) {
+    let kill = Command::new("sh").args(["-c", &format!("kill -{signal} {pid}")]).status();
+    assert!(kill.unwrap().success());
+}
+
+/// A process's state letter and its parent. `None` if there is no such process.
+fn state_and_parent(pid: u32) -> Option<(String, u32)> {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    let (_name, rest) = stat.rsplit_once(") ")?;
+    let mut fields = rest.split(' ');
+    let state = fields.next()?.into();
+    let parent = fields.next()?.parse().ok()?;
+    Some((state, parent))
+}
+
+/// A zombie counts as gone: in a container, nothing may ever collect an orphan.
+pub fn wait_until_gone(pid: u32) {
+    let is_gone = || state_and_parent(pid).is_none_or(|(state, _)| state == "Z");
+    until(|| format!("the end of process {pid}"), || is_gone().then_some(()));
 }
 
 /// Builds a C file of this folder as a shared library.
@@ -104,6 +130,28 @@ impl Process {
         self.child.id()
     }
 
+    /// The watchdog's child, which must have been started.
+    pub fn child_pid(&self) -> u32 {
+        self.find_child().unwrap_or_else(|| panic!("it has no child:\n{}", self.log()))
+    }
+
+    /// The process that mines: the watchdog's child if there is one.
+    pub fn farm_pid(&self) -> u32 {
+        self.find_child().unwrap_or(self.pid())
+    }
+
+    fn find_child(&self) -> Option<u32> {
+        let is_our_child =
+            |pid: &u32| state_and_parent(*pid).is_some_and(|(_, parent)| parent == self.pid());
+        // A hook is a child too.
+        let is_warpick = |pid: &u32| {
+            fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|name| name == "warpick\n")
+        };
+        let entries = fs::read_dir("/proc").unwrap().flatten();
+        let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        pids.filter(is_our_child).find(is_warpick)
+    }
+
     pub fn output(&self) -> String {
         self.said[0].lock().unwrap().clone()
     }
@@ -135,9 +183,19 @@ impl Process {
     }
 
     /// Needs `--api-bind`.
-    pub fn status(&self) -> Value {
+    pub fn get(&self, path: &str) -> String {
         let address = self.says("API at http://", 1);
-        serde_json::from_str(&http(&address, "GET /api/status", "").unwrap()).unwrap()
+        http(&address, &format!("GET {path}"), "").unwrap()
+    }
+
+    /// Needs `--api-bind`, and `--api-token` with `TOKEN`.
+    pub fn post(&self, path: &str) {
+        let address = self.says("API at http://", 1);
+        assert_eq!(http(&address, &format!("POST {path}"), "").unwrap(), r#"{"ok":true}"#);
+    }
+
+    pub fn status(&self) -> Value {
+        serde_json::from_str(&self.get("/api/status")).unwrap()
     }
 
     pub fn status_when(&self, condition: impl Fn(&Value) -> bool) -> Value {
@@ -159,19 +217,13 @@ impl Process {
     }
 
     pub fn stop_with(&mut self, signal: &str) {
-        assert!(
-            Command::new("sh")
-                .args(["-c", &format!("kill -{signal} {}", self.pid())])
-                .status()
-                .unwrap()
-                .success()
-        );
+        send_signal(signal, self.pid());
         assert_eq!(self.exit_status(), Some(0), "{}", self.log());
     }
 
-    /// A number from `/proc/PID/status`.
+    /// A number from a file in `/proc/PID` of the process that mines.
     pub fn kernel_count(&self, file: &str, key: &str) -> u64 {
-        let status = fs::read_to_string(format!("/proc/{}/{file}", self.pid())).unwrap();
+        let status = fs::read_to_string(format!("/proc/{}/{file}", self.farm_pid())).unwrap();
         status.split_once(key).unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
     }
 }

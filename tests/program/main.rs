@@ -12,3 +12,6 @@ mod patching_nvrtc;
 mod spills;
 mod stub_driver;
 mod transports;
+mod watchdog;
+mod watchdog_cards;
+mod watchdog_hooks;

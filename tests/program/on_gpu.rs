@@ -142,7 +142,7 @@ fn doctor_names_another_process_and_a_signal_stops_a_dag_build() {
     let findings = finished(&mut warpick("doctor -d 0"), 0).output();
     println!("{findings}");
     assert!(
-        findings.contains(&format!("warpick (process {}) holds it", miner.pid()))
+        findings.contains(&format!("warpick (process {}) holds it", miner.farm_pid()))
             && findings.contains("hash is the CPU's")
     );
 }
@@ -155,8 +155,8 @@ fn footprint(miner: &Process) -> [u64; 3] {
     let listing = String::from_utf8(query.unwrap().stdout).unwrap();
     let on_card = listing
         .lines()
-        .find_map(|line| line.strip_prefix(&format!("{}, ", miner.pid()))?.parse().ok());
-    let files = std::fs::read_dir(format!("/proc/{}/fd", miner.pid())).unwrap().count();
+        .find_map(|line| line.strip_prefix(&format!("{}, ", miner.farm_pid()))?.parse().ok());
+    let files = std::fs::read_dir(format!("/proc/{}/fd", miner.farm_pid())).unwrap().count();
     [
         miner.kernel_count("status", "VmRSS:"),
         on_card.expect("nvidia-smi lists the miner"),

@@ -1,5 +1,7 @@
 //! The CUDA back end and the real NVRTC, over a driver that only pretends.
 
+use std::fs;
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -7,19 +9,54 @@ use tempfile::TempDir;
 
 use crate::harness::*;
 
-struct Stub(TempDir);
+/// A folder that holds the stub libraries, and the files that give the cards their faults.
+pub struct Stub(TempDir);
 
 impl Stub {
-    fn build() -> Stub {
-        let folder = tempfile::tempdir().unwrap();
-        build_library("stub_driver.c", folder.path().join("libcuda.so"), &[]);
-        Stub(folder)
+    pub fn build() -> Stub {
+        let stub = Stub(tempfile::tempdir().unwrap());
+        build_library("stub_driver.c", stub.path("libcuda.so"), &[]);
+        stub
     }
 
-    fn warpick(&self, cards: &str, arguments: &str) -> Command {
+    pub fn with_sensors(self) -> Stub {
+        build_library("stub_driver_sensors.c", self.path("libnvidia-ml.so.1"), &[]);
+        self
+    }
+
+    /// Puts a compiler that can hang in front of the real one.
+    pub fn with_compiler(self) -> Stub {
+        let doctor = finished(&mut self.warpick("86:512", "doctor"), 1);
+        let found = doctor.says("ok    NVRTC", 1);
+        let (_, real) = found.split_once(" at ").unwrap();
+        let (folder, _) = real.rsplit_once('/').unwrap();
+        let search_path = format!("-Wl,--disable-new-dtags,-rpath,{folder}");
+        let flags = ["-Wl,--no-as-needed".as_ref(), real.as_ref(), search_path.as_ref()];
+        build_library("stub_driver_compiler.c", self.path("compiler.so"), &flags);
+        self
+    }
+
+    pub fn warpick(&self, cards: &str, arguments: &str) -> Command {
         let mut command = warpick(arguments);
-        command.env("LD_LIBRARY_PATH", self.0.path()).env("STUB_CARDS", cards);
+        command.env("LD_LIBRARY_PATH", self.0.path()).env("STUB_FAULTS", self.0.path());
+        command.env("STUB_CARDS", cards);
+        if self.path("compiler.so").exists() {
+            command.env("WARPICK_NVRTC", self.path("compiler.so"));
+        }
         command
+    }
+
+    /// Gives a fault or a reading. The C files list them.
+    pub fn set(&self, name: &str, content: &str) {
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn clear(&self, name: &str) {
+        fs::remove_file(self.path(name)).unwrap();
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
     }
 }
 
@@ -27,15 +64,15 @@ impl Stub {
 fn cards_are_numbered_in_pci_order() {
     let listed =
         finished(&mut Stub::build().warpick("86:8192,75:6144", "devices --json"), 0).json();
-    assert_eq!(
-        (&listed[0]["arch"], &listed[0]["pci"], &listed[1]["index"]),
-        (&"sm_75".into(), &"0000:40:00.0".into(), &1.into())
-    );
+    assert_eq!(listed[0]["arch"], "sm_75");
+    assert_eq!(listed[0]["pci"], "0000:40:00.0");
+    assert_eq!(listed[1]["index"], 1);
 }
 
 #[test]
 fn a_mixed_rig_shares_compiles_falls_back_to_ptx_and_idles_its_small_card() {
-    let (stub, (_pool, address)) = (Stub::build(), easy_pool("-a ethash"));
+    let stub = Stub::build();
+    let (_pool, address) = easy_pool("-a ethash");
     let arguments =
         format!("-a ethash -o {address} -u W --variant flight4x4 --log-level debug --api-bind 0");
     let miner =
@@ -58,7 +95,8 @@ fn a_mixed_rig_shares_compiles_falls_back_to_ptx_and_idles_its_small_card() {
 
 #[test]
 fn another_family_s_variant_is_ignored_with_a_warning() {
-    let (stub, (_pool, address)) = (Stub::build(), easy_pool("-a ethash"));
+    let stub = Stub::build();
+    let (_pool, address) = easy_pool("-a ethash");
     let arguments = format!("-a ethash -o {address} -u W --variant table1x256 --api-bind 0");
     let miner = Process::start(&mut stub.warpick("86:8192", &arguments));
     miner.says("GPU0 ignores variant table1x256, which is not for ethash", 1);
@@ -83,7 +121,8 @@ fn what_no_card_can_do_is_one_message_and_a_status() {
 
 #[test]
 fn an_error_that_outlives_the_context_restarts_or_exits_as_configured() {
-    let (stub, (_pool, address)) = (Stub::build(), easy_pool("-a ethash"));
+    let stub = Stub::build();
+    let (_pool, address) = easy_pool("-a ethash");
     let poisoned = |more| stub.warpick("86:8192", &format!("-a ethash -o {address} -u W {more}"));
     finished(poisoned("--on-gpu-error exit").env("STUB_POISON", "1"), 4).says("outlived", 1);
 
@@ -96,21 +135,22 @@ fn an_error_that_outlives_the_context_restarts_or_exits_as_configured() {
 /// Counts wake-ups, which unlike CPU time do not depend on the machine's speed or load.
 #[test]
 fn a_worker_sleeps_while_its_card_works_and_while_the_pool_is_away() {
-    let (stub, (pool, address)) = (Stub::build(), pool("-a ethash --height 1 --job-interval 1000"));
+    let stub = Stub::build();
+    let (pool, address) = pool("-a ethash --height 1 --job-interval 1000");
     let miner = Process::start(
         &mut stub.warpick("86:8192", &format!("-a ethash -o {address} -u W --api-bind 0")),
     );
     let sleeps_a_second = || {
-        let threads = std::fs::read_dir(format!("/proc/{}/task", miner.pid())).unwrap().flatten();
+        let threads = fs::read_dir(format!("/proc/{}/task", miner.farm_pid())).unwrap().flatten();
         let mut workers = threads.filter(|thread| {
-            std::fs::read_to_string(thread.path().join("comm")).is_ok_and(|name| name == "GPU0\n")
+            fs::read_to_string(thread.path().join("comm")).is_ok_and(|name| name == "GPU0\n")
         });
         let file = format!("task/{}/status", workers.next().unwrap().file_name().display());
-        let (before, began) =
-            (miner.kernel_count(&file, "\nvoluntary_ctxt_switches:"), Instant::now());
+        let sleeps = || miner.kernel_count(&file, "\nvoluntary_ctxt_switches:");
+        let before = sleeps();
+        let began = Instant::now();
         std::thread::sleep(Duration::from_millis(2500));
-        (miner.kernel_count(&file, "\nvoluntary_ctxt_switches:") - before) as f64
-            / began.elapsed().as_secs_f64()
+        (sleeps() - before) as f64 / began.elapsed().as_secs_f64()
     };
     miner.status_when(|status| status["devices"][0]["state"] == "mining");
     let while_mining = sleeps_a_second();
@@ -124,7 +164,8 @@ fn a_worker_sleeps_while_its_card_works_and_while_the_pool_is_away() {
 
 #[test]
 fn a_signal_during_a_compile_is_a_clean_stop() {
-    let (stub, (_pool, address)) = (Stub::build(), easy_pool("-a kawpow"));
+    let stub = Stub::build();
+    let (_pool, address) = easy_pool("-a kawpow");
     for (signal, millis) in [("TERM", 0), ("INT", 30), ("TERM", 100), ("INT", 300)] {
         let mut miner = Process::start(
             &mut stub.warpick("86:8192", &format!("-a kawpow -o {address} -u W --log-level debug")),

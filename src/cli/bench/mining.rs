@@ -100,7 +100,7 @@ pub(super) async fn run(
     let Some((supervisor, farm)) = started else { return Ok(None) };
 
     let work = measure(&farm, &schedule);
-    let (stop_reason, outcome) = rig::run_until(supervisor, &farm, interrupt, work).await;
+    let (stop_reason, outcome) = rig::run_until(supervisor.run(), &farm, interrupt, work).await;
     Failure::unless_stopped(stop_reason)?;
     let Some(measurement) = outcome.transpose()? else { return Ok(None) };
 
@@ -200,8 +200,13 @@ mod tests {
     async fn a_pool_that_ends_before_a_slow_device_has_counted_is_an_error() {
         let schedule = Schedule::new("ethash".parse().unwrap(), 0, 1);
         let height = Some(schedule.measured.start);
-        let job =
-            JobStatus { algorithm: "ethash", height, epoch: 0, difficulty: 1.0, dag_bytes: 0 };
+        let job = JobStatus {
+            algorithm: "ethash".into(),
+            height,
+            epoch: 0,
+            difficulty: 1.0,
+            dag_bytes: 0,
+        };
         let without_job = Status {
             pools: vec![PoolStatus { dialect: Some("kawpow".into()), ..PoolStatus::default() }],
             devices: vec![DeviceStatus::default()],

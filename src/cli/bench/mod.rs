@@ -57,7 +57,11 @@ impl Bench {
         interrupt: &Interrupt,
     ) -> Result<Option<(Supervisor, Handle)>, Failure> {
         let gpus = Gpus { all: self.gpu.clone(), particular: Vec::new() };
-        rig::start(&self.devices, &gpus, (pools, client), policy, interrupt).await
+        let args = &self.devices;
+        let launch =
+            rig::Launch { args, gpus: &gpus, pools, client, policy, resume: Default::default() };
+        let args = args.clone();
+        rig::start(launch, || rig::Rig::find(args), interrupt).await
     }
 
     pub fn run(self, context: &Context) -> Result<(), Failure> {

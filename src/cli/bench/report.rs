@@ -24,7 +24,7 @@ pub(super) struct Report {
 pub(super) struct DeviceReport {
     pub label: String,
     pub name: String,
-    pub variant: Option<&'static str>,
+    pub variant: Option<String>,
     pub dag_layout: Option<String>,
     /// The mean of `hashrates`, which has one for each height.
     pub hashrate: f64,
@@ -74,7 +74,13 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} at height {}", self.algorithm, self.height)?;
         for device in &self.devices {
-            writeln!(f, "\n{} {}, variant {}", device.label, device.name, OrDash(device.variant))?;
+            writeln!(
+                f,
+                "\n{} {}, variant {}",
+                device.label,
+                device.name,
+                OrDash(device.variant.as_ref())
+            )?;
             writeln!(f, "  hashrate  {}", Hashrate(device.hashrate))?;
             if self.heights.len() > 1 {
                 for (height, rate) in self.heights.iter().zip(&device.hashrates) {
@@ -143,7 +149,7 @@ mod tests {
         let device = json!(DeviceReport {
             label: "GPU0".into(),
             name: "a card".into(),
-            variant: Some("flight4x4"),
+            variant: Some("flight4x4".into()),
             dag_layout: Some("plain".into()),
             hashrate: 1.0,
             hashrates: vec![1.0],

@@ -72,7 +72,7 @@ pub(super) async fn run(
     let _progress = show_progress(&context.screen, farm.clone());
 
     let work = sweep.measure_all(context, &farm);
-    let (stop_reason, outcome) = rig::run_until(supervisor, &farm, interrupt, work).await;
+    let (stop_reason, outcome) = rig::run_until(supervisor.run(), &farm, interrupt, work).await;
     Failure::unless_stopped(stop_reason)?;
     outcome.transpose()
 }
@@ -181,7 +181,7 @@ fn summarise(context: &Context, device: &DeviceStatus, measured: &[Measurement])
     DeviceReport {
         label: device.identity.label.clone(),
         name: device.identity.name.clone(),
-        variant: device.variant,
+        variant: device.variant.clone(),
         dag_layout: device.details.layout.map(|layout| layout.to_string()),
         hashrate,
         hashrates,

@@ -221,7 +221,7 @@ fn examine_throttling(findings: &mut Findings, sensors: &Sensors, card: &CardInf
         findings.ok(label, format!("not throttled, at {} C", OrDash(readings.core_celsius)));
     }
     for reason in readings.throttled_by {
-        let remedy = match reason {
+        let remedy = match reason.as_str() {
             "power limit" => "that is usual under load",
             "temperature" | "overheating" => "clean it, and improve its cooling",
             _ => "check the power supply and its cables",

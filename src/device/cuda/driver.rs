@@ -59,7 +59,7 @@ impl Driver {
         Ok(Driver { version })
     }
 
-    pub(super) fn device_count(self) -> Result<usize> {
+    pub fn device_count(self) -> Result<usize> {
         let count = result::device::get_count().during("counting the cards")?;
         Ok(count as usize)
     }
@@ -101,7 +101,7 @@ impl DeviceHandle {
     }
 }
 
-pub(super) fn no_gpu(cause: &str) -> DeviceError {
+pub(crate) fn no_gpu(cause: &str) -> DeviceError {
     DeviceError::Unusable(format!(
         "no usable GPU: {cause}; install NVIDIA's driver and check that nvidia-smi lists the card. \
          A GTX 10 card needs release 525 to 580, an RTX 50 card 570 or newer, and any other 525 or \

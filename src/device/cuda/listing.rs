@@ -28,7 +28,18 @@ pub(crate) fn cards() -> Result<Vec<CardInfo>> {
     Ok(cards)
 }
 
-fn describe(driver: Driver, ordinal: usize) -> Result<CardInfo> {
+/// Where a card sits. `ordinal` is CUDA's number for it.
+pub(crate) fn address(driver: Driver, ordinal: usize) -> Result<PciAddress> {
+    let device = driver.device(ordinal)?;
+    Ok(PciAddress {
+        domain: device.attribute(CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID)?,
+        bus: device.attribute(CU_DEVICE_ATTRIBUTE_PCI_BUS_ID)?,
+        device: device.attribute(CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID)?,
+    })
+}
+
+/// One card, whose `index` is left to the caller.
+pub(crate) fn describe(driver: Driver, ordinal: usize) -> Result<CardInfo> {
     let device = driver.device(ordinal)?;
     let major = device.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
     let minor = device.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
@@ -37,11 +48,7 @@ fn describe(driver: Driver, ordinal: usize) -> Result<CardInfo> {
         index: 0,
         name: device.name()?,
         uuid: as_nvml_writes_it(device.uuid()?),
-        pci: PciAddress {
-            domain: device.attribute(CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID)?,
-            bus: device.attribute(CU_DEVICE_ATTRIBUTE_PCI_BUS_ID)?,
-            device: device.attribute(CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID)?,
-        },
+        pci: address(driver, ordinal)?,
         arch: Arch(10 * major + minor).to_string(),
         memory_bytes: device.memory_bytes()?,
         multiprocessors: device.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,

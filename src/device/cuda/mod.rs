@@ -30,8 +30,8 @@ pub(crate) mod source;
 mod tests;
 
 pub(crate) use arch::{Arch, Output, Version};
-pub(crate) use driver::Driver;
-pub(crate) use listing::cards;
+pub(crate) use driver::{Driver, no_gpu};
+pub(crate) use listing::{address, cards, describe};
 pub(crate) use nvrtc::Nvrtc;
 pub(crate) use occupancy::Occupancy;
 pub(crate) use runtime::{Build, Cuda};

@@ -16,7 +16,8 @@ use crate::farm::supervisor::Wiring;
 use crate::farm::worker::Worker;
 use crate::farm::worker_shared::WorkerShared;
 use crate::farm::{
-    Caches, DeviceSetup, Handle, HeatLimit, HeatLimits, Policy, PoolStatus, StopReason, Supervisor,
+    Caches, DeviceSetup, FarmSetup, Handle, HeatLimit, HeatLimits, Policy, PoolStatus, Resume,
+    StopReason, Supervisor,
 };
 use crate::pow::{Epoch, Hash256, Hashes, LightCache, Work};
 use crate::stratum::Client;
@@ -233,7 +234,7 @@ impl Device for FakeDevice {
 /// A real supervisor and real workers, on fake devices.
 pub struct Farm {
     pub cards: Vec<Arc<Mutex<Card>>>,
-    pub shared: Vec<Arc<WorkerShared>>,
+    pub(super) shared: Vec<Arc<WorkerShared>>,
     pub handle: Handle,
     pub stop_reason: JoinHandle<StopReason>,
 }
@@ -241,7 +242,19 @@ pub struct Farm {
 impl Farm {
     /// Needs a `LocalSet`. Each worker takes a few steps every `pace`.
     pub fn start(client: Client, intensities: &[u8], policy: Policy, pace: Duration) -> Farm {
-        let cards: Vec<Arc<Mutex<Card>>> = intensities.iter().map(|_| Arc::default()).collect();
+        let cards = intensities.iter().map(|_| Arc::default()).collect();
+        Farm::resume(client, cards, intensities, policy, pace, Resume::default())
+    }
+
+    /// A farm on cards that may have been in an earlier one.
+    pub fn resume(
+        client: Client,
+        cards: Vec<Arc<Mutex<Card>>>,
+        intensities: &[u8],
+        policy: Policy,
+        pace: Duration,
+        resume: Resume,
+    ) -> Farm {
         let mut setups = Vec::new();
         for (card, &intensity) in cards.iter().zip(intensities) {
             let card = card.clone();
@@ -254,7 +267,9 @@ impl Farm {
             });
         }
         let pools = vec![PoolStatus::default(); 2];
-        let (supervisor, wiring) = Supervisor::new(client, pools, setups, ready_caches(), policy);
+        let caches = ready_caches();
+        let setup = FarmSetup { client, pools, devices: setups, caches, policy, resume };
+        let (supervisor, wiring) = Supervisor::new(setup);
 
         let shared = wiring.workers.iter().map(|(context, _)| context.shared.clone()).collect();
         let handle = wiring.handle.clone();

@@ -118,8 +118,10 @@ async fn mine(name: &str) {
     let client = Client::start(vec![pool.login("W", "x")]);
     let caches = Caches::new(Storage(None), 1);
     let policy = Policy { hang: TIME_LIMIT, stuck: TIME_LIMIT, ..Policy::default() };
-    let (supervisor, handle) =
-        farm::start(client, vec![PoolStatus::default()], vec![card], caches, policy).unwrap();
+    let pools = vec![PoolStatus::default()];
+    let resume = farm::Resume::default();
+    let setup = farm::FarmSetup { client, pools, devices: vec![card], caches, policy, resume };
+    let (supervisor, handle) = farm::start(setup).unwrap();
 
     let watch = async {
         let mut snapshots = handle.status.clone();

@@ -1,0 +1,165 @@
+//! Finds the GPUs for mining, on a rig where any card may hang the driver or be gone.
+//!
+//! No call into the driver is waited for without limit. A card keeps the number that it was first
+//! given, whichever others are there: `-d 2` must not come to mean another.
+
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
+
+use crate::device::cuda::{self, Driver};
+use crate::device::gpu::CardInfo;
+use crate::device::{DeviceError, Identity, PciAddress};
+use crate::watchdog::link::Link;
+use crate::watchdog::{FromChild, Inventory, ListedCard};
+
+/// How long one call may take. After a failed start it doubles, up to `MOST_DOUBLINGS` times, for
+/// a large rig whose driver is only slow.
+const TIME_LIMIT: Duration = Duration::from_secs(30);
+const MOST_DOUBLINGS: u32 = 3;
+const SLOW: Duration = Duration::from_secs(5);
+/// Waiting is counted in these, so that a process that was suspended does not seem stuck.
+const TICK: Duration = Duration::from_millis(250);
+
+/// How to look for the cards.
+pub(super) struct Search {
+    pub earlier: Inventory,
+    /// How many processes in a row have failed before this one.
+    pub failed_starts: u32,
+    /// Whether a card that hangs fails the search. Otherwise the search goes on without it.
+    pub fails_at_hang: bool,
+    /// The parent is told of each card before the driver is asked, in case that is our end.
+    pub link: Option<Link>,
+}
+
+/// The cards that have answered, with their numbers, and all that is known of the others.
+pub(super) struct Listing {
+    pub cards: Vec<CardInfo>,
+    pub inventory: Inventory,
+}
+
+impl Search {
+    pub fn list(&self) -> Result<Listing, DeviceError> {
+        let wake = || {
+            let driver = Driver::load()?;
+            Ok((driver, driver.device_count()?))
+        };
+        let (driver, count) = self.with_time_limit("listing the cards", wake)?;
+
+        let mut cards = Vec::new();
+        let mut unanswered = self.earlier.unanswered.clone();
+        unanswered.retain(|card| card.ordinal < count);
+        if unanswered.len() == count {
+            // There is no other card to spare the wait.
+            unanswered.clear();
+        }
+        for ordinal in 0..count {
+            if unanswered.iter().any(|card| card.ordinal == ordinal) {
+                continue;
+            }
+            let mut listed = ListedCard { ordinal, pci: None };
+            match self.ask(driver, &mut listed) {
+                Ok(card) => cards.push(card),
+                Err(error @ DeviceError::NeedsRestart(_)) if self.fails_at_hang => {
+                    return Err(error);
+                }
+                Err(DeviceError::NeedsRestart(_)) => unanswered.push(listed),
+                Err(error) => tracing::warn!("CUDA device {ordinal} is left out: {error}"),
+            }
+        }
+        self.tell_parent(FromChild::Listing(None));
+        if cards.is_empty() && unanswered.is_empty() {
+            return Err(cuda::no_gpu("the driver lists none"));
+        }
+
+        let numbered = give_numbers(&self.earlier.numbered, &mut cards, &unanswered);
+        Ok(Listing { cards, inventory: Inventory { numbered, unanswered } })
+    }
+
+    /// The address comes first, as it is all that a card needs for its number.
+    fn ask(&self, driver: Driver, listed: &mut ListedCard) -> Result<CardInfo, DeviceError> {
+        let ordinal = listed.ordinal;
+        let task = format!("asking about CUDA device {ordinal}");
+        self.tell_parent(FromChild::Listing(Some(listed.clone())));
+        let address = self.with_time_limit(&task, move || cuda::address(driver, ordinal))?;
+
+        listed.pci = Some(address.to_string());
+        self.tell_parent(FromChild::Listing(Some(listed.clone())));
+        self.with_time_limit(&task, move || cuda::describe(driver, ordinal))
+    }
+
+    pub fn tell_parent(&self, message: FromChild) {
+        if let Some(link) = &self.link {
+            link.send_and_wait(message);
+        }
+    }
+
+    /// Runs `work` on a thread, which is left behind if it takes too long.
+    pub fn with_time_limit<T: Send + 'static>(
+        &self,
+        task: &str,
+        work: impl FnOnce() -> Result<T, DeviceError> + Send + 'static,
+    ) -> Result<T, DeviceError> {
+        let (sender, result) = mpsc::channel();
+        let thread = thread::Builder::new().name("listing".into());
+        let spawned = thread.spawn(move || drop(sender.send(work())));
+        spawned.map_err(|error| DeviceError::Failed(format!("cannot start a thread: {error}")))?;
+
+        let limit = TIME_LIMIT * (1 << self.failed_starts.min(MOST_DOUBLINGS));
+        let mut waited = Duration::ZERO;
+        while waited < limit {
+            match result.recv_timeout(TICK) {
+                Ok(result) => return result,
+                Err(RecvTimeoutError::Timeout) => waited += TICK,
+                Err(RecvTimeoutError::Disconnected) => {
+                    return Err(DeviceError::Failed(format!("{task} has failed")));
+                }
+            }
+            if waited == SLOW {
+                tracing::warn!("{task} is taking long; the driver has {limit:?} to answer");
+            }
+        }
+        Err(DeviceError::NeedsRestart(format!(
+            "a call into the driver does not return, while {task}; check the risers, and look for Xid lines in dmesg"
+        )))
+    }
+}
+
+/// Sets each card's number, and returns every card ever seen in the order of those numbers. New
+/// cards follow the known ones, in PCI order.
+fn give_numbers(
+    earlier: &[Identity],
+    cards: &mut [CardInfo],
+    unanswered: &[ListedCard],
+) -> Vec<Identity> {
+    let unanswered_addresses =
+        unanswered.iter().filter_map(|card| PciAddress::parse(card.pci.as_deref()?));
+    let mut addresses: Vec<_> = cards.iter().map(|card| card.pci).collect();
+    addresses.extend(unanswered_addresses);
+    addresses.sort();
+
+    let mut numbered = earlier.to_vec();
+    for address in addresses {
+        let pci = Some(address.to_string());
+        let known = numbered.iter().position(|card| card.pci == pci);
+        // A card that hung before it gave its address has a number waiting for it.
+        let number = known.or_else(|| numbered.iter().position(|card| card.pci.is_none()));
+        let number = number.unwrap_or(numbered.len());
+        if number == numbered.len() {
+            numbered.push(Identity::default());
+        }
+        numbered[number].pci = pci;
+        if let Some(card) = cards.iter_mut().find(|card| card.pci == address) {
+            card.index = number;
+            numbered[number] = card.identity();
+        }
+    }
+
+    let listed = cards.len() + unanswered.len();
+    numbered.resize(numbered.len().max(listed), Identity::default());
+    for (number, card) in numbered.iter_mut().enumerate() {
+        card.index = Some(number);
+        card.label = format!("GPU{number}");
+    }
+    numbered
+}

@@ -1,0 +1,121 @@
+//! `warpick mine`, in the process that the watchdog starts.
+//!
+//! It reads the same command line as its parent did, and the parent's copy of each file. All that
+//! it has to say goes to the parent, its failure too.
+
+use std::future::pending;
+
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use super::cards::Search;
+use super::rig::{self, Rig};
+use super::signals::{self, Interrupt};
+use super::{Exit, Failure, commands, log_options, mine, process};
+use crate::config::{Config, GpuErrorAction};
+use crate::farm::{Control, Resume, Status};
+use crate::monitor::log::Log;
+use crate::stratum::Command;
+use crate::watchdog::link::{self, Connection, Link};
+use crate::watchdog::{FromChild, Outcome, Startup, Task};
+
+/// Fails only if there is no parent to tell.
+pub(super) fn run() -> Result<(), Failure> {
+    let connection = link::connect()?;
+    let link = connection.link.clone();
+    let outcome = match do_task(connection) {
+        Ok(()) => Outcome::Stopped,
+        Err(Failure { exit: Exit::NeedsRestart, message }) => Outcome::NeedsRestart(message),
+        Err(Failure { exit, message }) => Outcome::Failed { status: exit.status(), message },
+    };
+    link.send_and_wait(FromChild::Ended(outcome));
+    Ok(())
+}
+
+fn do_task(connection: Connection) -> Result<(), Failure> {
+    let Connection { startup, link, controls } = connection;
+    let invocation = commands::parse(std::env::args_os().skip(1), startup.files.clone())?;
+    let config = invocation.config.ok_or_else(|| Failure::usage("only `mine` has a watchdog"))?;
+    if startup.task == Task::ListCards {
+        return list_cards(&config, startup, &link);
+    }
+
+    let options = log_options(&config.rig.log);
+    let log = Log::start_forwarding(&options, link::send_log).map_err(Failure::usage)?;
+    let outcome = process::block_on(async |interrupt| {
+        mine(&config, startup, link, controls, interrupt).await
+    });
+    log.finish();
+    outcome
+}
+
+/// Asks about every card, those that did not answer before included.
+fn list_cards(config: &Config, startup: Startup, link: &Link) -> Result<(), Failure> {
+    let mut earlier = startup.inventory;
+    earlier.unanswered.clear();
+    let search = Search { earlier, failed_starts: 0, fails_at_hang: false, link: None };
+    let rig = Rig::search(config.rig.devices.clone(), &search)?;
+    link.send_and_wait(FromChild::Roster(rig.roster()));
+    Ok(())
+}
+
+async fn mine(
+    config: &Config,
+    startup: Startup,
+    link: Link,
+    controls: UnboundedReceiver<Control>,
+    interrupt: Interrupt,
+) -> Result<(), Failure> {
+    tokio::spawn(link.clone().send_heartbeats());
+    let mut controls = without_stop(controls);
+
+    let earlier = Status::from(startup.earlier);
+    let has_logged_in = earlier.totals.last_pool.is_some();
+    let resume = Resume { earlier, pauses: startup.pauses, left_out: startup.left_out };
+    let launch = mine::launch(config, has_logged_in, config.rig.on_gpu_error.into(), resume);
+    if let Some(pool) = startup.preferred_pool {
+        // The client has not run yet, so this is the pool that it tries first.
+        let _ = launch.client.commands.try_send(Command::Prefer(pool));
+    }
+
+    let search = Search {
+        earlier: startup.inventory,
+        failed_starts: startup.failed_starts,
+        // The stuck call may hold a lock of the driver's, so a new process is best where allowed.
+        fails_at_hang: config.rig.on_gpu_error != GpuErrorAction::Continue,
+        link: Some(link.clone()),
+    };
+    let args = config.rig.devices.clone();
+    let find = move || {
+        let rig = Rig::search(args, &search)?;
+        search.tell_parent(FromChild::Roster(rig.roster()));
+        Ok(rig)
+    };
+    let started = rig::start(launch, find, &interrupt).await?;
+    let Some((supervisor, farm)) = started else { return Ok(()) };
+
+    tokio::spawn(link.clone().send_snapshots(farm.clone()));
+    let pass_on_controls = async {
+        while let Some(control) = controls.recv().await {
+            let _ = farm.controls.send(control).await;
+        }
+        pending::<()>().await
+    };
+    let (reason, _) = rig::run_until(supervisor.run(), &farm, interrupt, pass_on_controls).await;
+    let last = Status::clone(&farm.snapshot());
+    link.send_and_wait(FromChild::Snapshot(Box::new(last.into())));
+    Failure::unless_stopped(reason)
+}
+
+/// Turns a stop into an interrupt, which is heard even while there is no farm yet.
+fn without_stop(mut controls: UnboundedReceiver<Control>) -> UnboundedReceiver<Control> {
+    let (sender, others) = tokio::sync::mpsc::unbounded_channel();
+    tokio::spawn(async move {
+        while let Some(control) = controls.recv().await {
+            match control {
+                Control::Stop => signals::ask_for_stop(),
+                other => drop(sender.send(other)),
+            }
+        }
+    });
+    others
+}

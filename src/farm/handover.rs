@@ -1,0 +1,104 @@
+//! A snapshot on its way between processes, and what becomes of it while no farm runs.
+//!
+//! The last snapshot of one miner process is all that the next needs to go on counting. Whatever
+//! `/api/status` shows crosses by itself. A field that it leaves out crosses only if it is here.
+
+use serde::{Deserialize, Serialize};
+
+use super::{DeviceStatus, HeatLimits, Rates, State, Status, Thermostat, Totals};
+
+/// A `Status` with the parts that its public JSON form leaves out.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Handover {
+    status: Status,
+    totals: Totals,
+    devices: Vec<DeviceHandover>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct DeviceHandover {
+    state: State,
+    heat: HeatLimits,
+    thermostat: Thermostat,
+    is_suspect: bool,
+}
+
+impl From<Status> for Handover {
+    fn from(status: Status) -> Handover {
+        let pack = |device: &DeviceStatus| DeviceHandover {
+            state: device.state.clone(),
+            heat: device.heat,
+            thermostat: device.thermostat,
+            is_suspect: device.is_suspect,
+        };
+        let devices = status.devices.iter().map(pack).collect();
+        Handover { totals: status.totals, devices, status }
+    }
+}
+
+impl From<Handover> for Status {
+    fn from(handover: Handover) -> Status {
+        let mut status = handover.status;
+        status.totals = handover.totals;
+        for (device, packed) in status.devices.iter_mut().zip(handover.devices) {
+            device.state = packed.state;
+            device.heat = packed.heat;
+            device.thermostat = packed.thermostat;
+            device.is_suspect = packed.is_suspect;
+        }
+        status
+    }
+}
+
+impl Status {
+    /// The places of the cards that may be why the farm needs a new process.
+    pub fn suspects(&self) -> Vec<usize> {
+        (0..self.devices.len()).filter(|device| self.devices[*device].is_suspect).collect()
+    }
+
+    /// Moves the clock on, with nothing else changed.
+    pub fn advance_to(&mut self, uptime_seconds: f64) {
+        let passed = (uptime_seconds - self.uptime_seconds).max(0.0);
+        self.uptime_seconds = uptime_seconds;
+        if let Some(seconds) = &mut self.seconds_since_share {
+            *seconds += passed;
+        }
+    }
+
+    /// For when the farm's process has stopped answering.
+    pub fn show_stalled(&mut self) {
+        self.show_no_hashing();
+        for device in &mut self.devices {
+            device.set_state(State::Stalled);
+        }
+    }
+
+    /// For when the farm's process has ended. The verdicts that it waited for will never come.
+    pub fn show_ended(&mut self) {
+        self.show_no_hashing();
+        self.job = None;
+        self.shares.give_up_pending();
+        for pool in &mut self.pools {
+            pool.connected = false;
+        }
+        for device in &mut self.devices {
+            device.shares.give_up_pending();
+            device.is_suspect = false;
+            if let Some(error) = device.state.error().filter(|_| device.state.needs_restart()) {
+                device.set_state(State::Recovering(error.clone()));
+            } else if device.state.error().is_none() && device.state != State::Paused {
+                device.set_state(State::Starting);
+            }
+        }
+    }
+
+    fn show_no_hashing(&mut self) {
+        let stopped = |rates: Rates| Rates { ten_seconds: Some(0.0), ..rates };
+        self.hashrate = stopped(self.hashrate);
+        self.megahashes_per_joule = None;
+        for device in &mut self.devices {
+            device.hashrate = stopped(device.hashrate);
+            device.megahashes_per_joule = None;
+        }
+    }
+}

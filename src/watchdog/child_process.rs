@@ -1,0 +1,174 @@
+//! One child as the parent holds it. No call waits for the child, whatever state it is in.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::PathBuf;
+use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
+use std::sync::LazyLock;
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::time::Duration;
+use std::{env, thread};
+
+use tokio::sync::mpsc::{Sender, channel};
+use tokio::time::{Instant, sleep};
+use tracing::Level;
+
+use super::protocol::{CHILD_VARIABLE, FromChild, Startup, split_line, write_message};
+use crate::farm::Control;
+
+const QUEUE: usize = 256;
+const EXIT_POLL: Duration = Duration::from_millis(5);
+
+/// A running copy of this program. It is killed when dropped.
+pub(super) struct ChildProcess {
+    /// Everything but its log, which goes straight to ours. It closes when the child has died.
+    pub messages: tokio::sync::mpsc::Receiver<FromChild>,
+    controls: SyncSender<Control>,
+    process: Child,
+    /// Closing it, as the parent's death does, kills the child.
+    #[cfg(windows)]
+    _job: win32job::Job,
+}
+
+impl ChildProcess {
+    /// Must be called on the main thread: Linux kills the child when the calling thread ends.
+    pub fn spawn(startup: Startup) -> io::Result<ChildProcess> {
+        let mut arguments = env::args_os();
+        let mut command = Command::new(own_program()?);
+        let _called_as = arguments.next().unwrap_or_default();
+        #[cfg(unix)]
+        std::os::unix::process::CommandExt::arg0(&mut command, _called_as);
+        command.args(arguments).env(CHILD_VARIABLE, "1");
+        let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+
+        // After any failure below, the child sees its input close, and ends.
+        #[cfg(windows)]
+        let job = put_in_job(&process)?;
+        let input = process.stdin.take().expect("it was piped");
+        let output = process.stdout.take().expect("it was piped");
+        let (controls, control_receiver) = mpsc::sync_channel(QUEUE);
+        let (message_sender, messages) = channel(QUEUE);
+        thread::Builder::new()
+            .name("to miner".into())
+            .spawn(move || write_to_child(&input, &startup, &control_receiver))?;
+        thread::Builder::new()
+            .name("from miner".into())
+            .spawn(move || read_from_child(output, &message_sender))?;
+        Ok(ChildProcess {
+            messages,
+            controls,
+            process,
+            #[cfg(windows)]
+            _job: job,
+        })
+    }
+
+    pub fn send(&self, control: Control) {
+        let _ = self.controls.try_send(control);
+    }
+
+    pub fn kill(&mut self) {
+        let _ = self.process.kill();
+    }
+
+    /// Whether the system is done with it. One that is stuck in the driver outlasts its killing.
+    pub fn is_gone(&mut self) -> bool {
+        !matches!(self.process.try_wait(), Ok(None))
+    }
+
+    /// How it ended, if it has within `limit`.
+    pub async fn exit_status(&mut self, limit: Duration) -> Option<ExitStatus> {
+        let deadline = Instant::now() + limit;
+        loop {
+            let status = self.process.try_wait().ok()?;
+            if status.is_some() || Instant::now() >= deadline {
+                return status;
+            }
+            sleep(EXIT_POLL).await;
+        }
+    }
+}
+
+impl Drop for ChildProcess {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+/// The very build that is running, even if an upgrade has since replaced its file.
+fn own_program() -> io::Result<PathBuf> {
+    let path = env::current_exe()?;
+    if cfg!(target_os = "linux") && !path.exists() {
+        return Ok("/proc/self/exe".into());
+    }
+    Ok(path)
+}
+
+#[cfg(windows)]
+fn put_in_job(process: &Child) -> io::Result<win32job::Job> {
+    use std::os::windows::io::AsRawHandle;
+
+    let mut limits = win32job::ExtendedLimitInfo::new();
+    limits.limit_kill_on_job_close();
+    let job = win32job::Job::create_with_limit_info(&limits)?;
+    job.assign_process(process.as_raw_handle() as isize)?;
+    Ok(job)
+}
+
+fn write_to_child(
+    input: &ChildStdin,
+    startup: &Startup,
+    controls: &Receiver<Control>,
+) -> io::Result<()> {
+    write_message(input, startup)?;
+    for control in controls {
+        write_message(input, &control)?;
+    }
+    Ok(())
+}
+
+fn read_from_child(output: ChildStdout, messages: &Sender<FromChild>) -> io::Result<()> {
+    let mut output = BufReader::new(output);
+    loop {
+        let mut line = Vec::new();
+        let length = output.read_until(b'\n', &mut line)?;
+        if length == 0 {
+            return Ok(());
+        }
+        let (printed, json) = split_line(&line);
+        if !printed.is_empty() {
+            pass_on(printed);
+        }
+        match json.map(serde_json::from_slice) {
+            Some(Ok(FromChild::Log { level, text })) => log(&level, &text),
+            Some(Ok(message)) => drop(messages.blocking_send(message)),
+            // A child that is killed may leave half a message.
+            Some(Err(error)) => tracing::debug!("a message from the miner is garbled: {error}"),
+            None => {}
+        }
+    }
+}
+
+fn log(level: &str, text: &str) {
+    match level.parse() {
+        Ok(Level::ERROR) => tracing::error!("{text}"),
+        Ok(Level::WARN) => tracing::warn!("{text}"),
+        Ok(Level::DEBUG) => tracing::debug!("{text}"),
+        Ok(Level::TRACE) => tracing::trace!("{text}"),
+        _ => tracing::info!("{text}"),
+    }
+}
+
+/// Copies what a driver has printed to our own standard output. That can block, and heartbeats
+/// must not wait for it.
+fn pass_on(printed: &[u8]) {
+    static PRINTER: LazyLock<SyncSender<Vec<u8>>> = LazyLock::new(|| {
+        let (sender, texts) = mpsc::sync_channel::<Vec<u8>>(QUEUE);
+        let _ = thread::Builder::new().name("output".into()).spawn(move || {
+            for text in texts {
+                let _ = io::stdout().write_all(&text);
+            }
+        });
+        sender
+    });
+    let _ = PRINTER.try_send(printed.into());
+}

@@ -1,0 +1,152 @@
+//! Runs the user's `--on-event` program.
+//!
+//! No shell is involved: the argument is one of a few fixed names, and all other text is in the
+//! environment. Each run has a thread of its own, so nothing ever waits for a hook, except that a
+//! stop gives them a moment. The rate limit and the time limit together bound how many there are.
+
+use std::collections::HashMap;
+use std::io;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use super::events::{self, Event, Kind};
+use crate::farm::{Handle, Status};
+use crate::throttle::Throttle;
+
+/// Each kind of event may come so many times at once, and then once a minute.
+const BURST: f64 = 12.0;
+const PER_SECOND: f64 = 1.0 / 60.0;
+const TIME_LIMIT: Duration = Duration::from_secs(60);
+const POLL: Duration = Duration::from_millis(20);
+
+/// How hooks are to be run.
+#[derive(Clone)]
+pub(crate) struct HookSettings {
+    /// With none, nothing is run.
+    pub program: Option<PathBuf>,
+    /// Whether a card that needs a new process gets one.
+    pub restarts: bool,
+    /// Starts a process that is not deaf to the signals which this one blocks.
+    pub spawn: fn(&mut Command) -> io::Result<Child>,
+}
+
+/// Turns a farm's snapshots into runs of the hook.
+pub(crate) struct Hooks {
+    settings: HookSettings,
+    last_seen: Arc<Status>,
+    limits: HashMap<Kind, Limit>,
+    running: Vec<JoinHandle<()>>,
+}
+
+struct Limit {
+    throttle: Throttle,
+    /// The events that were not passed on since the last that was.
+    skipped: u64,
+}
+
+impl Hooks {
+    pub fn new(settings: HookSettings) -> Hooks {
+        Hooks { settings, last_seen: Arc::default(), limits: HashMap::new(), running: Vec::new() }
+    }
+
+    pub fn on_start(&mut self) {
+        self.run(Event::new(Kind::Start, &self.last_seen));
+    }
+
+    /// For a restart that no snapshot will show, as this process is about to be replaced.
+    pub fn on_restart_in_place(&mut self, reason: &str) {
+        self.run(Event::new(Kind::Restart, &self.last_seen).because(Some(reason)));
+    }
+
+    /// `reason` is that of a failure.
+    pub fn on_stop(&mut self, exit_status: i32, reason: Option<&str>) {
+        let event = Event::new(Kind::Stop, &self.last_seen).because(reason);
+        self.run(event.with("WARPICK_EXIT_STATUS", Some(exit_status)));
+    }
+
+    /// Runs the hook for whatever has happened since the snapshot before.
+    pub fn observe(&mut self, status: Arc<Status>) {
+        let events = events::between(&self.last_seen, &status, self.settings.restarts);
+        self.last_seen = status;
+        for event in events {
+            self.run(event);
+        }
+    }
+
+    /// Observes each snapshot, for as long as there is a farm.
+    pub async fn follow(&mut self, mut farm: Handle) {
+        while farm.status.changed().await.is_ok() {
+            self.observe(farm.snapshot());
+        }
+    }
+
+    /// Waits for the hooks that are running, but not past `limit`. They are then left to go on.
+    pub async fn finish(self, limit: Duration) {
+        let deadline = Instant::now() + limit;
+        while !self.running.iter().all(JoinHandle::is_finished) && Instant::now() < deadline {
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
+    fn run(&mut self, event: Event) {
+        let Some(program) = &self.settings.program else { return };
+        let name = event.kind.name();
+        let new_limit = || Limit { throttle: Throttle::new(PER_SECOND, BURST), skipped: 0 };
+        let limit = self.limits.entry(event.kind).or_insert_with(new_limit);
+        let is_allowed = limit.throttle.allow(Instant::now());
+        if !is_allowed {
+            if limit.skipped == 0 {
+                tracing::warn!("{name} events come too often, so the hook is not told of them all");
+            }
+            limit.skipped += 1;
+            return;
+        }
+
+        let mut command = Command::new(program);
+        command.arg(name).envs(event.details).env("WARPICK_SKIPPED", limit.skipped.to_string());
+        limit.skipped = 0;
+        // It must not write over the dashboard, nor hold our output open after we have ended.
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        // Ctrl-C is for the miner, and the time limit is for all that the hook has started.
+        #[cfg(unix)]
+        std::os::unix::process::CommandExt::process_group(&mut command, 0);
+
+        let spawn = self.settings.spawn;
+        let thread = thread::Builder::new().name("hook".into()).spawn(move || {
+            let outcome = spawn(&mut command).and_then(|hook| wait_for(hook, TIME_LIMIT));
+            if let Err(error) = outcome {
+                let program = command.get_program().display();
+                tracing::warn!(
+                    "the hook failed for {name}: {error}; try `{program} {name}` by hand"
+                );
+            }
+        });
+        self.running.retain(|thread| !thread.is_finished());
+        match thread {
+            Ok(thread) => self.running.push(thread),
+            Err(error) => tracing::warn!("the hook was not run for {name}: {error}"),
+        }
+    }
+}
+
+pub(super) fn wait_for(mut hook: Child, limit: Duration) -> io::Result<()> {
+    let deadline = Instant::now() + limit;
+    while Instant::now() < deadline {
+        match hook.try_wait()? {
+            Some(exit) if exit.success() => return Ok(()),
+            Some(exit) => return Err(io::Error::other(exit.to_string())),
+            None => thread::sleep(POLL),
+        }
+    }
+    #[cfg(unix)]
+    {
+        use nix::sys::signal::{Signal, killpg};
+        let _ = killpg(nix::unistd::Pid::from_raw(hook.id() as i32), Signal::SIGKILL);
+    }
+    let _ = hook.kill();
+    hook.wait()?;
+    Err(io::Error::other(format!("it was ended after {limit:?}")))
+}

@@ -1,0 +1,406 @@
+//! The parent's loop: it runs one child after another, and holds what must outlast them.
+
+use std::process::ExitStatus;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::{mpsc, watch};
+use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
+
+use super::card_search::CardSearch;
+use super::child_process::ChildProcess;
+use super::protocol::{FromChild, Inventory, ListedCard, Outcome, Roster, Startup, Task};
+use super::recovery::{Fault, Recovery};
+use crate::clock::now;
+use crate::config::{Files, GpuErrorAction};
+use crate::farm::{Control, Handle, Pauses, PoolStatus, Status};
+
+const CONTROL_QUEUE: usize = 64;
+const TICK: Duration = Duration::from_millis(250);
+/// A child that has been silent this long is shown as stalled, and then counts as hung.
+const STALLED_AFTER: Duration = Duration::from_secs(5);
+const HUNG_AFTER: Duration = Duration::from_secs(30);
+/// These two leave room in the 2 s that a stop may take.
+const STOP_TIMEOUT: Duration = Duration::from_millis(1000);
+const EXIT_TIMEOUT: Duration = Duration::from_millis(400);
+/// The least time from one start to the next. It doubles with each child that fails to start.
+const FIRST_START_INTERVAL: Duration = Duration::from_secs(1);
+const LONGEST_START_INTERVAL: Duration = Duration::from_secs(60);
+
+/// Why the watchdog has given up.
+pub(crate) enum Failed {
+    /// The child's own failure, with the exit status that it chose.
+    Child {
+        status: i32,
+        message: String,
+    },
+    /// A fault that `--on-gpu-error` does not allow a restart for.
+    Fault(String),
+    CannotStart(std::io::Error),
+}
+
+/// How one child's time came to an end.
+enum ChildEnd {
+    Said(Outcome),
+    Hung,
+    Died(Option<ExitStatus>),
+    /// It was stopped, so that the next can use a card that has come back.
+    CardIsBack,
+}
+
+/// Stands in for a farm: it is watched and steered through a `Handle`, and run until it stops.
+pub(crate) struct Watchdog {
+    on_gpu_error: GpuErrorAction,
+    files: Files,
+    started: Instant,
+    controls: mpsc::Receiver<Control>,
+    snapshots: watch::Sender<Arc<Status>>,
+
+    /// The newest from any child.
+    status: Status,
+    restarts: u64,
+    last_restart: Option<String>,
+    pauses: Pauses,
+    preferred_pool: Option<usize>,
+    inventory: Inventory,
+
+    /// The present child's, once it has listed the cards.
+    roster: Option<Roster>,
+    /// The card that the present child is asking the driver about.
+    listing: Option<ListedCard>,
+    failed_starts: u32,
+    recovery: Recovery,
+    card_search: CardSearch,
+    /// Children that have been killed, and that the system is not yet done with.
+    dying: Vec<ChildProcess>,
+}
+
+impl Watchdog {
+    /// `files` are those that the configuration was read from.
+    pub fn new(
+        on_gpu_error: GpuErrorAction,
+        files: Files,
+        pools: Vec<PoolStatus>,
+    ) -> (Watchdog, Handle) {
+        let version = env!("CARGO_PKG_VERSION").into();
+        let status = Status { version, pools, ..Status::default() };
+        let (snapshots, snapshot_receiver) = watch::channel(Arc::new(status.clone()));
+        let (control_sender, controls) = mpsc::channel(CONTROL_QUEUE);
+        let watchdog = Watchdog {
+            on_gpu_error,
+            files,
+            started: now(),
+            controls,
+            snapshots,
+            status,
+            restarts: 0,
+            last_restart: None,
+            pauses: Pauses::default(),
+            preferred_pool: None,
+            inventory: Inventory::default(),
+            roster: None,
+            listing: None,
+            failed_starts: 0,
+            recovery: Recovery::default(),
+            card_search: CardSearch::new(),
+            dying: Vec::new(),
+        };
+        (watchdog, Handle { status: snapshot_receiver, controls: control_sender })
+    }
+
+    /// Mines until told to stop, or until a failure that no restart may cure. The last snapshot
+    /// then has no pending share.
+    pub async fn run(mut self) -> Result<(), Failed> {
+        loop {
+            let child_started = now();
+            let end = match ChildProcess::spawn(self.startup(Task::Mine)) {
+                Ok(child) => self.run_child(child).await,
+                Err(error) if self.restarts == 0 => return Err(Failed::CannotStart(error)),
+                Err(error) => {
+                    let cause = format!("cannot start the miner process: {error}");
+                    ChildEnd::Said(Outcome::NeedsRestart(cause))
+                }
+            };
+            let restart_cause = self.handle_end(end, child_started);
+            self.status.show_ended();
+            self.publish();
+            let Some(cause) = restart_cause? else { return Ok(()) };
+
+            self.announce_restart(cause);
+            let doubled = FIRST_START_INTERVAL * (1 << self.failed_starts.min(16));
+            let next_start = child_started + doubled.min(LONGEST_START_INTERVAL);
+            let is_stopped = self.wait_unless_stopped(next_start).await;
+            if is_stopped {
+                return Ok(());
+            }
+        }
+    }
+
+    fn startup(&mut self, task: Task) -> Startup {
+        self.status.advance_to((now() - self.started).as_secs_f64());
+        Startup {
+            task,
+            files: self.files.clone(),
+            inventory: self.inventory.clone(),
+            failed_starts: self.failed_starts,
+            earlier: self.status.clone().into(),
+            pauses: self.pauses.clone(),
+            preferred_pool: self.preferred_pool,
+            left_out: self.recovery.left_out(now()),
+        }
+    }
+
+    /// Follows a child to its end, and sees to it that it is killed.
+    async fn run_child(&mut self, mut child: ChildProcess) -> ChildEnd {
+        let end = self.watch_child(&mut child).await;
+        child.kill();
+        // The next child needs this one's memory on the cards, but cannot wait for ever.
+        child.exit_status(EXIT_TIMEOUT).await;
+        self.dying.push(child);
+        self.dying.retain_mut(|child| !child.is_gone());
+        end
+    }
+
+    async fn watch_child(&mut self, child: &mut ChildProcess) -> ChildEnd {
+        let mut ticks = interval(TICK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        // Counted in ticks, so that suspending both processes is not taken for a hang.
+        let mut silent_for = Duration::ZERO;
+        loop {
+            tokio::select! {
+                biased;
+                Some(control) = self.controls.recv() => {
+                    if control == Control::Stop {
+                        self.stop_child(child).await;
+                        return ChildEnd::Said(Outcome::Stopped);
+                    }
+                    self.remember(control);
+                    child.send(control);
+                }
+                message = child.messages.recv() => {
+                    silent_for = Duration::ZERO;
+                    match message {
+                        Some(FromChild::Ended(outcome)) => return ChildEnd::Said(outcome),
+                        Some(message) => self.on_message(message),
+                        None => return ChildEnd::Died(child.exit_status(EXIT_TIMEOUT).await),
+                    }
+                }
+                _ = ticks.tick() => {
+                    silent_for += TICK;
+                    let end = self.on_tick(child, silent_for).await;
+                    if let Some(end) = end {
+                        return end;
+                    }
+                }
+            }
+        }
+    }
+
+    /// Gives the child a moment to hear its last verdicts and to send its last snapshot.
+    async fn stop_child(&mut self, child: &mut ChildProcess) {
+        child.send(Control::Stop);
+        let until_ended = async {
+            loop {
+                match child.messages.recv().await {
+                    Some(FromChild::Ended(_)) | None => return,
+                    Some(message) => self.on_message(message),
+                }
+            }
+        };
+        let _ = timeout(STOP_TIMEOUT, until_ended).await;
+    }
+
+    /// Keeps what the next child must be told too.
+    fn remember(&mut self, control: Control) {
+        match control {
+            Control::SetPaused(device, paused) => self.pauses.set(device, paused),
+            Control::PreferPool(pool) => self.preferred_pool = Some(pool),
+            Control::MeasureCeiling | Control::Stop => {}
+        }
+    }
+
+    fn on_message(&mut self, message: FromChild) {
+        match message {
+            FromChild::Snapshot(handover) => {
+                self.status = Status::from(*handover);
+                self.publish();
+            }
+            FromChild::Listing(card) => self.listing = card,
+            FromChild::Roster(roster) => {
+                self.inventory = roster.inventory.clone();
+                self.roster = Some(roster);
+            }
+            FromChild::Heartbeat | FromChild::Log { .. } | FromChild::Ended(_) => {}
+        }
+    }
+
+    async fn on_tick(
+        &mut self,
+        child: &mut ChildProcess,
+        silent_for: Duration,
+    ) -> Option<ChildEnd> {
+        self.dying.retain_mut(|child| !child.is_gone());
+        if silent_for >= STALLED_AFTER {
+            self.status.show_stalled();
+        }
+        // No snapshots come at such times, and the uptime must go on.
+        if silent_for >= STALLED_AFTER || self.roster.is_none() {
+            self.publish();
+        }
+        if silent_for == HUNG_AFTER {
+            if self.on_gpu_error != GpuErrorAction::Continue {
+                return Some(ChildEnd::Hung);
+            }
+            tracing::error!("{}; with --on-gpu-error continue, it is not replaced", hang_cause());
+        }
+
+        let is_card_back = self.look_for_missing_cards();
+        if is_card_back {
+            self.stop_child(child).await;
+            return Some(ChildEnd::CardIsBack);
+        }
+        None
+    }
+
+    /// Returns whether one has been found.
+    fn look_for_missing_cards(&mut self) -> bool {
+        let found = self.card_search.poll(now());
+        let Some(roster) = &self.roster else { return false };
+        // Only a new child could use the card.
+        if roster.absent.is_empty() || self.on_gpu_error != GpuErrorAction::Restart {
+            return false;
+        }
+        if let Some(found) = found
+            && found.present.iter().any(|device| roster.absent.contains(device))
+        {
+            self.inventory = found.inventory;
+            return true;
+        }
+        let is_due = self.card_search.is_due(now());
+        if is_due {
+            let startup = self.startup(Task::ListCards);
+            self.card_search.start(startup, now());
+        }
+        false
+    }
+
+    /// Decides what follows a child's end. Returns the cause of a restart, or `None` to stop.
+    fn handle_end(&mut self, end: ChildEnd, started: Instant) -> Result<Option<String>, Failed> {
+        let suspects;
+        let cause;
+        let mut may_restart = self.on_gpu_error == GpuErrorAction::Restart;
+        let mut is_own_fault = true;
+        match end {
+            ChildEnd::Said(Outcome::Stopped) => return Ok(None),
+            ChildEnd::Said(Outcome::Failed { status, message }) => {
+                return Err(Failed::Child { status, message });
+            }
+            ChildEnd::Said(Outcome::NeedsRestart(said)) => {
+                suspects = self.status.suspects();
+                cause = said;
+            }
+            ChildEnd::Hung => {
+                suspects = self.cards_in_use();
+                cause = hang_cause();
+            }
+            ChildEnd::Died(exit) => {
+                may_restart = self.on_gpu_error != GpuErrorAction::Exit;
+                is_own_fault = !exit.is_some_and(was_killed);
+                suspects = if is_own_fault { self.cards_in_use() } else { Vec::new() };
+                let how = exit.map_or(String::new(), |exit| format!(" ({exit})"));
+                cause = format!("the miner process has died{how}");
+            }
+            ChildEnd::CardIsBack => {
+                suspects = Vec::new();
+                cause = "a missing card is back".into();
+            }
+        }
+        if !may_restart {
+            return Err(Failed::Fault(cause));
+        }
+
+        let devices = self.status.devices.len();
+        let fault = Fault { suspects: &suspects, cause: &cause, process_started: started, devices };
+        self.recovery.record(&fault, now());
+        self.record_start(is_own_fault);
+        Ok(Some(cause))
+    }
+
+    /// Notes how far the child got with listing the cards.
+    fn record_start(&mut self, is_own_fault: bool) {
+        let roster = self.roster.take();
+        let listing = self.listing.take();
+        if roster.is_some() {
+            self.failed_starts = 0;
+        } else if is_own_fault {
+            match listing {
+                Some(card) => self.inventory.unanswered.push(card),
+                None => {
+                    self.failed_starts += 1;
+                    // Leaving those out has not helped, so they get another chance.
+                    self.inventory.unanswered.clear();
+                }
+            }
+        }
+    }
+
+    /// By our own records, since the last snapshot may be from before a card was opened.
+    fn cards_in_use(&self) -> Vec<usize> {
+        let left_out = self.recovery.left_out(now());
+        let mut cards = self.roster.as_ref().map_or(Vec::new(), |roster| roster.present.clone());
+        cards.retain(|device| !self.pauses.is_paused(*device));
+        cards.retain(|device| left_out.iter().all(|card| card.device != *device));
+        cards
+    }
+
+    fn announce_restart(&mut self, cause: String) {
+        tracing::error!("{cause}; warpick restarts itself");
+        self.restarts += 1;
+        self.last_restart = Some(cause);
+        self.publish();
+    }
+
+    /// Returns true if a stop is asked for before `time`.
+    async fn wait_unless_stopped(&mut self, time: Instant) -> bool {
+        loop {
+            tokio::select! {
+                biased;
+                Some(control) = self.controls.recv() => match control {
+                    Control::Stop => return true,
+                    control => self.remember(control),
+                },
+                () = sleep(time.saturating_duration_since(now()).min(TICK)) => {
+                    self.publish();
+                    if now() >= time {
+                        return false;
+                    }
+                }
+            }
+        }
+    }
+
+    fn publish(&mut self) {
+        self.status.advance_to((now() - self.started).as_secs_f64());
+        self.status.restarts = self.restarts;
+        self.status.last_restart.clone_from(&self.last_restart);
+        self.snapshots.send_replace(Arc::new(self.status.clone()));
+    }
+}
+
+fn hang_cause() -> String {
+    format!("the miner process has not answered for {HUNG_AFTER:?}")
+}
+
+/// Whether it was ended from outside, by a user or for lack of memory, and so by no card.
+#[cfg(unix)]
+fn was_killed(exit: ExitStatus) -> bool {
+    use nix::sys::signal::Signal::{SIGHUP, SIGKILL};
+    let signal = std::os::unix::process::ExitStatusExt::signal(&exit);
+    signal == Some(SIGKILL as i32) || signal == Some(SIGHUP as i32)
+}
+
+/// A crash leaves an exception's code, which is negative. `taskkill` leaves 1.
+#[cfg(windows)]
+fn was_killed(exit: ExitStatus) -> bool {
+    exit.code() == Some(1)
+}

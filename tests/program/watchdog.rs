@@ -1,0 +1,137 @@
+//! The watchdog and its child, with the CPU as the device: what a restart keeps, and how both end.
+
+use std::fs;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use crate::harness::*;
+
+fn accepted(status: &Value) -> u64 {
+    status["shares"]["accepted"].as_u64().unwrap()
+}
+
+fn miner_for(address: &str, more: &str) -> Process {
+    cpu_miner(&format!("-a ethash -o {address} -u W --api-bind 0 {more}"))
+}
+
+#[test]
+fn a_killed_child_is_replaced_with_its_settings_counts_pauses_and_pool() {
+    let (_first, first) = easy_pool("-a ethash");
+    let (_second, second) = easy_pool("-a ethash");
+    let folder = tempfile::tempdir().unwrap();
+    let config = folder.path().join("rig.toml");
+    let pools = format!("[[pools]]\nurl = '{first}'\n[[pools]]\nurl = '{second}'");
+    fs::write(&config, format!("algo = 'ethash'\nuser = 'W'\n{pools}")).unwrap();
+    let mut command = warpick(&format!("-d cpu,cpu --api-bind 0 --api-token {TOKEN} -c"));
+    let mut miner = Process::start(command.arg(&config));
+
+    miner.status_when(|status| status["devices"][1]["shares"]["accepted"].as_u64() > Some(3));
+    miner.post("/api/devices/1/pause");
+    miner.post("/api/pools/1/prefer");
+    let before = miner.status_when(|status| {
+        status["devices"][1]["state"] == "paused" && status["pools"][1]["connected"] == true
+    });
+    fs::write(&config, "half written").unwrap();
+
+    for restarts in 1..=3 {
+        let killed_at = Instant::now();
+        send_signal("KILL", miner.child_pid());
+        let restarted = miner.status_when(|status| status["restarts"] == restarts);
+        let after = miner.status_when(|status| accepted(status) > accepted(&restarted));
+        println!("shares were accepted again after {:.2?}", killed_at.elapsed());
+
+        assert!(accepted(&restarted) >= accepted(&before));
+        assert!(after["uptime_seconds"].as_f64() > before["uptime_seconds"].as_f64());
+        assert_eq!(after["devices"][1]["reason"], "by request");
+        for count in ["hashes", "verified"] {
+            assert!(after["devices"][1][count].as_u64() >= before["devices"][1][count].as_u64());
+        }
+        assert_eq!(after["pools"][1]["connected"], true);
+        assert_eq!(after["pool_switches"], 1);
+        assert!(after["last_restart"].as_str().unwrap().contains("SIGKILL"));
+    }
+    miner.stop_with("TERM");
+    assert_eq!(miner.log().matches("stopped after").count(), 1);
+}
+
+#[test]
+fn a_killed_parent_leaves_no_process_even_if_the_child_is_suspended() {
+    let (_pool, address) = easy_pool("-a ethash");
+    for signal_to_child in ["CONT", "STOP"] {
+        let miner = miner_for(&address, "");
+        miner.says("share accepted", 1);
+        let child = miner.child_pid();
+        send_signal(signal_to_child, child);
+        send_signal("KILL", miner.pid());
+        wait_until_gone(child);
+    }
+}
+
+#[test]
+fn a_stop_is_honoured_at_any_moment_of_a_restart_and_by_a_child_that_hangs() {
+    let (_pool, address) = easy_pool("-a ethash");
+    let moments = [("KILL", 0), ("KILL", 10), ("KILL", 100), ("KILL", 1000), ("STOP", 0)];
+    for (signal_to_child, millis) in moments {
+        let mut miner = miner_for(&address, "");
+        miner.says("share accepted", 1);
+        let child = miner.child_pid();
+        send_signal(signal_to_child, child);
+        std::thread::sleep(Duration::from_millis(millis));
+        let asked_at = Instant::now();
+        miner.stop_with("TERM");
+        println!("stopped after {:.2?}", asked_at.elapsed());
+        miner.says("stopped after", 1);
+        wait_until_gone(child);
+    }
+}
+
+#[test]
+fn a_dead_child_ends_the_program_with_exit_and_is_replaced_with_continue() {
+    let (_pool, address) = easy_pool("-a ethash");
+    let mut exiting = miner_for(&address, "--on-gpu-error exit");
+    exiting.says("share accepted", 1);
+    send_signal("KILL", exiting.child_pid());
+    assert_eq!(exiting.exit_status(), Some(4));
+    exiting.says("the miner process has died", 1);
+
+    let continuing = miner_for(&address, "--on-gpu-error continue");
+    continuing.says("share accepted", 1);
+    send_signal("KILL", continuing.child_pid());
+    let restarted = continuing.status_when(|status| status["restarts"] == 1);
+    continuing.status_when(|status| accepted(status) > accepted(&restarted));
+}
+
+#[test]
+fn a_signal_to_the_child_stops_both() {
+    let (_pool, address) = easy_pool("-a ethash");
+    let mut miner = miner_for(&address, "");
+    miner.says("share accepted", 1);
+    send_signal("TERM", miner.child_pid());
+    assert_eq!(miner.exit_status(), Some(0));
+}
+
+#[test]
+fn a_restart_after_an_upgrade_runs_the_same_build() {
+    let (_pool, address) = easy_pool("-a ethash");
+    let folder = tempfile::tempdir_in(program().parent().unwrap()).unwrap();
+    let installed = folder.path().join("warpick");
+    fs::hard_link(program(), &installed).unwrap();
+    let arguments = format!("-d cpu -a ethash -o {address} -u W --api-bind 0 --no-disk-cache");
+    let miner = Process::start(std::process::Command::new(&installed).args(arguments.split(' ')));
+    miner.says("connected to", 1);
+
+    fs::remove_file(&installed).unwrap();
+    fs::write(&installed, "another version").unwrap();
+    send_signal("KILL", miner.child_pid());
+    miner.says("connected to", 2);
+}
+
+#[test]
+fn with_no_watchdog_there_is_one_process() {
+    let (_pool, address) = easy_pool("-a ethash");
+    let mut miner = miner_for(&address, "--no-watchdog");
+    miner.says("share accepted", 1);
+    assert_eq!(miner.farm_pid(), miner.pid());
+    miner.stop_with("INT");
+}
