@@ -30,7 +30,8 @@ impl Gpu {
     pub fn open(index: usize) -> Result<Gpu, DeviceError> {
         let card = cuda::cards()?.into_iter().nth(index);
         let card = card.ok_or_else(|| DeviceError::Unusable(format!("there is no GPU {index}")))?;
-        let given = std::env::var_os("WARPICK_NVRTC").map(PathBuf::from);
+        let variable = std::env::var_os("WARPICK_NVRTC");
+        let given = variable.filter(|path| !path.is_empty()).map(PathBuf::from);
         let runtime =
             Cuda::find(given.as_deref(), std::slice::from_ref(&card), Build::Release, false)?;
         let inner = cuda::Gpu::open(&card, &Compiler::new(runtime), &GpuOptions::default())?;

@@ -40,13 +40,11 @@ pub(super) struct Listing {
 
 impl Search {
     pub fn list(&self) -> Result<Listing, DeviceError> {
-        let wake = || {
-            let driver = Driver::load()?;
-            Ok((driver, driver.device_count()?))
-        };
-        let (driver, count) = self.with_time_limit("listing the cards", wake)?;
+        let driver = self.with_time_limit("listing the cards", Driver::load)?;
+        let count = self.with_time_limit("counting the cards", move || driver.device_count())?;
 
         let mut cards = Vec::new();
+        let mut faulty = Vec::new();
         let mut unanswered = self.earlier.unanswered.clone();
         unanswered.retain(|card| card.ordinal < count);
         if unanswered.len() == count {
@@ -64,7 +62,10 @@ impl Search {
                     return Err(error);
                 }
                 Err(DeviceError::NeedsRestart(_)) => unanswered.push(listed),
-                Err(error) => tracing::warn!("CUDA device {ordinal} is left out: {error}"),
+                Err(error) => {
+                    tracing::warn!("CUDA device {ordinal} is left out: {error}");
+                    faulty.push(listed);
+                }
             }
         }
         self.tell_parent(FromChild::Listing(None));
@@ -72,7 +73,8 @@ impl Search {
             return Err(cuda::no_gpu("the driver lists none"));
         }
 
-        let numbered = give_numbers(&self.earlier.numbered, &mut cards, &unanswered);
+        faulty.extend_from_slice(&unanswered);
+        let numbered = give_numbers(&self.earlier.numbered, &mut cards, &faulty);
         Ok(Listing { cards, inventory: Inventory { numbered, unanswered } })
     }
 
@@ -126,16 +128,15 @@ impl Search {
 }
 
 /// Sets each card's number, and returns every card ever seen in the order of those numbers. New
-/// cards follow the known ones, in PCI order.
+/// cards follow the known ones, in PCI order. The `faulty` ones have not said what they are.
 fn give_numbers(
     earlier: &[Identity],
     cards: &mut [CardInfo],
-    unanswered: &[ListedCard],
+    faulty: &[ListedCard],
 ) -> Vec<Identity> {
-    let unanswered_addresses =
-        unanswered.iter().filter_map(|card| PciAddress::parse(card.pci.as_deref()?));
+    let faulty_addresses = faulty.iter().filter_map(|card| PciAddress::parse(card.pci.as_deref()?));
     let mut addresses: Vec<_> = cards.iter().map(|card| card.pci).collect();
-    addresses.extend(unanswered_addresses);
+    addresses.extend(faulty_addresses);
     addresses.sort();
 
     let mut numbered = earlier.to_vec();
@@ -155,7 +156,7 @@ fn give_numbers(
         }
     }
 
-    let listed = cards.len() + unanswered.len();
+    let listed = cards.len() + faulty.len();
     numbered.resize(numbered.len().max(listed), Identity::default());
     for (number, card) in numbered.iter_mut().enumerate() {
         card.index = Some(number);

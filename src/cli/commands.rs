@@ -96,7 +96,8 @@ fn start_of_mining_flags(arguments: &[String]) -> Option<usize> {
 
 fn match_arguments(arguments: &[String]) -> Result<ArgMatches, Failure> {
     let all = ["warpick"].into_iter().chain(arguments.iter().map(String::as_str));
-    let error = match command().try_get_matches_from(all) {
+    let parser = config::ignoring_blank_variables(command());
+    let error = match parser.try_get_matches_from(all) {
         Ok(matches) => return Ok(matches),
         Err(error) => error,
     };

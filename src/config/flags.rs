@@ -23,6 +23,17 @@ pub(crate) fn repeatable(mine: Command) -> Command {
     })
 }
 
+/// Has a command and its subcommands take a variable that is set to nothing as not set. That is
+/// what `NAME=` means in a unit file or a container's settings.
+pub(crate) fn ignoring_blank_variables(command: Command) -> Command {
+    let is_blank = |arg: &Arg| {
+        let value = arg.get_env().and_then(std::env::var_os);
+        value.is_some_and(|value| value.to_string_lossy().trim().is_empty())
+    };
+    let command = command.mut_args(|arg| if is_blank(&arg) { arg.env(None) } else { arg });
+    command.mut_subcommands(ignoring_blank_variables)
+}
+
 /// A flag that the user gave, once or more.
 struct GivenFlag {
     key: String,

@@ -32,7 +32,7 @@ pub(crate) use compat::translate;
 #[cfg(fuzzing)]
 pub use file::fuzz;
 pub(crate) use files::Files;
-pub(crate) use flags::repeatable;
+pub(crate) use flags::{ignoring_blank_variables, repeatable};
 pub(crate) use gpus::{GpuSettings, Gpus};
 use layers::Layers;
 pub(crate) use values::*;
@@ -94,7 +94,7 @@ impl Config {
     pub fn from_arguments(arguments: &[&str]) -> Result<Config, ConfigError> {
         let translation = translate(arguments.iter().map(ToString::to_string).collect())?;
         let parser = repeatable(MineArgs::augment_args(clap::Command::new("mine")));
-        let matches = parser
+        let matches = ignoring_blank_variables(parser)
             .try_get_matches_from(translation.arguments)
             .map_err(|error| ConfigError(layers::reason(&error)))?;
         Config::resolve(&matches, Files::default())

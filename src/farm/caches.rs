@@ -1,8 +1,12 @@
 //! Light caches: read from disk or built in the background, and the recent ones kept.
+//!
+//! No call here waits. A cache is built only for as long as it is held here, and the spare ones go
+//! when memory is short. A holder of a `PendingCache` may therefore see it end as `GivenUp`.
 
 use std::collections::VecDeque;
+use std::io;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
@@ -10,18 +14,54 @@ use crate::device::{BuildPool, Pending, Storage};
 use crate::pow::{Epoch, LightCache};
 use crate::timeline;
 
-type Outcome = Result<Arc<LightCache>, String>;
+type Outcome = Result<Arc<LightCache>, CacheError>;
 pub(super) type PendingCache = Arc<Pending<Outcome>>;
 
 /// Spare caches are held only while this much memory stays available.
 const HEADROOM_BYTES: u64 = 512 << 20;
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
+/// Why a cache was not made.
+#[derive(Debug)]
+pub(crate) enum CacheError {
+    /// With the cause and the remedy.
+    NoMemory(String),
+    /// Another was wanted before it was ready.
+    GivenUp,
+}
+
+/// The light caches that the farm holds.
 pub(crate) struct Caches {
     make: Box<dyn Fn(Epoch) -> PendingCache + Send>,
     available_bytes: fn() -> u64,
     /// The one in use is first.
-    recent: VecDeque<(Epoch, PendingCache)>,
+    recent: VecDeque<Entry>,
     keep: usize,
+    /// How often the one in use has found no memory, and when it was last tried again.
+    failures: u32,
+    retried_at: Option<Instant>,
+}
+
+struct Entry {
+    epoch: Epoch,
+    cache: PendingCache,
+}
+
+impl Entry {
+    fn is_built(&self) -> bool {
+        matches!(self.cache.get(), Some(Ok(_)))
+    }
+
+    fn has_failed(&self) -> bool {
+        matches!(self.cache.get(), Some(Err(_)))
+    }
+}
+
+/// Ends the build, if there still is one.
+impl Drop for Entry {
+    fn drop(&mut self) {
+        self.cache.deliver(Err(CacheError::GivenUp));
+    }
 }
 
 impl Caches {
@@ -38,20 +78,30 @@ impl Caches {
         available_bytes: fn() -> u64,
         keep: usize,
     ) -> Caches {
-        Caches { make, available_bytes, recent: VecDeque::new(), keep }
+        let recent = VecDeque::new();
+        Caches { make, available_bytes, recent, keep, failures: 0, retried_at: None }
     }
 
     /// The cache to mine with from now on.
     pub fn current(&mut self, epoch: Epoch) -> PendingCache {
-        self.recent.retain(|(_, cache)| !matches!(cache.get(), Some(Err(_))));
-        if self.recent.front().is_none_or(|(current, _)| *current != epoch) {
-            let keep = if self.has_room_for(epoch) { self.keep } else { 1 };
-            let cache = (self.make)(epoch);
-            self.recent.retain(|(other, cache)| *other != epoch && cache.get().is_some());
-            self.recent.push_front((epoch, cache));
-            self.recent.truncate(keep);
+        if self.recent.front().is_none_or(|current| current.epoch != epoch) {
+            self.switch_to(epoch);
         }
-        self.recent[0].1.clone()
+        self.recent[0].cache.clone()
+    }
+
+    fn switch_to(&mut self, epoch: Epoch) {
+        let held = self.take(epoch);
+        // A chain can go back and forth over a boundary faster than either cache is built.
+        let is_neighbour = |entry: &Entry| entry.epoch.number.abs_diff(epoch.number) == 1;
+        self.recent.retain(|entry| entry.is_built() || is_neighbour(entry));
+        let spares = if self.has_room_for(epoch) { self.keep - 1 } else { 0 };
+        self.recent.truncate(spares);
+
+        let entry = held.unwrap_or_else(|| self.request(epoch));
+        self.recent.push_front(entry);
+        self.failures = 0;
+        self.retried_at = None;
     }
 
     /// A cache for later, if there is room for one.
@@ -59,11 +109,55 @@ impl Caches {
         if self.keep < 2 || !self.has_room_for(epoch) {
             return None;
         }
-        let cache = (self.make)(epoch);
-        self.recent.retain(|(other, _)| *other != epoch);
+        let held = self.take(epoch);
         self.recent.truncate(self.keep - 1);
-        self.recent.insert(self.recent.len().min(1), (epoch, cache.clone()));
+
+        let entry = held.unwrap_or_else(|| self.request(epoch));
+        let cache = entry.cache.clone();
+        self.recent.insert(self.recent.len().min(1), entry);
         Some(cache)
+    }
+
+    pub(super) fn is_built(&self, epoch: Epoch) -> bool {
+        self.recent.iter().any(|entry| entry.epoch == epoch && entry.is_built())
+    }
+
+    /// For when no cache is wanted at present.
+    pub(super) fn give_up_builds(&mut self) {
+        self.recent.retain(Entry::is_built);
+    }
+
+    /// If the one in use has found no memory, drops the spare ones and starts it again. Returns
+    /// whether it has, so that `current` is now another.
+    pub(super) fn retry_if_failed(&mut self, now: Instant) -> bool {
+        let Some(current) = self.recent.front() else { return false };
+        let Some(Err(CacheError::NoMemory(reason))) = current.cache.get() else { return false };
+        if self.retried_at.is_some_and(|then| now - then < RETRY_INTERVAL) {
+            return false;
+        }
+        self.retried_at = Some(now);
+        self.failures = self.failures.saturating_add(1);
+        // The first failure is ours to mend: a limit such as `ulimit -v` shows in no other way.
+        if self.failures == 2 {
+            tracing::error!("{reason}");
+        }
+
+        let epoch = current.epoch;
+        self.recent.clear();
+        let entry = self.request(epoch);
+        self.recent.push_front(entry);
+        true
+    }
+
+    fn request(&self, epoch: Epoch) -> Entry {
+        Entry { epoch, cache: (self.make)(epoch) }
+    }
+
+    /// Takes the entry for `epoch` out, if there is one that has not failed.
+    fn take(&mut self, epoch: Epoch) -> Option<Entry> {
+        self.recent.retain(|entry| !entry.has_failed());
+        let position = self.recent.iter().position(|entry| entry.epoch == epoch)?;
+        self.recent.remove(position)
     }
 
     fn has_room_for(&self, epoch: Epoch) -> bool {
@@ -79,8 +173,10 @@ fn available_bytes() -> u64 {
     system.available_memory().min(in_container.unwrap_or(u64::MAX))
 }
 
+/// Runs on a thread of the build pool.
 fn obtain(storage: &Storage, epoch: Epoch, pending: &Pending<Outcome>) {
-    let (number, started) = (epoch.number, Instant::now());
+    let number = epoch.number;
+    let started = Instant::now();
     let _span = timeline::span!("light cache", epoch = number);
     // The size alone does not name it: Etchash has had some sizes twice, with different seeds.
     let file = format!("light-{}-{}", epoch.seed_index, epoch.cache_entries);
@@ -93,17 +189,26 @@ fn obtain(storage: &Storage, epoch: Epoch, pending: &Pending<Outcome>) {
         Err(error) => tracing::debug!("no stored light cache for epoch {number}: {error}"),
     }
 
-    let built =
-        LightCache::build(epoch, |fraction| pending.set_progress(fraction)).map_err(|error| {
-            format!(
-                "no memory for a light cache of {} bytes ({error}); free some",
-                epoch.cache_bytes()
-            )
-        });
-    let built = built.inspect_err(|reason| tracing::error!("{reason}"));
-    if let Ok(cache) = pending.deliver(built.map(Arc::new)) {
+    let outcome = pending.deliver(build(epoch, pending));
+    if let Ok(cache) = outcome {
         tracing::info!("built the light cache of epoch {number} in {:.2?}", started.elapsed());
         storage.write(&file, cache.bytes());
+    }
+}
+
+fn build(epoch: Epoch, pending: &Pending<Outcome>) -> Outcome {
+    let report_progress = |fraction| {
+        pending.set_progress(fraction);
+        let is_given_up = pending.get().is_some();
+        if is_given_up { Err(io::ErrorKind::Interrupted.into()) } else { Ok(()) }
+    };
+    match LightCache::build(epoch, report_progress) {
+        Ok(cache) => Ok(cache.into()),
+        Err(error) if error.kind() == io::ErrorKind::Interrupted => Err(CacheError::GivenUp),
+        Err(error) => Err(CacheError::NoMemory(format!(
+            "no memory for a light cache of {} bytes ({error}); free some",
+            epoch.cache_bytes()
+        ))),
     }
 }
 
@@ -119,7 +224,7 @@ mod tests {
     }
 
     fn held(caches: &Caches) -> Vec<u32> {
-        caches.recent.iter().map(|(epoch, _)| epoch.number).collect()
+        caches.recent.iter().map(|entry| entry.epoch.number).collect()
     }
 
     #[test]
@@ -137,6 +242,37 @@ mod tests {
         assert!(caches.ahead(epoch(6)).is_none());
         caches.current(epoch(7));
         assert_eq!(held(&caches), [7]);
+    }
+
+    /// Caches that are made only when the test delivers them.
+    fn never_built() -> Caches {
+        Caches::with(Box::new(|_| Arc::new(Pending::new())), || u64::MAX, 3)
+    }
+
+    #[test]
+    fn a_build_is_given_up_for_another_epoch_unless_that_is_its_neighbour() {
+        let mut caches = never_built();
+        let far = caches.current(epoch(900));
+        let before_boundary = caches.current(epoch(1));
+        assert!(matches!(far.get(), Some(Err(CacheError::GivenUp))));
+
+        let after_boundary = caches.current(epoch(2));
+        assert!(Arc::ptr_eq(&before_boundary, &caches.current(epoch(1))));
+        assert!(before_boundary.get().is_none() && after_boundary.get().is_none());
+    }
+
+    #[test]
+    fn a_cache_that_finds_no_memory_is_tried_again_each_second_without_the_spare_ones() {
+        let mut caches = never_built();
+        caches.current(epoch(1)).deliver(Ok(small_work("ethash", 0).1));
+        let start = Instant::now();
+        for (millis, is_due) in [(0, true), (999, false), (1000, true)] {
+            caches.current(epoch(5)).deliver(Err(CacheError::NoMemory(String::new())));
+            let is_retried = caches.retry_if_failed(start + Duration::from_millis(millis));
+            assert_eq!(is_retried, is_due, "after {millis} ms");
+            assert_eq!(held(&caches), [5]);
+        }
+        assert!(caches.current(epoch(5)).get().is_none());
     }
 
     #[test]

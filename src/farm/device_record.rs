@@ -11,7 +11,7 @@ use super::meter::Meter;
 use super::worker_shared::{WorkerEvents, WorkerReport, WorkerShared};
 use super::{DeviceStatus, HeatLimits, Policy, Progress, State};
 use crate::device::{DeviceError, Identity};
-use crate::pow::{Epoch, Job};
+use crate::pow::{Algorithm, Epoch, Job};
 use crate::units::megahashes_per_joule;
 
 /// The stages in which a card may have to wait while the driver or the compiler serves another.
@@ -38,8 +38,16 @@ pub(super) struct DeviceRecord {
     hangs: u64,
     /// `None` before the first readings.
     readings_age: Option<Duration>,
-    /// The epoch for which `outgrown_at_height` was worked out.
-    forecast_for: Option<Epoch>,
+    forecast_for: Option<ForecastBasis>,
+}
+
+/// What `outgrown_at_height` was worked out from.
+#[derive(PartialEq)]
+struct ForecastBasis {
+    algorithm: Algorithm,
+    epoch: Epoch,
+    has_height: bool,
+    usable_bytes: u64,
 }
 
 #[derive(Default)]
@@ -88,6 +96,16 @@ impl DeviceRecord {
 
     pub fn label(&self) -> &str {
         &self.status.identity.label
+    }
+
+    /// False only where it is known that the device cannot mine `epoch` now.
+    pub fn may_mine(&self, epoch: Epoch) -> bool {
+        let bytes = epoch.device_bytes();
+        match &self.status.state {
+            State::SetAside(_) => false,
+            State::TooSmall(DeviceError::TooSmall { needed, .. }) if *needed <= bytes => false,
+            _ => self.status.identity.memory_bytes.is_none_or(|memory| bytes <= memory),
+        }
     }
 
     pub fn set_paused(&mut self, paused: bool) {
@@ -256,12 +274,14 @@ impl DeviceRecord {
     /// Works out when the DAG will outgrow the card.
     fn forecast(&mut self, job: Option<&Job>) {
         let Some(job) = job else { return };
-        let Some(bytes) = self.status.details.usable_bytes else { return };
+        let Some(usable_bytes) = self.status.details.usable_bytes else { return };
         let algorithm = job.work.algorithm;
-        if self.forecast_for != Some(job.work.epoch) {
-            self.forecast_for = Some(job.work.epoch);
+        let has_height = job.height.is_some();
+        let basis = ForecastBasis { algorithm, epoch: job.work.epoch, has_height, usable_bytes };
+        if self.forecast_for.as_ref() != Some(&basis) {
+            self.forecast_for = Some(basis);
             self.status.outgrown_at_height =
-                job.height.and_then(|height| algorithm.outgrows(height, bytes));
+                job.height.and_then(|height| algorithm.outgrows(height, usable_bytes));
         }
 
         self.status.outgrown_in_seconds = None;

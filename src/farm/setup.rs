@@ -61,7 +61,9 @@ impl Pauses {
     /// `None` is every device.
     pub fn set(&mut self, device: Option<usize>, paused: bool) {
         match device {
-            Some(device) => drop(self.single.insert(device, paused)),
+            Some(device) => {
+                self.single.insert(device, paused);
+            }
             None => *self = Pauses { all: paused, single: BTreeMap::new() },
         }
     }

@@ -18,7 +18,7 @@ use super::worker_shared::{Assignment, WorkerContext, WorkerControl};
 use super::{Caches, Control, FarmSetup, Handle, OnGpuError, Policy, Shares, State};
 use crate::clock::now;
 use crate::device::{DeviceError, Opener};
-use crate::pow::{Job, Share, Verdict};
+use crate::pow::{Epoch, Job, Share, Verdict};
 use crate::stratum::Event;
 use crate::timeline;
 use crate::units::Difficulty;
@@ -55,6 +55,8 @@ pub(crate) struct Supervisor {
     controls: mpsc::Receiver<Control>,
     devices: Vec<DeviceRecord>,
     caches: Caches,
+    /// Whether the workers were given a light cache with the last job.
+    has_assigned_cache: bool,
     nonces: NonceAllocator,
     publisher: Publisher,
     /// A card needed a restart at the last tick already.
@@ -96,6 +98,7 @@ impl Supervisor {
             controls,
             devices,
             caches,
+            has_assigned_cache: false,
             nonces: NonceAllocator::new(),
             publisher: Publisher::new(&resume.earlier, now()),
             needed_restart: false,
@@ -198,7 +201,13 @@ impl Supervisor {
 
     fn assign(&mut self, job: Arc<Job>, is_new_epoch: bool) {
         let nonces = self.nonces.nonces_for(&job);
-        let cache = Some(self.caches.current(job.work.epoch));
+        let cache = if self.wants_cache(job.work.epoch) {
+            Some(self.caches.current(job.work.epoch))
+        } else {
+            self.caches.give_up_builds();
+            None
+        };
+        self.has_assigned_cache = cache.is_some();
         let assignment = Arc::new(Assignment { job, nonces, cache });
         self.update_workers(|control| {
             control.assignment = Some(assignment.clone());
@@ -206,6 +215,21 @@ impl Supervisor {
                 control.next_cache = None;
             }
         });
+    }
+
+    /// A cache can take a minute and half a gigabyte, so none is built for a DAG that fits nowhere.
+    fn wants_cache(&self, epoch: Epoch) -> bool {
+        self.caches.is_built(epoch) || self.devices.iter().any(|device| device.may_mine(epoch))
+    }
+
+    /// Hands out the job again if its light cache has become wanted or unwanted, or has failed.
+    fn review_cache(&mut self) {
+        let Some(job) = self.feed.job().cloned() else { return };
+        let is_wanted = self.wants_cache(job.work.epoch);
+        let is_retried = self.caches.retry_if_failed(now());
+        if is_retried || is_wanted != self.has_assigned_cache {
+            self.assign(job, true);
+        }
     }
 
     fn on_checked(&mut self, checked: Checked) {
@@ -267,6 +291,7 @@ impl Supervisor {
 
     fn on_tick(&mut self) -> Option<StopReason> {
         self.refresh_devices();
+        self.review_cache();
         self.prefetch_next_epoch();
         self.publish();
         self.feed.tick(self.publisher.latest().hashrate.now(), now());
@@ -334,6 +359,9 @@ impl Supervisor {
             return;
         }
         let Some(next) = self.feed.take_due_epoch(now()) else { return };
+        if !self.wants_cache(next) {
+            return;
+        }
         let cache = self.caches.ahead(next);
         self.update_workers(|control| control.next_cache.clone_from(&cache));
     }

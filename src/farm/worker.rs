@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::State;
+use super::caches::CacheError;
 use super::pipeline::Pipeline;
 use super::worker_shared::{Assignment, WorkerContext, WorkerControl};
 use crate::backoff::Backoff;
@@ -322,7 +323,8 @@ impl Worker {
 
     fn wait_for_cache(&mut self, assignment: &Assignment) -> Duration {
         let pending = assignment.cache.as_ref();
-        if let Some(Err(reason)) = pending.and_then(|pending| pending.get()) {
+        let outcome = pending.and_then(|pending| pending.get());
+        if let Some(Err(CacheError::NoMemory(reason))) = outcome {
             // It is the host that failed, so the card keeps its DAGs.
             self.state = State::Recovering(DeviceError::Failed(reason.clone()));
             return IDLE;

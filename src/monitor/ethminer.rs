@@ -43,10 +43,11 @@ struct Session<'a> {
 }
 
 /// Serves one connection until it closes, idles or gives a wrong password.
-pub(super) async fn serve(stream: TcpStream, api: &Api) {
+pub(super) async fn serve(stream: TcpStream, api: &Api, on_request: impl Fn()) {
     let mut lines = Framed::new(stream, LinesCodec::new_with_max_length(MAX_LINE_BYTES));
     let mut session = Session { api, is_authorized: false };
     while let Ok(Some(Ok(line))) = timeout(IDLE_TIMEOUT, lines.next()).await {
+        on_request();
         let answer = session.respond(&line);
         let sent = timeout(IDLE_TIMEOUT, lines.send(answer.to_string())).await;
         // Each guess at the password costs a connection.

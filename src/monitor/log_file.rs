@@ -23,23 +23,35 @@ impl LogFile {
     pub fn write(&mut self, line: &[u8]) -> io::Result<()> {
         let is_full = self.file.metadata().is_ok_and(|file| file.len() > self.rotate_at);
         if is_full {
-            self.rotate();
+            self.rotate()?;
+        } else if !self.path.exists() {
+            // Someone else has deleted or moved it.
+            self.reopen()?;
         }
-        // Someone else may have deleted or moved it.
-        if is_full || !self.path.exists() {
-            if let Some(folder) = self.path.parent() {
-                fs::create_dir_all(folder)?;
+        match self.file.write_all(line) {
+            // `ulimit -f` is below our own limit.
+            Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
+                self.rotate()?;
+                self.file.write_all(line)
             }
-            self.file = open_to_append(&self.path)?;
+            outcome => outcome,
         }
-        self.file.write_all(line)
     }
 
-    fn rotate(&self) {
+    fn reopen(&mut self) -> io::Result<()> {
+        if let Some(folder) = self.path.parent() {
+            fs::create_dir_all(folder)?;
+        }
+        self.file = open_to_append(&self.path)?;
+        Ok(())
+    }
+
+    fn rotate(&mut self) -> io::Result<()> {
         for number in (1..OLD_FILES).rev() {
             let _ = fs::rename(self.old_path(number), self.old_path(number + 1));
         }
         let _ = fs::rename(&self.path, self.old_path(1));
+        self.reopen()
     }
 
     fn old_path(&self, number: usize) -> PathBuf {

@@ -1,13 +1,14 @@
 //! The one listening port. A connection's first byte tells ethminer's API from HTTP.
 //!
 //! Connections are limited in number and in age, so no client can use up the miner's memory or
-//! file handles.
+//! file handles. At the limit, the one that has been idle longest makes way for a new one.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::task::JoinSet;
+use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 use super::api::{Access, Api, READ_TIMEOUT};
@@ -19,31 +20,65 @@ const MAX_CONNECTIONS: usize = 64;
 const CONNECTION_LIFETIME: Duration = Duration::from_secs(3600);
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
+/// One client. It is cut off when this is dropped.
+struct Connection {
+    task: JoinHandle<()>,
+    /// When it connected, or last called ethminer's API. HTTP clients connect again by themselves.
+    last_used: Arc<Mutex<Instant>>,
+}
+
+impl Connection {
+    fn start(stream: TcpStream, api: Arc<Api>, router: axum::Router) -> Connection {
+        let last_used = Arc::new(Mutex::new(Instant::now()));
+        let serving = serve_one(stream, api, router, last_used.clone());
+        let task = tokio::spawn(async {
+            let _ = timeout(CONNECTION_LIFETIME, serving).await;
+        });
+        Connection { task, last_used }
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
 /// Serves until it is dropped, which closes every connection too.
 pub(crate) async fn serve(listener: TcpListener, access: Access, farm: Handle) {
     let is_on_loopback = listener.local_addr().is_ok_and(|address| address.ip().is_loopback());
     let api = Arc::new(Api { access, farm, is_on_loopback });
     let router = http::router(api.clone());
-    let mut connections = JoinSet::new();
+    let mut connections: Vec<Connection> = Vec::new();
     loop {
-        let Ok((stream, _)) = listener.accept().await else {
+        let accepted = listener.accept().await;
+        connections.retain(|connection| !connection.task.is_finished());
+        let Ok((stream, _)) = accepted else {
             // Out of file handles, probably.
+            close_idlest(&mut connections);
             sleep(ACCEPT_RETRY_DELAY).await;
             continue;
         };
-        forget_finished(&mut connections);
-        if connections.len() < MAX_CONNECTIONS {
-            let connection = serve_one(stream, api.clone(), router.clone());
-            connections.spawn(timeout(CONNECTION_LIFETIME, connection));
+        if connections.len() == MAX_CONNECTIONS {
+            close_idlest(&mut connections);
         }
+        connections.push(Connection::start(stream, api.clone(), router.clone()));
     }
 }
 
-fn forget_finished<T: 'static>(tasks: &mut JoinSet<T>) {
-    while let Some(_finished) = tasks.try_join_next() {}
+fn close_idlest(connections: &mut Vec<Connection>) {
+    let idlest = (0..connections.len()).min_by_key(|place| *connections[*place].last_used.lock());
+    if let Some(place) = idlest {
+        connections.remove(place);
+    }
 }
 
-async fn serve_one(stream: TcpStream, api: Arc<Api>, router: axum::Router) {
+async fn serve_one(
+    stream: TcpStream,
+    api: Arc<Api>,
+    router: axum::Router,
+    last_used: Arc<Mutex<Instant>>,
+) {
     let mut first = [0];
     let peeked = timeout(READ_TIMEOUT, stream.peek(&mut first)).await;
     let Ok(Ok(1)) = peeked else { return };
@@ -52,6 +87,7 @@ async fn serve_one(stream: TcpStream, api: Arc<Api>, router: axum::Router) {
     if first[0].is_ascii_alphabetic() {
         http::serve(stream, router).await;
     } else {
-        ethminer::serve(stream, &api).await;
+        let on_request = || *last_used.lock() = Instant::now();
+        ethminer::serve(stream, &api, on_request).await;
     }
 }

@@ -134,14 +134,28 @@ async fn without_a_token_or_on_a_negative_port_nothing_can_be_controlled() {
     }
 }
 
+/// Whether the server still answers on this connection.
+async fn answers_ping(stream: &mut TcpStream) -> bool {
+    let _ = stream.write_all(b"{\"method\":\"miner_ping\"}\n").await;
+    let received = stream.read(&mut [0; 100]).await;
+    received.is_ok_and(|length| length > 0)
+}
+
 #[tokio::test]
-async fn connections_are_capped() {
+async fn at_the_limit_the_client_that_has_been_idle_longest_makes_way() {
     let (address, _controls) = server(None, false).await;
-    let mut idle = Vec::new();
+    let mut clients = Vec::new();
     for _ in 0..64 {
-        idle.push(TcpStream::connect(address).await.unwrap());
+        let mut client = TcpStream::connect(address).await.unwrap();
+        assert!(answers_ping(&mut client).await);
+        clients.push(client);
     }
-    assert_eq!(http(address, "GET /health", "").await, "");
+    assert!(answers_ping(&mut clients[0]).await);
+
+    assert_eq!(http(address, "GET /health", "").await, "200");
+    for (number, client) in clients.iter_mut().enumerate() {
+        assert_eq!(answers_ping(client).await, number != 1, "client {number}");
+    }
 }
 
 #[tokio::test]

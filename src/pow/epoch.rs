@@ -3,7 +3,7 @@
 //! An epoch has a seed index, which says how often the seed was hashed, and a size index, which says
 //! how often the sizes have grown. Both are height / epoch length, until a chain's fork parts them.
 
-use std::iter::successors;
+use std::iter::{once, successors};
 use std::sync::LazyLock;
 
 use sha3::{Digest, Keccak256};
@@ -71,20 +71,41 @@ impl Epoch {
     }
 }
 
+/// What is known of an epoch before the search for its primes. The limits are in bytes.
+struct Outline {
+    number: u32,
+    cache_limit: u64,
+    dag_limit: u64,
+}
+
 impl Algorithm {
     /// The epoch of the block at `height`.
     pub fn epoch_at(self, height: u64) -> Result<Epoch, WorkError> {
+        self.epoch_with_seed(self.seed_index_at(height)).ok_or(WorkError::HeightTooGreat(height))
+    }
+
+    fn seed_index_at(self, height: u64) -> u32 {
         let plain = u32::try_from(height / self.row().epoch_length).unwrap_or(u32::MAX);
-        let seed_index = match self.row().fork {
+        match self.row().fork {
             Fork::DoubledEpochs { from_height } if height >= from_height => plain & !1,
             Fork::Frozen { from_height, epoch } if height >= from_height => epoch,
             _ => plain,
-        };
-        self.epoch_with_seed(seed_index).ok_or(WorkError::HeightTooGreat(height))
+        }
     }
 
     /// The epoch with this seed index. The seed alone does not give the sizes: the fork does.
     pub(crate) fn epoch_with_seed(self, seed_index: u32) -> Option<Epoch> {
+        let outline = self.outline(seed_index)?;
+        Some(Epoch {
+            number: outline.number,
+            seed_index,
+            cache_entries: largest_prime(outline.cache_limit / NODE_BYTES),
+            dag_items: largest_prime(outline.dag_limit / ITEM_BYTES),
+            parents: self.row().parents,
+        })
+    }
+
+    fn outline(self, seed_index: u32) -> Option<Outline> {
         let row = self.row();
         let first_height = u64::from(seed_index) * row.epoch_length;
         let mut number = seed_index;
@@ -105,15 +126,10 @@ impl Algorithm {
         if seed_index > MAX_INDEX || size_index > MAX_INDEX {
             return None;
         }
-
-        let cache_limit = CACHE_START + u64::from(size_index) * CACHE_STEP;
-        let dag_limit = row.dag_start_mib * MIB + u64::from(size_index) * DAG_STEP;
-        Some(Epoch {
+        Some(Outline {
             number,
-            seed_index,
-            cache_entries: largest_prime(cache_limit / NODE_BYTES),
-            dag_items: largest_prime(dag_limit / ITEM_BYTES),
-            parents: row.parents,
+            cache_limit: CACHE_START + u64::from(size_index) * CACHE_STEP,
+            dag_limit: row.dag_start_mib * MIB + u64::from(size_index) * DAG_STEP,
         })
     }
 
@@ -132,11 +148,19 @@ impl Algorithm {
     }
 
     /// The first height from `height` on at which a GPU needs more than `bytes`, if any.
-    pub(crate) fn outgrows(self, mut height: u64, bytes: u64) -> Option<u64> {
-        while self.epoch_at(height).ok()?.device_bytes() <= bytes {
-            height = self.next_epoch_height(height)?;
+    pub(crate) fn outgrows(self, height: u64, bytes: u64) -> Option<u64> {
+        let length = self.row().epoch_length;
+        let later_epochs = (height / length + 1)..=u64::from(MAX_INDEX);
+        let boundaries = later_epochs.map(|plain| plain * length);
+        for height in once(height).chain(boundaries) {
+            // The limits settle nearly every epoch, which spares thousands of searches for primes.
+            let outline = self.outline(self.seed_index_at(height))?;
+            let surely_fits = outline.cache_limit + outline.dag_limit <= bytes;
+            if !surely_fits && self.epoch_at(height).ok()?.device_bytes() > bytes {
+                return Some(height);
+            }
         }
-        Some(height)
+        None
     }
 }
 

@@ -47,14 +47,17 @@ fn rehash(node: &Node) -> Node {
 impl LightCache {
     /// Builds the cache. Fails only if its memory cannot be had.
     pub fn new(epoch: Epoch) -> io::Result<LightCache> {
-        LightCache::build(epoch, |_| ())
+        LightCache::build(epoch, |_| Ok(()))
     }
 
-    /// Builds the cache, telling `progress` the fraction done now and then.
-    pub(crate) fn build(epoch: Epoch, progress: impl Fn(f32)) -> io::Result<LightCache> {
+    /// Builds the cache, telling `progress` the fraction done now and then. An error from
+    /// that ends the build.
+    pub(crate) fn build(
+        epoch: Epoch,
+        progress: impl Fn(f32) -> io::Result<()>,
+    ) -> io::Result<LightCache> {
         LightCache::filled_by(epoch, |bytes| {
-            fill_entries(bytemuck::cast_slice_mut(bytes), epoch, progress);
-            Ok(())
+            fill_entries(bytemuck::cast_slice_mut(bytes), epoch, progress)
         })
     }
 
@@ -120,22 +123,31 @@ impl LightCache {
 }
 
 /// A chain of hashes from the epoch's seed, which is then mixed.
-fn fill_entries(entries: &mut [Node], epoch: Epoch, progress: impl Fn(f32)) {
+fn fill_entries(
+    entries: &mut [Node],
+    epoch: Epoch,
+    progress: impl Fn(f32) -> io::Result<()>,
+) -> io::Result<()> {
     let count = entries.len();
+    // The chain counts as a pass of its own.
+    let total_hashes = (MIXING_PASSES + 1) * count;
+    let report = |hashes_done: usize| progress(hashes_done as f32 / total_hashes as f32);
+
     entries[0] = keccak512(&seed_hash(epoch).0);
     for i in 1..count {
+        if i.is_multiple_of(LOOKAHEAD) {
+            report(i)?;
+        }
         entries[i] = rehash(&entries[i - 1]);
     }
 
-    // The chain counts as a pass of its own.
-    let total_hashes = (MIXING_PASSES + 1) * count;
     for pass in 1..=MIXING_PASSES {
         for first in (0..count).step_by(LOOKAHEAD) {
-            let hashes_done = pass * count + first;
-            progress(hashes_done as f32 / total_hashes as f32);
+            report(pass * count + first)?;
             mix_entries(entries, first..count.min(first + LOOKAHEAD));
         }
     }
+    Ok(())
 }
 
 /// Replaces each entry with the hash of the one before it and of a partner that it picks.

@@ -63,6 +63,18 @@ fn the_next_epoch_follows_the_forks() {
 }
 
 #[test]
+fn a_card_is_outgrown_at_the_first_height_that_needs_one_byte_more() {
+    for (name, height) in [("ethash", 30_000), ("etchash", 24_000_000), ("meowpow", 825_000)] {
+        let algorithm = algorithm(name);
+        let bytes = algorithm.epoch_at(height).unwrap().device_bytes();
+        assert_eq!(algorithm.outgrows(1, bytes - 1), Some(height), "{name}");
+        assert_eq!(algorithm.outgrows(1, bytes), algorithm.next_epoch_height(height), "{name}");
+        assert_eq!(algorithm.outgrows(height + 7, bytes - 1), Some(height + 7), "{name}");
+        assert_eq!(algorithm.outgrows(1, u64::MAX), None, "{name}");
+    }
+}
+
+#[test]
 fn names_and_tickers_ignore_case_and_punctuation() {
     assert_eq!(algorithm("KAW-PoW").name(), "kawpow");
     assert_eq!(algorithm("ProgPoW_093").name(), "progpow-0.9.3");

@@ -20,8 +20,8 @@ const TICK: Duration = Duration::from_millis(250);
 /// A child that has been silent this long is shown as stalled, and then counts as hung.
 const STALLED_AFTER: Duration = Duration::from_secs(5);
 const HUNG_AFTER: Duration = Duration::from_secs(30);
-/// These two leave room in the 2 s that a stop may take.
-const STOP_TIMEOUT: Duration = Duration::from_millis(1000);
+/// These two leave room for the hooks and the log in the 2 s that a stop may take.
+const STOP_TIMEOUT: Duration = Duration::from_millis(800);
 const EXIT_TIMEOUT: Duration = Duration::from_millis(400);
 /// The least time from one start to the next. It doubles with each child that fails to start.
 const FIRST_START_INTERVAL: Duration = Duration::from_secs(1);

@@ -4,6 +4,7 @@
 mod commands;
 mod doctor;
 mod harness;
+mod host;
 mod interop;
 mod mining;
 mod on_gpu;

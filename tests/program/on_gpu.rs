@@ -94,7 +94,9 @@ fn a_trap_is_recovered_from() {
     miner.says("CUDA_ERROR_", 1);
     let trapped = Instant::now();
     miner.says("share accepted", 1);
-    println!("a share was accepted {:.2?} after the trap", trapped.elapsed());
+    let gap = trapped.elapsed();
+    println!("a share was accepted {gap:.2?} after the trap");
+    assert!(gap < Duration::from_secs(5), "{}", miner.log());
     miner.says("share accepted", 10);
     miner.stop_with("TERM");
     println!("{}", miner.log());

@@ -12,12 +12,8 @@ pub struct PatchingNvrtc(TempDir);
 
 impl PatchingNvrtc {
     pub fn build() -> PatchingNvrtc {
-        let real = real_nvrtc();
-        let search_path =
-            format!("-Wl,--disable-new-dtags,-rpath,{}", real.parent().unwrap().display());
-        let link = ["-Wl,--no-as-needed".as_ref(), real.as_ref(), search_path.as_ref()];
         let library = PatchingNvrtc(tempfile::tempdir().unwrap());
-        build_library("patching_nvrtc.c", library.path(), &link);
+        build_over_nvrtc("patching_nvrtc.c", &library.path());
         library
     }
 
@@ -35,6 +31,15 @@ impl PatchingNvrtc {
         command.env("WARPICK_NVRTC", self.path()).env("PATCH_FROM", sound).env("PATCH_TO", faulty);
         command
     }
+}
+
+/// Builds a library that gets from the real NVRTC every function that it does not have itself.
+pub fn build_over_nvrtc(source: &str, output: &Path) {
+    let real = real_nvrtc();
+    let folder = real.parent().unwrap().display();
+    let search_path = format!("-Wl,--disable-new-dtags,-rpath,{folder}");
+    let link = ["-Wl,--no-as-needed".as_ref(), real.as_ref(), search_path.as_ref()];
+    build_library(source, output, &link);
 }
 
 /// The one that the program finds. With no card to check, the doctor is quick to name it.

@@ -1,11 +1,12 @@
 // A CUDA driver with no GPU behind it. Its search kernels never end and find nothing.
 //
-// STUB_CARDS has "ARCH:MIB" for each card, such as "86:8192,990:512". CUDA's order is the
-// reverse of PCI order. With STUB_POISON set, a search faults, and only a new process recovers.
+// STUB_CARDS has "ARCH:MIB" for each of up to 16 cards, such as "86:8192,990:512". CUDA's order is
+// the reverse of PCI order. With STUB_POISON set, a search faults, and only a new process recovers.
 //
 // STUB_FAULTS names a folder. A file in it called FAULT-N, where N is a card's number in PCI order,
 // gives that card a fault for as long as the file is there:
 //   gone                     it is not listed
+//   nameless                 asking for its name fails
 //   poison                   as STUB_POISON
 //   spoil                    the same, but every card then has the error
 //   hang-STAGE, crash-STAGE  in address, name, open, load, dag or search; or in init, with N = 0
@@ -58,6 +59,7 @@ int cuDeviceGetCount(int* n) { return *n = count, OK; }
 int cuDeviceGet(int* device, int ordinal) { return *device = ordinal, OK; }
 int cuDeviceGetName(char* name, int size, int device) {
     reach_stage("name", cards[device].number);
+    if (has_fault("nameless", "", cards[device].number)) return LAUNCH_FAILED;
     return snprintf(name, size, "Stub %d", cards[device].arch), OK;
 }
 int cuDeviceGetUuid_v2(char* uuid, int device) { return memset(uuid, 0x41 - cards[device].bus, 16), OK; }

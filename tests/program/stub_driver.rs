@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 use crate::harness::*;
+use crate::patching_nvrtc::build_over_nvrtc;
 
 /// A folder that holds the stub libraries, and the files that give the cards their faults.
 pub struct Stub(TempDir);
@@ -26,13 +27,7 @@ impl Stub {
 
     /// Puts a compiler that can hang in front of the real one.
     pub fn with_compiler(self) -> Stub {
-        let doctor = finished(&mut self.warpick("86:512", "doctor"), 1);
-        let found = doctor.says("ok    NVRTC", 1);
-        let (_, real) = found.split_once(" at ").unwrap();
-        let (folder, _) = real.rsplit_once('/').unwrap();
-        let search_path = format!("-Wl,--disable-new-dtags,-rpath,{folder}");
-        let flags = ["-Wl,--no-as-needed".as_ref(), real.as_ref(), search_path.as_ref()];
-        build_library("stub_driver_compiler.c", self.path("compiler.so"), &flags);
+        build_over_nvrtc("stub_driver_compiler.c", &self.path("compiler.so"));
         self
     }
 

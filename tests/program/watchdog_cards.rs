@@ -106,6 +106,13 @@ fn a_card_that_falls_off_the_bus_renumbers_no_other() {
 }
 
 #[test]
+fn a_card_that_answers_with_an_error_keeps_its_number_and_shows_as_a_fault() {
+    let rig = StubRig::start(&["nameless-0"], "");
+    let status = rig.mines_on(&[1, 2], |status| state(status, 0) == "set_aside");
+    assert_eq!(status["devices"][2]["pci"], "0000:41:00.0");
+}
+
+#[test]
 fn with_continue_nothing_is_replaced_and_with_no_watchdog_the_process_restarts_in_place() {
     let rig = StubRig::start(&["poison-1"], "--on-gpu-error continue");
     let status = rig.mines_on(&[0, 2], |status| state(status, 1) == "set_aside");
