@@ -9,6 +9,7 @@
 //   nameless                 asking for its name fails
 //   poison                   as STUB_POISON
 //   spoil                    the same, but every card then has the error
+//   lie                      each search ends at once, with eight wrong results
 //   hang-STAGE, crash-STAGE  in address, name, open, load, dag or search; or in init, with N = 0
 #include <stdio.h>
 #include <stdlib.h>
@@ -99,11 +100,25 @@ int cuModuleLoadData(void** module, const char* image) {
 }
 int cuModuleGetFunction(long* function, void* module, const char* name) { return *function = !!strstr(name, "search"), OK; }
 int cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks) { return *blocks = 1, OK; }
-int cuLaunchKernel(long is_search) {
+int cuMemHostGetDevicePointer_v2(void** address, void* pointer) { return *address = pointer, OK; }
+
+// A search's argument starts with the addresses of its DAG, its counters and its mailbox.
+static void report_wrong_results(unsigned** argument) {
+    enum { FIRST_SLOT = 3, SLOT_WORDS = 18 };
+    for (int i = 0; i < 8; i++) {
+        unsigned* slot = argument[2] + FIRST_SLOT + i * SLOT_WORDS;
+        slot[0] = 1;  // ready
+        slot[1] = i;  // the nonce's offset
+    }
+}
+
+int cuLaunchKernel(long is_search, int gx, int gy, int gz, int bx, int by, int bz, int shared, void* stream,
+                   void** arguments) {
     int number = cards[current].number;
     reach_stage(is_search ? "search" : "dag", number);
     if (!is_search) return OK;
 
+    if (has_fault("lie", "", number)) return report_wrong_results(arguments[0]), OK;
     searching = 1;
     if (getenv("STUB_POISON") || has_fault("poison", "", number)) cards[current].poisoned = 1;
     if (has_fault("spoil", "", number)) is_spoiled = 1;
@@ -113,7 +128,7 @@ int cuEventQuery() { return is_poisoned(current) ? LAUNCH_FAILED : searching ? N
 
 #define NOTHING(name) int name() { return OK; }
 NOTHING(cuStreamCreate) NOTHING(cuStreamDestroy_v2) NOTHING(cuStreamQuery)
-NOTHING(cuMemFree_v2) NOTHING(cuMemFreeHost) NOTHING(cuMemHostGetDevicePointer_v2)
+NOTHING(cuMemFree_v2) NOTHING(cuMemFreeHost)
 NOTHING(cuMemsetD8Async) NOTHING(cuMemcpyHtoDAsync_v2) NOTHING(cuFuncSetAttribute)
 NOTHING(cuModuleUnload) NOTHING(cuEventCreate) NOTHING(cuEventRecord)
-NOTHING(cuEventSynchronize) NOTHING(cuEventDestroy_v2)
+NOTHING(cuEventSynchronize) NOTHING(cuEventElapsedTime) NOTHING(cuEventDestroy_v2)

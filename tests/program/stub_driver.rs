@@ -89,6 +89,33 @@ fn a_mixed_rig_shares_compiles_falls_back_to_ptx_and_idles_its_small_card() {
 }
 
 #[test]
+fn on_one_core_each_architecture_gets_its_first_kernel_before_any_gets_a_second() {
+    let stub = Stub::build();
+    let (_pool, address) = pool("-a kawpow --height 1 --job-interval 1000");
+    let cards = ["75:8192", "86:8192", "89:8192"].repeat(4).join(",");
+    let rig = stub.warpick(&cards, &format!("-a kawpow -o {address} -u W --log-level debug"));
+    let mut on_one_core = Command::new("taskset");
+    on_one_core.args(["--cpu-list", "0"]).arg(rig.get_program()).args(rig.get_args());
+    on_one_core.envs(rig.get_envs().filter_map(|(name, value)| Some((name, value?))));
+
+    let miner = Process::start(&mut on_one_core);
+    let mut first_three = [1, 2, 3].map(|turn| {
+        let line = miner.says("compiling progpow_search", turn);
+        line.rsplit(' ').next().unwrap().to_owned()
+    });
+    first_three.sort();
+    assert_eq!(first_three, ["sm_75", "sm_86", "sm_89"], "{}", miner.log());
+}
+
+#[test]
+fn bench_fails_on_a_card_that_gives_wrong_hashes_while_mining() {
+    let stub = Stub::build();
+    stub.set("lie-0", "");
+    let arguments = "bench -a ethash --height 0 --mining --variant flight4x4";
+    finished(&mut stub.warpick("86:8192", arguments), 4).says("wrong", 1);
+}
+
+#[test]
 fn another_family_s_variant_is_ignored_with_a_warning() {
     let stub = Stub::build();
     let (_pool, address) = easy_pool("-a ethash");
