@@ -41,6 +41,21 @@ tests:
           - exp_labels: {severity: critical, instance: c}
             exp_annotations: {summary: c is running but not hashing}
 
+  - name: a pool that does not pay matters only while it is mined
+    interval: 1m
+    input_series:
+      - series: warpick_pool_state{instance="a", pool="0", url="p0.example", state="not_paying"}
+        values: 1x5
+      - series: warpick_pool_state{instance="b", pool="0", url="p0.example", state="penalised"}
+        values: 1x5
+    alert_rule_test:
+      - {alertname: WarpickPoolNotPaying, eval_time: 1m}
+      - alertname: WarpickPoolNotPaying
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, pool: "0", url: p0.example, state: not_paying}
+            exp_annotations: {summary: "a mines for p0.example, which does not pay"}
+
   - name: a backup counts as a pool
     interval: 1m
     input_series:

@@ -24,6 +24,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is connected to no pool"
 
+      - alert: WarpickPoolNotPaying
+        expr: warpick_pool_state{state="not_paying"} == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} mines for {{ $labels.url }}, which does not pay"
+
       - alert: WarpickDeviceFaulty
         expr: warpick_device_faulty == 1
         for: 2m

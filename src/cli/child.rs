@@ -14,7 +14,7 @@ use super::{Exit, Failure, commands, log_options, mine, process};
 use crate::config::{Config, GpuErrorAction};
 use crate::farm::{Control, Resume, Status};
 use crate::monitor::log::Log;
-use crate::stratum::Command;
+use crate::stratum::Options;
 use crate::watchdog::link::{self, Connection, Link};
 use crate::watchdog::{FromChild, Outcome, Startup, Task};
 
@@ -69,13 +69,13 @@ async fn mine(
     let mut controls = without_stop(controls);
 
     let earlier = Status::from(startup.earlier);
-    let has_logged_in = earlier.totals.last_pool.is_some();
+    let options = Options {
+        preferred: startup.preferred_pool,
+        has_logged_in: earlier.totals.last_pool.is_some(),
+        ..config.client_options()
+    };
     let resume = Resume { earlier, pauses: startup.pauses, left_out: startup.left_out };
-    let launch = mine::launch(config, has_logged_in, config.rig.on_gpu_error.into(), resume);
-    if let Some(pool) = startup.preferred_pool {
-        // The client has not run yet, so this is the pool that it tries first.
-        let _ = launch.client.commands.try_send(Command::Prefer(pool));
-    }
+    let launch = mine::launch(config, options, config.rig.on_gpu_error.into(), resume);
 
     let search = Search {
         earlier: startup.inventory,

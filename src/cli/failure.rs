@@ -70,6 +70,7 @@ impl Failure {
         match reason {
             StopReason::Stopped => Ok(()),
             StopReason::LoginRefused(reason) => Err(Failure::new(Exit::LoginRefused, reason)),
+            StopReason::Unsupported(reason) => Err(Failure::usage(reason)),
             StopReason::OutOfPools => Err(Failure::new(
                 Exit::OutOfPools,
                 "every pool has failed; without --exit-after-last-pool or -P exit, they would be tried again",

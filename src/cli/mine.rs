@@ -17,7 +17,7 @@ use super::{Context, Exit, Failure, process, say};
 use crate::config::{Config, GpuErrorAction};
 use crate::farm::{Handle, OnGpuError, Policy, Resume, Status};
 use crate::monitor::report;
-use crate::stratum::{Client, GiveUp, Network};
+use crate::stratum::{Client, Network, Options};
 use crate::watchdog::{HookSettings, Hooks, Watchdog};
 
 /// Each restart in place in a row doubles how long the program must have run before the next.
@@ -186,7 +186,8 @@ async fn run_farm(
         process::keep_inventory(&rig.roster().inventory);
         Ok(rig)
     };
-    let launch = launch(config, restarts > 0, on_gpu_error, Resume::default());
+    let options = Options { has_logged_in: restarts > 0, ..config.client_options() };
+    let launch = launch(config, options, on_gpu_error, Resume::default());
     let started = rig::start(launch, find, &interrupt).await?;
     let Some((supervisor, farm)) = started else { return Ok(Arc::default()) };
 
@@ -203,15 +204,10 @@ async fn run_farm(
 /// Starts the pool client, and gathers what a farm for `config` needs besides its devices.
 pub(super) fn launch(
     config: &Config,
-    has_logged_in: bool,
+    options: Options,
     on_gpu_error: OnGpuError,
     resume: Resume,
 ) -> Launch<'_> {
-    let mut options = config.client_options();
-    if has_logged_in && options.give_up == GiveUp::IfRefused {
-        // The login worked before the restart, so a refusal now is not the user's mistake.
-        options.give_up = GiveUp::Never;
-    }
     Launch {
         args: &config.rig.devices,
         gpus: &config.gpus,

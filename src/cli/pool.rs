@@ -1,15 +1,17 @@
 //! `warpick pool`: runs the built-in pool until it is stopped. It prints its address first and
 //! its tally last, and nothing else, so that scripts can read both.
 
+use std::future::pending;
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use clap::Args;
+use tokio::time::sleep;
 
 use super::{Block, Failure, process, say};
 use crate::config::{self, List, Seconds};
 use crate::pow::Target;
-use crate::sim::{self, Chain, ServerDialect, Settings};
+use crate::sim::{self, Chain, Misbehaviour, ServerDialect, Settings};
 
 #[derive(Args)]
 pub(super) struct Pool {
@@ -45,6 +47,15 @@ pub(super) struct Pool {
     /// Hang up on each miner after this long
     #[arg(long, value_name = "SECONDS")]
     drop_after: Option<Seconds<1>>,
+    /// Misbehave in this way, to see what a miner does about it
+    #[arg(long, value_name = "HOW")]
+    misbehave: Option<Misbehaviour>,
+    /// Behave well for this long first
+    #[arg(long, value_name = "SECONDS", requires = "misbehave")]
+    misbehave_after: Option<Seconds>,
+    /// Behave well again after this long
+    #[arg(long, value_name = "SECONDS", requires = "misbehave")]
+    misbehave_for: Option<Seconds>,
     /// Stop after this long. The tally, as JSON, is the last line of output
     #[arg(long, value_name = "SECONDS")]
     time: Option<Seconds>,
@@ -64,14 +75,28 @@ impl Pool {
             password: self.password,
             message: self.message,
             drop_after: self.drop_after.map(|time| time.0),
+            fake_hash: None,
         })?;
         process::block_on(async |interrupt| {
             let listener = process::listen(self.listen).await?;
             say(listener.local_addr()?);
             tracing::info!("the {algorithm} pool is listening; it pays nothing");
+            let misbehaving = async {
+                let Some(misbehaviour) = self.misbehave else { return pending().await };
+                if let Some(delay) = self.misbehave_after {
+                    sleep(delay.0).await;
+                }
+                chain.misbehave(Some(misbehaviour));
+                sleep(self.misbehave_for.map_or(Duration::MAX, |time| time.0)).await;
+                chain.misbehave(None);
+                pending().await
+            };
             tokio::select! {
+                // Misbehaviour that starts at once must do so before the first miner is served.
+                biased;
+                () = misbehaving => {}
                 () = sim::serve(chain.clone(), listener) => {}
-                () = tokio::time::sleep(self.time.map_or(Duration::MAX, |time| time.0)) => {}
+                () = sleep(self.time.map_or(Duration::MAX, |time| time.0)) => {}
                 () = interrupt => {}
             }
             say(serde_json::json!(chain.tally()));

@@ -225,10 +225,10 @@ pub(crate) struct NetworkArgs {
     /// Reconnect when no job has come for this long
     #[arg(long, alias = "work-timeout", value_name = "SECONDS", default_value = "300")]
     pub job_timeout: Seconds<100>,
-    /// How often to ask a node for work
+    /// How often to ask for work from a node, or from a pool that sends none by itself
     #[arg(long, value_name = "SECONDS", default_value = "0.5")]
     pub poll_interval: Seconds<10>,
-    /// How often to try the better pools while on a backup; 0 is never
+    /// The first wait before a better pool is tried from a backup; 0 is never
     #[arg(long, value_name = "SECONDS", default_value = "30")]
     pub failover_return: Seconds,
     /// Exit with status 6 once every pool has failed in turn

@@ -24,6 +24,7 @@ mod warnings;
 mod tests;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::Args;
 
@@ -38,6 +39,9 @@ use layers::Layers;
 pub(crate) use values::*;
 
 use crate::stratum::{GiveUp, Options, Pool};
+
+/// Time for the cards to compile a better pool's kernel, while they still mine the present one.
+const SWITCH_NOTICE: Duration = Duration::from_secs(2);
 
 /// What is wrong with the settings, and what to do about it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -105,6 +109,7 @@ impl Config {
         let NetworkArgs { failover_return, exit_after_last_pool, .. } = self.rig.network;
         Options {
             return_interval: Some(failover_return.0).filter(|time| !time.is_zero()),
+            switch_notice: SWITCH_NOTICE,
             give_up: if exit_after_last_pool { GiveUp::AfterLastPool } else { GiveUp::IfRefused },
             ..Options::default()
         }

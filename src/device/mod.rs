@@ -162,7 +162,6 @@ pub(crate) trait Device {
     fn build_ahead(&mut self, _cache: &Arc<LightCache>) {}
 
     /// Asks for the kernel of work that may come soon to be made ready, as maintenance.
-    #[cfg_attr(not(test), expect(dead_code))]
     fn compile_ahead(&mut self, _work: &Work) {}
 
     /// Asks for the DAG in use to be checked as maintenance, and rebuilt if it is damaged.

@@ -27,6 +27,8 @@ pub(super) struct DeviceRecord {
     pub status: DeviceStatus,
     /// Where the worker was at the last tick.
     pub stage: Option<SharedStage>,
+    /// The epoch whose DAG it has no room for, while that keeps it idle.
+    pub too_small_for: Option<Epoch>,
     /// The counts of the processes before this one. A worker's own start from zero.
     earlier: EarlierCounts,
     meter: Meter,
@@ -63,6 +65,7 @@ impl DeviceRecord {
             shared: Arc::default(),
             status: DeviceStatus { identity, heat, ..DeviceStatus::default() },
             stage: None,
+            too_small_for: None,
             earlier: EarlierCounts::default(),
             meter: Meter::default(),
             accuracy: Accuracy::default(),
@@ -163,6 +166,7 @@ impl DeviceRecord {
         self.take_readings(policy);
         self.update_state(&report, policy);
         self.update_rates(report.progress, now);
+        self.too_small_for = report.too_small_for;
 
         let status = &mut self.status;
         status.variant = report.details.variant.map(Into::into);

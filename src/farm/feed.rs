@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use super::prefetch::EpochPrefetch;
 use super::share_stats::ShareStats;
 use super::{JobStatus, PoolStatus, Status, StopReason};
-use crate::pow::{Epoch, Job, Share, Verdict};
+use crate::pow::{Epoch, Job, Share, Verdict, Work};
 use crate::stratum::{Client, Command, Event};
 use crate::text::printable;
 use crate::timeline;
@@ -24,6 +24,8 @@ pub(super) enum FeedChange {
     Assign { job: Arc<Job>, is_new_epoch: bool },
     /// There is no job. The devices keep their DAGs.
     Idle,
+    /// Another pool is about to take over, with this work.
+    Upcoming(Work),
     /// A share that was submitted has met its fate.
     Verdict(ShareResult),
     /// No job will ever come again.
@@ -46,6 +48,8 @@ pub(super) struct Feed {
     client: Client,
     /// In the order of the configuration.
     pools: Vec<PoolStatus>,
+    /// Each pool's `times_not_paying` in the processes before this one.
+    earlier_times_not_paying: Vec<u64>,
     /// The pool in use, or last in use.
     current_pool: Option<usize>,
     pool_switches: u64,
@@ -55,15 +59,23 @@ pub(super) struct Feed {
     /// For the epoch last mined. It outlasts a disconnection.
     prefetch: Option<EpochPrefetch>,
     epoch_changes: u64,
+    /// The epoch that the client has been told fits no card.
+    too_big: Option<Epoch>,
     hashrate_reported_at: Instant,
 }
 
 impl Feed {
     /// `pools` describes the client's pools, in the same order. The counts go on from `earlier`.
-    pub fn new(client: Client, pools: Vec<PoolStatus>, earlier: &Status, now: Instant) -> Feed {
+    pub fn new(client: Client, mut pools: Vec<PoolStatus>, earlier: &Status, now: Instant) -> Feed {
+        for (pool, earlier) in pools.iter_mut().zip(&earlier.pools) {
+            pool.last_problem.clone_from(&earlier.last_problem);
+            pool.last_problem_kind.clone_from(&earlier.last_problem_kind);
+            pool.times_not_paying = earlier.times_not_paying;
+        }
         Feed {
             stats: ShareStats::resume(earlier, now),
             client,
+            earlier_times_not_paying: pools.iter().map(|pool| pool.times_not_paying).collect(),
             pools,
             current_pool: earlier.totals.last_pool,
             pool_switches: earlier.pool_switches,
@@ -71,6 +83,7 @@ impl Feed {
             job: None,
             prefetch: None,
             epoch_changes: earlier.epoch_changes,
+            too_big: None,
             hashrate_reported_at: now,
         }
     }
@@ -99,6 +112,11 @@ impl Feed {
                 Some(FeedChange::Idle)
             }
             Event::Job(job) => Some(self.on_job(job, now)),
+            Event::JobWithdrawn => {
+                self.job = None;
+                Some(FeedChange::Idle)
+            }
+            Event::Upcoming(job) => Some(FeedChange::Upcoming(job.work)),
             Event::Verdict { share, verdict, latency } => {
                 Some(FeedChange::Verdict(self.on_verdict(share, verdict, latency, now)))
             }
@@ -108,6 +126,7 @@ impl Feed {
                 None
             }
             Event::Refused(reason) => Some(FeedChange::Ended(StopReason::LoginRefused(reason))),
+            Event::Unsupported(reason) => Some(FeedChange::Ended(StopReason::Unsupported(reason))),
             Event::Exhausted => Some(FeedChange::Ended(StopReason::OutOfPools)),
         }
     }
@@ -121,6 +140,17 @@ impl Feed {
     /// Makes this pool the first choice.
     pub fn prefer(&mut self, pool: usize) {
         let _ = self.client.commands.try_send(Command::Prefer(pool));
+    }
+
+    /// Says which epoch's DAG fits no card, so that a pool that asks for it can be left.
+    pub fn set_too_big(&mut self, epoch: Option<Epoch>) {
+        if epoch == self.too_big {
+            return;
+        }
+        let sent = self.client.commands.try_send(Command::TooBig(epoch));
+        if sent.is_ok() {
+            self.too_big = epoch;
+        }
     }
 
     /// Does what is due by the clock. `hashrate` is that of the devices that mine this feed.
@@ -139,6 +169,7 @@ impl Feed {
 
     /// Fills in the parts of a snapshot that describe the pools, the job and the shares' fates.
     pub fn describe(&mut self, status: &mut Status, now: Instant) {
+        self.read_standings();
         status.pools.clone_from(&self.pools);
         status.pool_switches = self.pool_switches;
         status.message.clone_from(&self.message);
@@ -155,6 +186,19 @@ impl Feed {
         status.blocks = stats.blocks;
         status.share_latency = stats.latency.summary();
         status.seconds_since_share = stats.last_accepted.map(|then| (now - then).as_secs_f64());
+    }
+
+    fn read_standings(&mut self) {
+        let standings = self.client.standings.borrow();
+        for (index, (pool, standing)) in self.pools.iter_mut().zip(standings.iter()).enumerate() {
+            pool.state = standing.state;
+            pool.times_not_paying =
+                self.earlier_times_not_paying[index] + standing.times_not_paying;
+            if let Some(problem) = &standing.last_problem {
+                pool.last_problem = Some(problem.to_string());
+                pool.last_problem_kind = Some(problem.kind().into());
+            }
+        }
     }
 
     fn on_connected(&mut self, pool: usize, dialect: String) {

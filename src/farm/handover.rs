@@ -6,6 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{DeviceStatus, HeatLimits, Rates, State, Status, Thermostat, Totals};
+use crate::stratum::PoolState;
 
 /// A `Status` with the parts that its public JSON form leaves out.
 #[derive(Serialize, Deserialize)]
@@ -80,6 +81,7 @@ impl Status {
         self.shares.give_up_pending();
         for pool in &mut self.pools {
             pool.connected = false;
+            pool.state = PoolState::Standby;
         }
         for device in &mut self.devices {
             device.shares.give_up_pending();

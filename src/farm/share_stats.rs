@@ -57,7 +57,7 @@ impl ShareStats {
         let achieved = Target::from(hash).difficulty();
         self.best_share = Some(achieved.max(self.best_share.unwrap_or(0.0)));
 
-        let is_block = share.job.block_target.is_some_and(|target| target.is_met_by(hash));
+        let is_block = share.is_block();
         if is_block {
             self.blocks += 1;
         }

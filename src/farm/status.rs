@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use super::{HeatLimits, Thermostat};
 use crate::device::{Details, DeviceError, Identity, Readings};
 use crate::pow::Verdict;
+use crate::stratum::PoolState;
 
 /// The whole rig at one moment.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -65,6 +66,11 @@ impl Status {
     pub fn connected_pool(&self) -> Option<&PoolStatus> {
         self.pools.iter().find(|pool| pool.connected)
     }
+
+    /// The pool in use, if it has been found not to pay.
+    pub fn unpaying_pool(&self) -> Option<&PoolStatus> {
+        self.pools.iter().find(|pool| pool.state == PoolState::NotPaying)
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -74,6 +80,12 @@ pub(crate) struct PoolStatus {
     pub algorithm: String,
     pub connected: bool,
     pub dialect: Option<String>,
+    pub state: PoolState,
+    /// In words, and as a name for scripts. They stay after the pool has recovered.
+    pub last_problem: Option<String>,
+    pub last_problem_kind: Option<String>,
+    /// How often it has stopped paying while it was being mined.
+    pub times_not_paying: u64,
 }
 
 /// The job that is being mined.

@@ -33,6 +33,8 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_millis(500);
 pub(crate) enum StopReason {
     Stopped,
     LoginRefused(String),
+    /// No pool can be mined as it is set up.
+    Unsupported(String),
     OutOfPools,
     /// This device's error, which either needs a restart or has left no device to mine.
     Device(String, DeviceError),
@@ -193,6 +195,9 @@ impl Supervisor {
         match self.feed.handle(event, now())? {
             FeedChange::Assign { job, is_new_epoch } => self.assign(job, is_new_epoch),
             FeedChange::Idle => self.update_workers(|control| control.assignment = None),
+            FeedChange::Upcoming(work) => {
+                self.update_workers(|control| control.requests.compile_ahead = Some(work));
+            }
             FeedChange::Verdict(result) => self.on_verdict(&result),
             FeedChange::Ended(reason) => return Some(reason),
         }
@@ -292,6 +297,7 @@ impl Supervisor {
     fn on_tick(&mut self) -> Option<StopReason> {
         self.refresh_devices();
         self.review_cache();
+        self.check_job_fits();
         self.prefetch_next_epoch();
         self.publish();
         self.feed.tick(self.publisher.latest().hashrate.now(), now());
@@ -327,6 +333,21 @@ impl Supervisor {
             for device in &mut self.devices {
                 device.allow_more_time(stage);
             }
+        }
+    }
+
+    /// Tells the feed if no card in service has room for the job's DAG, or if one is mining again.
+    fn check_job_fits(&mut self) {
+        let Some(epoch) = self.feed.job().map(|job| job.work.epoch) else { return };
+        let is_too_small = |device: &DeviceRecord| device.too_small_for == Some(epoch);
+        let cannot_help = |device: &DeviceRecord| {
+            is_too_small(device)
+                || matches!(device.status.state, State::SetAside(_) | State::LeftOut(_))
+        };
+        if self.devices.iter().any(is_too_small) && self.devices.iter().all(cannot_help) {
+            self.feed.set_too_big(Some(epoch));
+        } else if self.devices.iter().any(|device| device.status.state == State::Mining) {
+            self.feed.set_too_big(None);
         }
     }
 

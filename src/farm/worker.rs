@@ -35,6 +35,8 @@ pub(super) struct Worker {
     state: State,
     pipeline: Pipeline,
     building_ahead: Option<Epoch>,
+    /// The epoch that it last had no room for.
+    too_small_for: Option<Epoch>,
     owes_ceiling: bool,
 }
 
@@ -52,6 +54,7 @@ impl Worker {
             state: State::Starting,
             pipeline: Pipeline::new(context.clone(), now),
             building_ahead: None,
+            too_small_for: None,
             owes_ceiling: false,
             context,
         };
@@ -163,6 +166,8 @@ impl Worker {
         let mut report = self.context.shared.report.lock();
         report.heartbeat += 1;
         report.state.clone_from(&self.state);
+        report.too_small_for =
+            self.too_small_for.filter(|_| matches!(self.state, State::TooSmall(_)));
         report.hashing = self.pipeline.hashing.map(|(serial, _)| serial);
         report.progress = self.pipeline.pacing.progress;
         report.details = details;
@@ -224,6 +229,9 @@ impl Worker {
         }
         if control.requests.check_dag {
             device.check_dag();
+        }
+        if let Some(work) = &control.requests.compile_ahead {
+            device.compile_ahead(work);
         }
         let next_cache = control.next_cache.as_ref().and_then(|pending| pending.get());
         if let Some(Ok(cache)) = next_cache
@@ -314,6 +322,7 @@ impl Worker {
                 if !matches!(self.state, State::TooSmall(_)) {
                     tracing::warn!("{} idles until a job fits: {error}", self.context.label);
                 }
+                self.too_small_for = Some(assignment.job.work.epoch);
                 self.state = State::TooSmall(error);
                 Ok(Some(IDLE))
             }

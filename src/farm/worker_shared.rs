@@ -15,7 +15,7 @@ use super::nonces::Nonces;
 use super::verifier::Candidate;
 use super::{LeftOut, Policy, Progress, State};
 use crate::device::{Details, Readings};
-use crate::pow::{Job, LightCache, Work};
+use crate::pow::{Epoch, Job, LightCache, Work};
 
 /// Windows rounds a wait on a condition variable up to its timer's tick, but not a plain sleep.
 const WINDOWS_TICK: Duration = Duration::from_millis(16);
@@ -66,6 +66,8 @@ pub(super) struct WorkerControl {
 pub(super) struct Requests {
     pub check_dag: bool,
     pub measure_ceiling: bool,
+    /// Work that is about to be assigned, whose kernel should be ready by then.
+    pub compile_ahead: Option<Work>,
     /// The device's hashes are wrong: treat it as having failed.
     pub force_reopen: bool,
 }
@@ -96,6 +98,8 @@ pub(super) struct WorkerReport {
     /// Rises with every step that the worker takes.
     pub heartbeat: u64,
     pub state: State,
+    /// The epoch that `State::TooSmall` is about.
+    pub too_small_for: Option<Epoch>,
     pub details: Details,
     pub hashing: Option<u64>,
     pub progress: Option<Progress>,

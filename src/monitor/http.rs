@@ -100,6 +100,11 @@ async fn health(api: Shared) -> Response {
         let reason = format!("{} is {}", device.identity.label, device.state);
         return error_response(StatusCode::SERVICE_UNAVAILABLE, &reason);
     }
+    if let Some(pool) = status.unpaying_pool() {
+        let cause = pool.last_problem.as_deref().unwrap_or_default();
+        let reason = format!("{} does not pay: {cause}", pool.url);
+        return error_response(StatusCode::SERVICE_UNAVAILABLE, &reason);
+    }
     if status.hashrate.now() == 0.0 {
         return error_response(StatusCode::SERVICE_UNAVAILABLE, "not hashing");
     }

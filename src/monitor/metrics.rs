@@ -5,7 +5,7 @@
 
 use std::fmt::Write;
 
-use crate::farm::{DeviceStatus, Implied, Rates, Rejections, Shares, Status};
+use crate::farm::{DeviceStatus, Implied, PoolStatus, Rates, Rejections, Shares, Status};
 
 pub(super) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
@@ -38,6 +38,7 @@ fn label(name: &str, value: &str) -> String {
 
 struct Page<'a> {
     text: String,
+    pools: &'a [PoolStatus],
     devices: &'a [DeviceStatus],
 }
 
@@ -62,6 +63,17 @@ impl Page<'_> {
         self.metric(name, help, [Sample::new(value)]);
     }
 
+    /// The metric `pool_NAME`, with each pool's sample under its place and its URL.
+    fn per_pool(&mut self, name: &str, help: &str, sample_of: fn(&PoolStatus) -> Option<Sample>) {
+        let mut samples = Vec::new();
+        for (index, pool) in self.pools.iter().enumerate() {
+            let Some(mut sample) = sample_of(pool) else { continue };
+            sample.labels.splice(..0, [label("pool", &index.to_string()), label("url", &pool.url)]);
+            samples.push(sample);
+        }
+        self.metric(&format!("pool_{name}"), help, samples);
+    }
+
     /// The metric `device_NAME`, with each device's samples under its label.
     fn per_device<S: IntoIterator<Item = Sample>>(
         &mut self,
@@ -81,7 +93,7 @@ impl Page<'_> {
 }
 
 pub(super) fn render(status: &Status) -> String {
-    let mut page = Page { text: String::new(), devices: &status.devices };
+    let mut page = Page { text: String::new(), pools: &status.pools, devices: &status.devices };
     rig_metrics(&mut page, status);
     share_metrics(&mut page, status);
     pool_metrics(&mut page, status);
@@ -120,13 +132,18 @@ fn share_metrics(page: &mut Page<'_>, status: &Status) {
 }
 
 fn pool_metrics(page: &mut Page<'_>, status: &Status) {
-    let pools = status.pools.iter().enumerate().map(|(index, pool)| {
-        Sample::new(f64::from(pool.connected))
-            .with("pool", &index.to_string())
-            .with("url", &pool.url)
-            .with("algorithm", &pool.algorithm)
+    page.per_pool("connected", "1 for the pool in use.", |pool| {
+        Some(Sample::new(f64::from(pool.connected)).with("algorithm", &pool.algorithm))
     });
-    page.metric("pool_connected", "1 for the pool in use.", pools);
+    page.per_pool("state", "1 for the state that it is in.", |pool| {
+        Some(Sample::new(1.0).with("state", pool.state.name()))
+    });
+    page.per_pool("last_problem", "1 for the kind of problem that it last had.", |pool| {
+        Some(Sample::new(1.0).with("problem", pool.last_problem_kind.as_ref()?))
+    });
+    page.per_pool("not_paying_total", "Times that it has stopped paying.", |pool| {
+        Some(Sample::count(pool.times_not_paying))
+    });
     let switches = status.pool_switches as f64;
     page.single("pool_switches_total", "Changes from one pool to another.", switches);
 

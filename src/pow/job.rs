@@ -88,6 +88,11 @@ impl Share {
     pub fn nonce(&self) -> u64 {
         self.nonce
     }
+
+    /// Whether it is known to meet the network's target too.
+    pub(crate) fn is_block(&self) -> bool {
+        self.job.block_target.is_some_and(|target| target.is_met_by(self.hashes.final_hash))
+    }
 }
 
 /// What became of a share that was handed in.

@@ -10,12 +10,17 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::sync::watch;
 
-use super::ServerDialect;
 use super::claim::{Claim, Rejection};
-use crate::pow::{Algorithm, Epoch, Hash256, Job, LightCache, Target, Work, WorkError};
+use super::{Misbehaviour, ServerDialect};
+use crate::pow::{
+    Algorithm, Epoch, Hash256, Hashes, InvalidShare, Job, LightCache, Target, Work, WorkError,
+};
 
 const KEPT_CACHES: NonZeroUsize = NonZeroUsize::new(4).unwrap();
 const KEPT_JOBS: usize = 64;
+const HUGE_EPOCH: u64 = 1000;
+
+type HashFn = fn(&Work, u64) -> Hashes;
 
 /// What a pool serves, and how it treats its miners.
 #[derive(Clone, Debug)]
@@ -36,6 +41,8 @@ pub(crate) struct Settings {
     pub message: Option<String>,
     /// Hangs up on each miner after this long.
     pub drop_after: Option<Duration>,
+    /// Stands in for the proof of work, so that a simulation needs no light cache.
+    pub fake_hash: Option<HashFn>,
 }
 
 impl Settings {
@@ -51,6 +58,7 @@ impl Settings {
             password: None,
             message: None,
             drop_after: None,
+            fake_hash: None,
         }
     }
 }
@@ -106,11 +114,24 @@ impl Admitted {
         verified.map_err(Rejection::Invalid)?;
         Ok(job.work.epoch)
     }
+
+    fn verify_with(self, hash: HashFn) -> Result<Epoch, Rejection> {
+        let Admitted { claim, job, .. } = self;
+        let hashes = hash(&job.work, claim.nonce);
+        if claim.mix_hash.is_some_and(|claimed| claimed != hashes.mix_hash) {
+            return Err(Rejection::Invalid(InvalidShare::WrongMix));
+        }
+        if !job.target.is_met_by(hashes.final_hash) {
+            return Err(Rejection::Invalid(InvalidShare::AboveTarget));
+        }
+        Ok(job.work.epoch)
+    }
 }
 
 struct State {
     /// Newest first.
     live: VecDeque<LiveJob>,
+    misbehaviour: Option<Misbehaviour>,
     caches: LruCache<Epoch, LazyCache>,
     tally: Tally,
     last_share: Option<(Epoch, Instant)>,
@@ -124,6 +145,10 @@ fn make_job(settings: &Settings, number: u64) -> Result<Arc<Job>, WorkError> {
         [first] => first.saturating_add(block),
         ref cycle => cycle[(block % cycle.len() as u64) as usize],
     };
+    job_at(settings, number, height)
+}
+
+fn job_at(settings: &Settings, number: u64, height: u64) -> Result<Arc<Job>, WorkError> {
     let header = Hash256(std::array::from_fn(|_| fastrand::u8(..)));
     let work = Work::new(settings.algorithm, height, header)?;
     Ok(Arc::new(Job::local(number + 1, work, height, settings.target)))
@@ -145,6 +170,12 @@ impl Chain {
         self.state.lock().tally
     }
 
+    /// Whether a share for this job would still be taken.
+    #[cfg(test)]
+    pub fn is_live(&self, job: &Job) -> bool {
+        self.state.lock().live.iter().any(|live| live.job.work == job.work)
+    }
+
     /// Returns a number that is the connection's own.
     pub(super) fn count_connection(&self) -> u64 {
         let tally = &mut self.state.lock().tally;
@@ -152,10 +183,35 @@ impl Chain {
         tally.connections
     }
 
+    pub fn misbehaviour(&self) -> Option<Misbehaviour> {
+        self.state.lock().misbehaviour
+    }
+
+    /// Starts, changes or ends misbehaviour. A new job makes it known to the miners at once.
+    pub fn misbehave(&self, misbehaviour: Option<Misbehaviour>) {
+        let before = std::mem::replace(&mut self.state.lock().misbehaviour, misbehaviour);
+        let ends_old_jobs =
+            [before, misbehaviour].into_iter().flatten().any(Misbehaviour::kills_jobs);
+        self.publish_next(ends_old_jobs);
+    }
+
     pub(super) fn advance(&self) {
+        self.publish_next(false);
+    }
+
+    fn publish_next(&self, ends_old_jobs: bool) {
         let number = self.tally().jobs;
-        if let Ok(job) = make_job(&self.settings, number) {
-            self.publish(job, number.is_multiple_of(self.settings.jobs_per_block));
+        let is_new_block = ends_old_jobs || number.is_multiple_of(self.settings.jobs_per_block);
+        let job = match self.misbehaviour() {
+            Some(Misbehaviour::Freeze | Misbehaviour::NoWork) => return,
+            Some(Misbehaviour::HugeDag) => {
+                let height = HUGE_EPOCH * self.settings.algorithm.row().epoch_length;
+                job_at(&self.settings, number, height)
+            }
+            _ => make_job(&self.settings, number),
+        };
+        if let Ok(job) = job {
+            self.publish(job, is_new_block);
         }
     }
 
@@ -167,7 +223,8 @@ impl Chain {
         // Built now, so that the first share need not wait for it.
         let epoch = job.work.epoch;
         let cache = state.cache(epoch);
-        if cache.get().is_none() {
+        let will_hash = self.settings.fake_hash.is_none() && !state.are_jobs_dead();
+        if will_hash && cache.get().is_none() {
             let build = move || cache.get_or_init(|| LightCache::new(epoch).ok()).is_some();
             let _ = std::thread::Builder::new().name("pool cache".into()).spawn(build);
         }
@@ -183,9 +240,13 @@ impl Chain {
         let arrived = Instant::now();
         let admitted = claim.and_then(|claim| self.state.lock().admit(claim));
         async move {
-            let verify = move || admitted?.verify();
-            let verdict =
-                tokio::task::spawn_blocking(verify).await.unwrap_or(Err(Rejection::Stale));
+            let verdict = match chain.settings.fake_hash {
+                Some(hash) => admitted.and_then(|admitted| admitted.verify_with(hash)),
+                None => {
+                    let verifying = tokio::task::spawn_blocking(move || admitted?.verify());
+                    verifying.await.unwrap_or(Err(Rejection::Stale))
+                }
+            };
             chain.state.lock().count(verdict, arrived, chain.settings.target);
             verdict.map(drop)
         }
@@ -196,6 +257,7 @@ impl State {
     fn new() -> State {
         State {
             live: VecDeque::new(),
+            misbehaviour: None,
             caches: LruCache::new(KEPT_CACHES),
             tally: Tally::default(),
             last_share: None,
@@ -208,7 +270,17 @@ impl State {
         self.caches.get_or_insert(epoch, LazyCache::default).clone()
     }
 
+    fn are_jobs_dead(&self) -> bool {
+        self.misbehaviour.is_some_and(Misbehaviour::kills_jobs)
+    }
+
     fn admit(&mut self, claim: Claim) -> Result<Admitted, Rejection> {
+        if self.are_jobs_dead() {
+            return Err(Rejection::Stale);
+        }
+        if self.misbehaviour == Some(Misbehaviour::RejectShares) {
+            return Err(Rejection::Unwanted);
+        }
         let is_meant = |live: &&mut LiveJob| match &claim.job_id {
             Some(id) => *id == live.job.origin.id,
             None => claim.header == Some(live.job.work.header),

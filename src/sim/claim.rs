@@ -10,6 +10,8 @@ pub(super) enum Rejection {
     Malformed,
     Stale,
     Duplicate,
+    /// The pool has been told to reject every share.
+    Unwanted,
     OutsideExtranonce,
     Invalid(InvalidShare),
 }
@@ -20,6 +22,7 @@ impl Rejection {
             Rejection::Malformed => (20, "malformed share".into()),
             Rejection::Stale => (21, "job not found".into()),
             Rejection::Duplicate => (22, "duplicate share".into()),
+            Rejection::Unwanted => (20, "this pool wants no shares".into()),
             Rejection::OutsideExtranonce => (24, "nonce out of range".into()),
             Rejection::Invalid(why) => (23, why.to_string()),
         }

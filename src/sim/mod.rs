@@ -1,12 +1,17 @@
 //! The built-in pool, for the demo, benchmarks and tests. It judges shares as a real pool does,
 //! in every dialect, and as a node over HTTP. It shares no protocol code with the client.
+//! It can be told to misbehave, to show what a miner does about that.
 
 mod chain;
 mod claim;
+mod misbehaviour;
 mod node;
 mod server;
 mod stratum;
 
 pub(crate) use chain::{Chain, Settings};
+pub(crate) use misbehaviour::Misbehaviour;
 pub(crate) use server::serve;
+#[cfg(test)]
+pub(crate) use server::{make_jobs, serve_one};
 pub(crate) use stratum::ServerDialect;

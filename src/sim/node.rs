@@ -1,20 +1,41 @@
 //! The chain as a node serves it over HTTP: getwork, and Ravencoin's and Firo's solo calls.
 
+use std::future::pending;
 use std::sync::Arc;
 
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::{Json, Router};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use hyper::server::conn::http1;
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
 use serde_json::{Value, json};
+use tokio::sync::Notify;
 
-use super::Chain;
 use super::claim::{Claim, Rejection};
 use super::stratum::get_work;
+use super::{Chain, Misbehaviour};
 use crate::pow::ProtocolFamily;
+use crate::stratum::Stream;
 
-pub(super) fn router(chain: Arc<Chain>) -> Router {
-    Router::new().fallback(axum::routing::post(call)).with_state(chain)
+#[derive(Clone)]
+struct NodeConnection {
+    chain: Arc<Chain>,
+    /// Closes the connection in the middle of a request.
+    cut: Arc<Notify>,
+}
+
+/// Serves one connection until either side hangs up.
+pub(super) async fn serve(chain: Arc<Chain>, stream: Stream) -> hyper::Result<()> {
+    let cut = Arc::new(Notify::new());
+    let connection = NodeConnection { chain, cut: cut.clone() };
+    let router = Router::new().fallback(axum::routing::post(call)).with_state(connection);
+    let service = TowerToHyperService::new(router);
+    tokio::select! {
+        served = http1::Builder::new().serve_connection(TokioIo::new(stream), service) => served,
+        () = cut.notified() => Ok(()),
+    }
 }
 
 fn password_in(headers: &HeaderMap) -> Option<String> {
@@ -25,7 +46,7 @@ fn password_in(headers: &HeaderMap) -> Option<String> {
 }
 
 async fn call(
-    State(chain): State<Arc<Chain>>,
+    State(NodeConnection { chain, cut }): State<NodeConnection>,
     headers: HeaderMap,
     Json(request): Json<Value>,
 ) -> Result<(StatusCode, Json<Value>), StatusCode> {
@@ -34,6 +55,18 @@ async fn call(
     }
     let id = &request["id"];
     let method = request["method"].as_str().unwrap_or_default();
+    let is_submit = matches!(method, "eth_submitWork" | "pprpcsb");
+    match (chain.misbehaviour(), is_submit) {
+        (Some(Misbehaviour::Silence), _) | (Some(Misbehaviour::IgnoreShares), true) => {
+            return pending().await;
+        }
+        (Some(Misbehaviour::HangUp), _) | (Some(Misbehaviour::CutShares), true) => {
+            cut.notify_one();
+            return pending().await;
+        }
+        (Some(Misbehaviour::Busy), _) => return Err(StatusCode::SERVICE_UNAVAILABLE),
+        _ => {}
+    }
     Ok(match answer(&chain, method, &request["params"]).await {
         Ok(result) => (StatusCode::OK, json!({"id": id, "result": result, "error": null}).into()),
         Err((code, message)) => {
@@ -47,8 +80,16 @@ async fn call(
 async fn answer(chain: &Arc<Chain>, method: &str, params: &Value) -> Result<Value, (i32, String)> {
     let job = chain.tip.borrow().job.clone();
     let is_firo = chain.settings.algorithm.row().protocol_family == ProtocolFamily::Firo;
+    let misbehaviour = chain.misbehaviour();
+    let epoch = match misbehaviour {
+        Some(Misbehaviour::WrongCoin) => u32::MAX,
+        _ => job.work.epoch.number,
+    };
     match method {
-        "eth_getWork" => Ok(get_work(&job)),
+        "eth_getWork" | "getblocktemplate" if misbehaviour == Some(Misbehaviour::NoWork) => {
+            Err((-9, "the node is not connected".into()))
+        }
+        "eth_getWork" => Ok(get_work(&job, misbehaviour)),
         "eth_submitHashrate" => Ok(json!(true)),
         "eth_submitWork" => {
             let claim = Claim::read(&params[0], &params[1], &params[2], "0x");
@@ -62,7 +103,7 @@ async fn answer(chain: &Arc<Chain>, method: &str, params: &Value) -> Result<Valu
             "height": job.height,
             "target": job.target.to_string(),
             "pprpcheader": job.work.header.to_string(),
-            "pprpcepoch": job.work.epoch.number,
+            "pprpcepoch": epoch,
         })),
         "pprpcsb" => {
             let claim = Claim::read(&params[2], &params[0], &params[1], "");

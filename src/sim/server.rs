@@ -5,17 +5,16 @@ use std::time::Duration;
 
 use futures_util::stream::FuturesOrdered;
 use futures_util::{FutureExt, SinkExt, StreamExt};
-use hyper::server::conn::http1;
-use hyper_util::rt::TokioIo;
-use hyper_util::service::TowerToHyperService;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, interval_at, timeout};
 use tokio_util::codec::{Framed, LinesCodec};
 
 use super::chain::Tip;
 use super::stratum::{MinerConnection, Response};
-use super::{Chain, node};
+use super::{Chain, Misbehaviour, node};
+use crate::stratum::Stream;
 
 const MAX_LINE_BYTES: usize = 10 * 1024;
 const MAX_UNJUDGED: usize = 4096;
@@ -24,59 +23,85 @@ type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 /// Serves until it is dropped.
 pub(crate) async fn serve(chain: Arc<Chain>, listener: TcpListener) {
-    let period = chain.settings.job_interval;
-    let mut jobs = interval_at(Instant::now() + period, period);
-    let mut miners = JoinSet::new();
+    let mut tasks = JoinSet::new();
+    tasks.spawn(make_jobs(chain.clone()));
     loop {
         tokio::select! {
-            _ = jobs.tick() => chain.advance(),
             Ok((stream, _)) = listener.accept() => {
-                let lifetime = chain.settings.drop_after.unwrap_or(Duration::MAX);
-                miners.spawn(timeout(lifetime, serve_one(chain.clone(), stream)));
+                let _ = stream.set_nodelay(true);
+                tasks.spawn(serve_one(chain.clone(), Box::new(stream)));
             }
-            Some(_) = miners.join_next() => {}
+            Some(_) = tasks.join_next() => {}
         }
     }
 }
 
-async fn serve_one(chain: Arc<Chain>, stream: TcpStream) -> Result<(), Failure> {
-    let connection = chain.count_connection();
-    let mut first_byte = [0];
-    stream.set_nodelay(true)?;
-    stream.peek(&mut first_byte).await?;
-    if first_byte != *b"{" {
-        let service = TowerToHyperService::new(node::router(chain));
-        return Ok(http1::Builder::new().serve_connection(TokioIo::new(stream), service).await?);
+/// Moves the chain on at its job interval, for ever.
+pub(crate) async fn make_jobs(chain: Arc<Chain>) {
+    let period = chain.settings.job_interval;
+    let mut ticks = interval_at(Instant::now() + period, period);
+    loop {
+        ticks.tick().await;
+        chain.advance();
     }
+}
 
+/// Serves one miner until either side hangs up.
+pub(crate) async fn serve_one(chain: Arc<Chain>, stream: Stream) {
+    let lifetime = chain.settings.drop_after.unwrap_or(Duration::MAX);
+    let _ = timeout(lifetime, serve_either_protocol(chain, stream)).await;
+}
+
+async fn serve_either_protocol(chain: Arc<Chain>, stream: Stream) -> Result<(), Failure> {
+    let connection = chain.count_connection();
+    if chain.misbehaviour() == Some(Misbehaviour::HangUp) {
+        return Ok(());
+    }
+    let mut stream = BufReader::new(stream);
+    let first_bytes = stream.fill_buf().await?;
+    if first_bytes.starts_with(b"{") {
+        serve_stratum(chain, Box::new(stream), connection).await
+    } else {
+        Ok(node::serve(chain, Box::new(stream)).await?)
+    }
+}
+
+async fn serve_stratum(chain: Arc<Chain>, stream: Stream, connection: u64) -> Result<(), Failure> {
     let mut lines = Framed::new(stream, LinesCodec::new_with_max_length(MAX_LINE_BYTES));
-    let mut miner = MinerConnection::new(&chain.settings, connection);
+    let mut miner = MinerConnection::new(&chain, connection);
     let mut tip = chain.tip.subscribe();
     // Spawned, so that they are verified side by side, and answered in order.
     let mut verdicts = FuturesOrdered::new();
     loop {
-        let outgoing = tokio::select! {
+        let response = tokio::select! {
             Ok(()) = tip.changed() => {
                 let Tip { job, is_new_block } = tip.borrow_and_update().clone();
-                miner.announce(&job, is_new_block, false)
+                miner.on_new_job(&job, is_new_block)
             }
-            Some((id, Ok(verdict))) = verdicts.next() => vec![miner.verdict(&id, verdict)],
+            Some((id, Ok(verdict))) = verdicts.next() => {
+                Response::Lines(vec![miner.verdict(&id, verdict)])
+            }
             line = lines.next(), if verdicts.len() < MAX_UNJUDGED => {
                 let Some(line) = line else { return Ok(()) };
                 let job = tip.borrow().job.clone();
-                match miner.respond(&serde_json::from_str(&line?)?, &job) {
-                    Response::Lines(lines) => lines,
-                    Response::LoggedIn(lines) => [lines, miner.announce(&job, true, true)].concat(),
-                    Response::HangUp(line) => return Ok(lines.send(line.to_string()).await?),
-                    Response::Share(id, claim) => {
-                        verdicts.push_back(tokio::spawn(chain.judge(claim)).map(|verdict| (id, verdict)));
-                        continue;
-                    }
-                }
+                miner.respond(&serde_json::from_str(&line?)?, &job)
             }
         };
-        for line in outgoing {
-            lines.send(line.to_string()).await?;
+        if chain.misbehaviour() == Some(Misbehaviour::Silence) {
+            continue;
+        }
+        match response {
+            Response::Lines(outgoing) => {
+                for line in outgoing {
+                    lines.send(line.to_string()).await?;
+                }
+            }
+            Response::Share(id, claim) => {
+                let judging = tokio::spawn(chain.judge(claim));
+                verdicts.push_back(judging.map(|verdict| (id, verdict)));
+            }
+            Response::HangUp(Some(line)) => return Ok(lines.send(line.to_string()).await?),
+            Response::HangUp(None) => return Ok(()),
         }
     }
 }

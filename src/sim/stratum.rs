@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::Settings;
 use super::claim::{Claim, Rejection, parse_nonce, strict_hex};
-use crate::pow::{Family, Job, ProtocolFamily, seed_hash};
+use super::{Chain, Misbehaviour, Settings};
+use crate::pow::{Family, Hash256, Job, ProtocolFamily, seed_hash};
 
 /// A stratum dialect that the built-in pool speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -20,16 +20,15 @@ pub(crate) enum ServerDialect {
 /// What the server is to do about a miner's request.
 pub(super) enum Response {
     Lines(Vec<Value>),
-    /// Send these, and jobs from now on.
-    LoggedIn(Vec<Value>),
     /// Judge this, and answer under this id.
     Share(Value, Result<Claim, Rejection>),
-    /// Send this and hang up, as real pools do.
-    HangUp(Value),
+    /// Hang up, after this last line if there is one.
+    HangUp(Option<Value>),
 }
 
 /// One miner's connection. Its first request decides the dialect.
 pub(super) struct MinerConnection<'a> {
+    chain: &'a Chain,
     settings: &'a Settings,
     dialect: Option<ServerDialect>,
     extranonce: String,
@@ -48,14 +47,32 @@ fn notification(method: &str, params: Value) -> Value {
     json!({"id": null, "method": method, "params": params})
 }
 
+fn redirect() -> Value {
+    notification("client.reconnect", json!([null, null, 60]))
+}
+
 fn read_job_id(value: &Value) -> Result<String, Rejection> {
     value.as_str().map(String::from).ok_or(Rejection::Malformed)
 }
 
+/// The seed that a job is sent with.
+fn seed_of(job: &Job, misbehaviour: Option<Misbehaviour>) -> Hash256 {
+    let algorithm = job.work.algorithm;
+    let epoch = match misbehaviour {
+        Some(Misbehaviour::WrongCoin) => return Hash256([0x11; 32]),
+        Some(Misbehaviour::OldSeed) => {
+            let earlier = job.height.unwrap_or(0).saturating_sub(algorithm.row().epoch_length);
+            algorithm.epoch_at(earlier).unwrap_or(job.work.epoch)
+        }
+        _ => job.work.epoch,
+    };
+    seed_hash(epoch)
+}
+
 /// The answer to `eth_getWork`. Real pools leave out a target's leading zeros.
-pub(super) fn get_work(job: &Job) -> Value {
+pub(super) fn get_work(job: &Job, misbehaviour: Option<Misbehaviour>) -> Value {
     let header = job.work.header;
-    let seed = seed_hash(job.work.epoch);
+    let seed = seed_of(job, misbehaviour);
     let target = job.target.to_string();
     let target = format!("{:0>1}", target.trim_start_matches('0'));
     json!([
@@ -67,9 +84,14 @@ pub(super) fn get_work(job: &Job) -> Value {
 }
 
 impl<'a> MinerConnection<'a> {
-    pub fn new(settings: &'a Settings, connection: u64) -> MinerConnection<'a> {
+    pub fn new(chain: &'a Chain, connection: u64) -> MinerConnection<'a> {
+        let settings = &chain.settings;
         let extranonce = format!("{connection:016x}").split_off(16 - settings.extranonce_digits);
-        MinerConnection { settings, dialect: None, extranonce, logged_in: false }
+        MinerConnection { chain, settings, dialect: None, extranonce, logged_in: false }
+    }
+
+    fn is(&self, misbehaviour: Misbehaviour) -> bool {
+        self.chain.misbehaviour() == Some(misbehaviour)
     }
 
     fn recognise(&self, method: &str, params: &Value) -> Option<ServerDialect> {
@@ -93,10 +115,10 @@ impl<'a> MinerConnection<'a> {
         let method = request["method"].as_str().unwrap_or_default();
         self.dialect = self.dialect.or_else(|| self.recognise(method, params));
         let unknown = error(id, (-32601, "Method not found"));
-        let Some(dialect) = self.dialect else { return Response::HangUp(unknown) };
+        let Some(dialect) = self.dialect else { return Response::HangUp(Some(unknown)) };
 
         let answer = match (dialect, method) {
-            (_, "mining.authorize" | "eth_submitLogin") => return self.log_in(id, params, dialect),
+            (_, "mining.authorize" | "eth_submitLogin") => return self.log_in(id, params, job),
             (ServerDialect::EthereumStratum2, "mining.hello") => {
                 json!({"proto": "EthereumStratum/2.0.0", "encoding": "plain", "resume": "0", "timeout": "78"})
             }
@@ -106,10 +128,16 @@ impl<'a> MinerConnection<'a> {
             }
             (ServerDialect::KawPow, "mining.subscribe") => json!([null, self.extranonce]),
             (ServerDialect::Plain, "mining.subscribe") => json!(true),
-            _ if !self.logged_in => return Response::HangUp(error(id, (24, "not authorized"))),
-            (ServerDialect::EthProxy, "eth_getWork") => get_work(job),
+            _ if !self.logged_in => {
+                return Response::HangUp(Some(error(id, (24, "not authorized"))));
+            }
+            (ServerDialect::EthProxy, "eth_getWork") => return self.give_work(id, job),
             (_, "mining.submit" | "eth_submitWork") => {
-                return Response::Share(id.clone(), self.read_claim(dialect, params));
+                return match self.chain.misbehaviour() {
+                    Some(Misbehaviour::IgnoreShares) => Response::Lines(vec![]),
+                    Some(Misbehaviour::CutShares) => Response::HangUp(None),
+                    _ => Response::Share(id.clone(), self.read_claim(dialect, params)),
+                };
             }
             (
                 _,
@@ -120,21 +148,68 @@ impl<'a> MinerConnection<'a> {
             ) => json!(true),
             _ => return Response::Lines(vec![unknown]),
         };
-        Response::Lines(vec![result(id, answer)])
+        let mut lines = Vec::new();
+        if method == "mining.subscribe" && self.is(Misbehaviour::JobFirst) {
+            // The job itself is the last line of its announcement.
+            lines.extend(self.announce(job, true).pop());
+        }
+        lines.push(result(id, answer));
+        Response::Lines(lines)
     }
 
-    fn log_in(&mut self, id: &Value, params: &Value, dialect: ServerDialect) -> Response {
+    fn give_work(&self, id: &Value, job: &Job) -> Response {
+        let misbehaviour = self.chain.misbehaviour();
+        let line = match misbehaviour {
+            Some(Misbehaviour::NoWork) => {
+                return Response::HangUp(Some(error(id, (0, "Work not ready"))));
+            }
+            Some(Misbehaviour::IdZero) => result(&json!(0), get_work(job, misbehaviour)),
+            _ => result(id, get_work(job, misbehaviour)),
+        };
+        Response::Lines(vec![line])
+    }
+
+    fn log_in(&mut self, id: &Value, params: &Value, job: &Job) -> Response {
+        if self.is(Misbehaviour::Busy) {
+            return Response::HangUp(Some(error(id, (-32603, "Internal error"))));
+        }
         if self.settings.password.as_ref().is_some_and(|password| params[1] != **password) {
-            return Response::HangUp(error(id, (24, "wrong password")));
+            return Response::HangUp(Some(error(id, (24, "wrong password"))));
         }
         self.logged_in = true;
-        let answer =
-            if dialect == ServerDialect::EthereumStratum2 { json!("token") } else { json!(true) };
+        let answer = match self.dialect {
+            Some(ServerDialect::EthereumStratum2) => json!("token"),
+            _ => json!(true),
+        };
         let mut lines = vec![result(id, answer)];
         if let Some(text) = &self.settings.message {
             lines.push(notification("client.show_message", json!([text])));
         }
-        Response::LoggedIn(lines)
+
+        match self.chain.misbehaviour() {
+            Some(Misbehaviour::Redirect) => lines.push(redirect()),
+            Some(Misbehaviour::NoWork) => {}
+            // An eth-proxy miner must ask for its first job.
+            _ if self.dialect == Some(ServerDialect::EthProxy) => {}
+            Some(Misbehaviour::JobFirst) => {
+                let mut terms = self.announce(job, true);
+                terms.pop();
+                lines.extend(terms);
+            }
+            _ => lines.extend(self.announce(job, true)),
+        }
+        Response::Lines(lines)
+    }
+
+    pub fn on_new_job(&self, job: &Job, is_new_block: bool) -> Response {
+        let lines = match self.chain.misbehaviour() {
+            _ if !self.logged_in => vec![],
+            Some(Misbehaviour::HangUp | Misbehaviour::Busy) => return Response::HangUp(None),
+            Some(Misbehaviour::Redirect) => vec![redirect()],
+            Some(Misbehaviour::NoPush) if self.dialect == Some(ServerDialect::EthProxy) => vec![],
+            _ => self.announce(job, is_new_block),
+        };
+        Response::Lines(lines)
     }
 
     fn read_claim(&self, dialect: ServerDialect, params: &Value) -> Result<Claim, Rejection> {
@@ -163,29 +238,30 @@ impl<'a> MinerConnection<'a> {
     pub fn verdict(&self, id: &Value, verdict: Result<(), Rejection>) -> Value {
         match verdict.map_err(Rejection::code_and_text) {
             Ok(()) if self.dialect == Some(ServerDialect::EthereumStratum2) => json!({"id": id}),
+            Ok(()) if self.is(Misbehaviour::StatusOk) => result(id, json!({"status": "OK"})),
             Ok(()) => result(id, json!(true)),
             Err((code, text)) => error(id, (code, &text)),
         }
     }
 
-    /// The lines that announce a job. eth-proxy miners must ask for their first.
-    pub fn announce(&self, job: &Job, clean: bool, is_first: bool) -> Vec<Value> {
+    /// The lines that announce a job.
+    fn announce(&self, job: &Job, clean: bool) -> Vec<Value> {
         let id = &job.origin.id;
         let target = job.target.to_string();
         let height = job.height.unwrap_or(0);
         let header = job.work.header.to_string();
-        let seed = seed_hash(job.work.epoch).to_string();
+        let misbehaviour = self.chain.misbehaviour();
+        let seed = seed_of(job, misbehaviour).to_string();
         let notify = |params| notification("mining.notify", params);
-        match self.dialect.filter(|_| self.logged_in) {
+        match self.dialect {
             None => vec![],
-            Some(ServerDialect::EthProxy) if is_first => vec![],
             Some(ServerDialect::EthProxy)
                 if self.settings.algorithm.row().protocol_family == ProtocolFamily::Zano =>
             {
-                vec![json!({"jsonrpc": "2.0", "result": get_work(job)})]
+                vec![json!({"jsonrpc": "2.0", "result": get_work(job, misbehaviour)})]
             }
             Some(ServerDialect::EthProxy) => {
-                vec![json!({"id": 0, "jsonrpc": "2.0", "result": get_work(job)})]
+                vec![json!({"id": 0, "jsonrpc": "2.0", "result": get_work(job, misbehaviour)})]
             }
             Some(ServerDialect::KawPow) => {
                 vec![notify(json!([id, header, seed, target, clean, height, "1b00ffff"]))]
@@ -209,7 +285,10 @@ impl<'a> MinerConnection<'a> {
                 ]
             }
             Some(ServerDialect::EthereumStratum2) => {
-                let epoch = format!("{:x}", job.work.epoch.number);
+                let epoch = match misbehaviour {
+                    Some(Misbehaviour::WrongCoin) => "ffff".into(),
+                    _ => format!("{:x}", job.work.epoch.number),
+                };
                 let terms =
                     json!({"epoch": epoch, "target": target, "extranonce": self.extranonce});
                 let params =

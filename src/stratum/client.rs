@@ -3,18 +3,20 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
-use super::failover::Failover;
-use super::{Command, Dial, Event, Network, Options, Pool};
+use super::failover::{Channels, Failover};
+use super::{Command, Dial, Event, Network, Options, Pool, Standing};
 use crate::pow::{Job, Share};
 
 const QUEUE: usize = 1024;
 
-/// Stays connected to the first pool of a list that works, until it is dropped.
+/// Stays connected to the first pool of a list that pays, until it is dropped.
 pub struct Client {
     pub(crate) commands: mpsc::Sender<Command>,
     events: mpsc::Receiver<Event>,
+    /// In the order of the pools. Empty until the task has begun.
+    pub(crate) standings: watch::Receiver<Vec<Standing>>,
     /// Looked at, but not yet handed over.
     peeked: VecDeque<Event>,
 }
@@ -31,13 +33,17 @@ impl Client {
     pub(crate) fn start_with(pools: Vec<Pool>, options: Options, dialer: Arc<dyn Dial>) -> Client {
         let (commands, commands_in) = mpsc::channel(QUEUE);
         let (events_out, events) = mpsc::channel(QUEUE);
-        tokio::spawn(Failover::new(pools, options, dialer, commands_in, events_out).run());
-        Client::on(commands, events)
+        let (standings_out, standings) = watch::channel(Vec::new());
+        let channels =
+            Channels { commands: commands_in, events: events_out, standings: standings_out };
+        tokio::spawn(Failover::new(pools, options, dialer, channels).run());
+        Client { standings, ..Client::on(commands, events) }
     }
 
     /// A client whose other end is the caller's to play.
     pub(crate) fn on(commands: mpsc::Sender<Command>, events: mpsc::Receiver<Event>) -> Client {
-        Client { commands, events, peeked: VecDeque::new() }
+        let (_, standings) = watch::channel(Vec::new());
+        Client { commands, events, standings, peeked: VecDeque::new() }
     }
 
     /// Waits for the first job, and leaves it and all before it for `next_event`.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::pow::{Job, Share, Verdict};
+use crate::pow::{Epoch, Job, Share, Verdict};
 
 /// What a [`Client`](super::Client) reports. Pools are named by their place in its list.
 #[derive(Clone, Debug)]
@@ -19,6 +19,10 @@ pub enum Event {
     },
     /// Mine this from now on.
     Job(Arc<Job>),
+    /// The job is dead, and there is no other until the next `Job`. The connection stays.
+    JobWithdrawn,
+    /// A better pool's job, shortly before the switch to it. Prepare for it, but mine on.
+    Upcoming(Arc<Job>),
     /// There is no job until the next connection.
     Disconnected,
     /// The fate of a share. Each one handed in gets exactly one.
@@ -35,6 +39,8 @@ pub enum Event {
     Message(String),
     /// Every pool refused the login before any had accepted one. The client has stopped.
     Refused(String),
+    /// No pool can be mined as it is set up, for this reason. The client has stopped.
+    Unsupported(String),
     /// The list of pools ran out, and the client was told to stop there.
     Exhausted,
 }
@@ -53,4 +59,6 @@ pub(crate) enum Command {
     Hashrate(u64),
     /// Makes this pool the first choice.
     Prefer(usize),
+    /// No card has room for this epoch's DAG. `None` takes that back.
+    TooBig(Option<Epoch>),
 }

@@ -4,45 +4,69 @@
 use std::future::{pending, poll_fn};
 use std::sync::Arc;
 use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use tokio::sync::mpsc;
-use tokio::time::{sleep_until, timeout};
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use tokio::sync::{mpsc, watch};
+use tokio::time::timeout;
 
+use super::alarm::Alarm;
 use super::connection::Connection;
+use super::courier::{Courier, Report};
+use super::endpoint::Endpoint;
 use super::fault::Fault;
+use super::login::log_in;
 use super::selector::{Decision, Input, Selector};
-use super::{Address, Command, Dial, Dialect, Event, Options, Pool};
+use super::session::Session;
+use super::{Command, Dial, Event, Options, Pool, Standing};
 use crate::clock::now;
-use crate::pow::{Hash256, Verdict};
+use crate::pow::{Epoch, Hash256, Share, Verdict};
 
 /// How long the last verdicts are waited for when we are the ones who leave.
-const LAST_VERDICTS_TIMEOUT: Duration = Duration::from_millis(700);
+const LAST_VERDICTS_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The client has been dropped, or has given up.
 pub(super) struct Stopped;
 
 type Attempt = BoxFuture<'static, Result<Connection, Fault>>;
 
+/// The task's ends of the queues to its `Client`.
+pub(super) struct Channels {
+    pub commands: mpsc::Receiver<Command>,
+    pub events: mpsc::Sender<Event>,
+    pub standings: watch::Sender<Vec<Standing>>,
+}
+
 /// One pool of the list.
 struct Entry {
-    pool: Arc<Pool>,
-    dialect: Option<Dialect>,
+    endpoint: Endpoint,
     attempt: Option<Attempt>,
+}
+
+/// The connection being mined.
+struct Current {
+    pool: usize,
+    connection: Connection,
+    /// Why it cannot be mined, as the selector was last told.
+    work_problem: Option<Fault>,
 }
 
 pub(super) struct Failover {
     entries: Vec<Entry>,
     selector: Selector,
-    dialer: Arc<dyn Dial>,
-    /// The connection being mined.
-    current: Option<Connection>,
+    alarm: Alarm,
+    switch_notice: Duration,
+    current: Option<Current>,
     /// The connection just made, until the selector has decided on it.
     offered: Option<Connection>,
-    commands: mpsc::Receiver<Command>,
-    events: mpsc::Sender<Event>,
+    /// Connections that we have left, until they have given their last verdicts.
+    parting: FuturesUnordered<BoxFuture<'static, Session>>,
+    courier: Courier,
+    /// The epoch that our user has said no card has room for.
+    too_big: Option<Epoch>,
+    channels: Channels,
     /// Tells this rig from the user's others in hashrate reports. It is new in every run.
     rig: Hash256,
 }
@@ -51,20 +75,22 @@ impl Failover {
     pub fn new(
         pools: Vec<Pool>,
         options: Options,
-        dialer: Arc<dyn Dial>,
-        commands: mpsc::Receiver<Command>,
-        events: mpsc::Sender<Event>,
+        network: Arc<dyn Dial>,
+        channels: Channels,
     ) -> Failover {
         let selector = Selector::new(&pools, options, now());
-        let entry = |pool| Entry { pool: Arc::new(pool), dialect: None, attempt: None };
+        let entry = |pool| Entry { endpoint: Endpoint::new(pool, network.clone()), attempt: None };
         Failover {
             entries: pools.into_iter().map(entry).collect(),
             selector,
-            dialer,
+            alarm: Alarm::default(),
+            switch_notice: options.switch_notice,
             current: None,
             offered: None,
-            commands,
-            events,
+            parting: FuturesUnordered::new(),
+            courier: Courier::new(),
+            too_big: None,
+            channels,
             rig: Hash256(std::array::from_fn(|_| fastrand::u8(..))),
         }
     }
@@ -73,34 +99,44 @@ impl Failover {
         if self.entries.is_empty() {
             return;
         }
-        // A preference that is already waiting decides which pool is tried first.
-        while let Ok(command) = self.commands.try_recv() {
-            let _ = self.on_command(command).await;
-        }
         while self.step().await.is_ok() {}
-        let _ = self.leave().await;
+        let _ = self.finish_shares().await;
     }
 
     /// Does all that is due, then waits for one thing to happen.
     async fn step(&mut self) -> Result<(), Stopped> {
-        while let Some(decision) = self.selector.poll(now()) {
+        loop {
+            self.pass_on_events().await?;
+            self.report_work();
+            let Some(decision) = self.selector.poll(now()) else { break };
             self.carry_out(decision).await?;
         }
         self.offered = None;
+        if let Some(standings) = self.selector.take_changed_standings() {
+            self.channels.standings.send_replace(standings);
+        }
 
-        self.pass_on_events().await?;
-        if let Some(connection) = &mut self.current {
-            let flushed = connection.flush().await;
+        if let Some(current) = &mut self.current {
+            let flushed = current.connection.flush().await;
             if let Err(fault) = flushed {
                 return self.on_fault(fault).await;
             }
         }
+        self.wait().await
+    }
 
+    async fn wait(&mut self) -> Result<(), Stopped> {
         tokio::select! {
             biased;
-            command = self.commands.recv() => self.on_command(command.ok_or(Stopped)?).await?,
+            command = self.channels.commands.recv() => {
+                self.on_command(command.ok_or(Stopped)?).await?;
+            }
+            report = self.courier.next_report() => self.on_report(report).await?,
+            Some(session) = self.parting.next() => self.on_parted(session).await?,
             (pool, outcome) = next_outcome(&mut self.entries) => self.on_outcome(pool, outcome),
-            () = wake_at(self.selector.deadline()) => {}
+            () = self.alarm.wait(self.selector.deadline(now())) => {
+                self.selector.handle(Input::Timeout, now());
+            }
             heard = listen(&mut self.current) => {
                 if let Err(fault) = heard {
                     self.on_fault(fault).await?;
@@ -112,10 +148,23 @@ impl Failover {
 
     async fn carry_out(&mut self, decision: Decision) -> Result<(), Stopped> {
         match decision {
-            Decision::Connect { pool, redirect } => self.connect(pool, redirect),
+            Decision::Connect { pool, redirect, next_address } => {
+                let entry = &mut self.entries[pool];
+                if next_address {
+                    entry.endpoint.dialer.move_on();
+                }
+                entry.attempt = Some(log_in(entry.endpoint.clone(), redirect).boxed());
+            }
             Decision::Abandon(pool) => self.entries[pool].attempt = None,
+            Decision::Announce(pool) => self.announce(pool).await?,
             Decision::Mine(pool) => self.mine(pool).await?,
+            Decision::Leave if self.current.is_some() => {
+                self.leave();
+                self.emit(Event::Disconnected).await?;
+            }
+            Decision::Leave => {}
             Decision::GiveUp(event) => {
+                self.finish_shares().await?;
                 self.emit(event).await?;
                 return Err(Stopped);
             }
@@ -123,88 +172,194 @@ impl Failover {
         Ok(())
     }
 
-    fn connect(&mut self, index: usize, redirect: Option<Address>) {
-        let entry = &mut self.entries[index];
-        let mut pool = entry.pool.clone();
-        if let Some(address) = redirect {
-            Arc::make_mut(&mut pool).url.address = address;
+    fn take_offered(&mut self) -> Connection {
+        self.offered.take().expect("the selector was told of a connection")
+    }
+
+    /// Shows our user the pool's job, and offers the connection again after the notice.
+    async fn announce(&mut self, pool: usize) -> Result<(), Stopped> {
+        let connection = self.take_offered();
+        let job = connection.session.job().cloned();
+        self.entries[pool].attempt = Some(keep_for(self.switch_notice, connection).boxed());
+        match job {
+            Some(job) => self.emit(Event::Upcoming(job)).await,
+            None => Ok(()),
         }
-        let attempt = Connection::establish(self.dialer.clone(), pool, entry.dialect);
-        entry.attempt = Some(attempt.boxed());
     }
 
     async fn mine(&mut self, index: usize) -> Result<(), Stopped> {
-        self.leave().await?;
-        let connection = self.offered.take().expect("the selector was told of a connection");
-        let dialect = connection.dialect;
-        let pool = &connection.pool;
+        self.leave();
+        let mut connection = self.take_offered();
+        let work_problem = self.work_problem(&connection.session);
+        let session = &mut connection.session;
+        // Of the jobs that came while it was waiting, only the last matters.
+        session.events.retain(|event| !matches!(event, Event::Job(_) | Event::JobWithdrawn));
+        let job = session.job().cloned();
+        session.events.extend(job.map(Event::Job));
+
+        let dialect = session.dialect.to_string();
+        let pool = &session.pool;
         tracing::info!("connected to {} for {}, in dialect {dialect}", pool.url, pool.algorithm);
-        self.entries[index].dialect = Some(dialect);
-        self.current = Some(connection);
-        self.emit(Event::Connected { pool: index, dialect: dialect.to_string() }).await
+        self.current = Some(Current { pool: index, connection, work_problem });
+        self.emit(Event::Connected { pool: index, dialect }).await
     }
 
     async fn on_command(&mut self, command: Command) -> Result<(), Stopped> {
-        match (command, &mut self.current) {
-            (Command::Prefer(pool), _) => self.selector.handle(Input::Prefer(pool), now()),
-            (Command::Submit(share), Some(current)) => current.session.submit(share, now()),
-            (Command::Submit(share), None) => {
-                self.emit(Event::local_verdict(share, Verdict::Stale)).await?;
+        match command {
+            Command::Submit(share) => self.submit(share).await?,
+            Command::Prefer(pool) => self.selector.handle(Input::Prefer(pool), now()),
+            Command::TooBig(epoch) => self.too_big = epoch,
+            Command::Hashrate(rate) => {
+                if let Some(current) = &mut self.current {
+                    current.connection.session.report_hashrate(rate, self.rig, now());
+                }
             }
-            (Command::Hashrate(rate), Some(current)) => {
-                current.session.report_hashrate(rate, self.rig, now());
-            }
-            (Command::Hashrate(_), None) => {}
         }
         Ok(())
+    }
+
+    async fn submit(&mut self, share: Share) -> Result<(), Stopped> {
+        let Some(share) = self.courier.take(share) else { return Ok(()) };
+        let Some(current) = &mut self.current else {
+            return self.emit(Event::local_verdict(share, Verdict::Stale)).await;
+        };
+        let is_sent = current.connection.session.submit(share, now());
+        if is_sent {
+            self.selector.handle(Input::Submitted, now());
+        }
+        Ok(())
+    }
+
+    async fn on_report(&mut self, report: Report) -> Result<(), Stopped> {
+        match report {
+            Report::Delayed { pool } => {
+                self.selector.handle(Input::Verdict { pool, verdict: Verdict::Unanswered }, now());
+                Ok(())
+            }
+            Report::Verdict { pool, event } => {
+                // One that was never answered has counted already, when it was delayed.
+                if let Event::Verdict { verdict, latency: Some(_), .. } = &event {
+                    self.selector.handle(Input::Verdict { pool, verdict: verdict.clone() }, now());
+                }
+                self.emit(event).await
+            }
+        }
     }
 
     fn on_outcome(&mut self, pool: usize, outcome: Result<Connection, Fault>) {
         let input = match outcome {
             Ok(connection) => {
-                let has_job = connection.session.has_job();
+                let work_problem = self.work_problem(&connection.session);
                 self.offered = Some(connection);
-                Input::Connected { pool, has_job }
+                Input::Connected { pool, work_problem }
             }
             Err(fault) => Input::Failed { pool, fault },
         };
         self.selector.handle(input, now());
     }
 
+    fn work_problem(&self, session: &Session) -> Option<Fault> {
+        match session.job() {
+            Some(job) if self.too_big == Some(job.work.epoch) => {
+                Some(Fault::TooBig(job.work.epoch.number))
+            }
+            _ => session.work_problem().cloned(),
+        }
+    }
+
+    /// Tells the selector if the pool being mined has run out of work, or has some again.
+    fn report_work(&mut self) {
+        let problem =
+            self.current.as_ref().and_then(|at| self.work_problem(&at.connection.session));
+        if let Some(current) = &mut self.current
+            && current.work_problem != problem
+        {
+            current.work_problem.clone_from(&problem);
+            self.selector.handle(Input::Work(problem), now());
+        }
+    }
+
     async fn on_fault(&mut self, fault: Fault) -> Result<(), Stopped> {
-        self.close().await?;
+        if let Some(current) = &mut self.current {
+            current.connection.session.close();
+        }
+        self.pass_on_events().await?;
+        self.current = None;
         self.selector.handle(Input::Disconnected(fault), now());
         self.emit(Event::Disconnected).await
     }
 
-    /// Ends a sound connection, after a short wait for the verdicts that it still owes.
-    async fn leave(&mut self) -> Result<(), Stopped> {
-        if let Some(connection) = &mut self.current {
+    /// Ends a sound connection. Mining does not wait for the verdicts that it still owes.
+    fn leave(&mut self) {
+        let Some(Current { mut connection, .. }) = self.current.take() else { return };
+        self.parting.push(Box::pin(async move {
             let verdicts = connection.run_until(|session| !session.awaits_verdicts());
             let _ = timeout(LAST_VERDICTS_TIMEOUT, verdicts).await;
-        }
-        self.close().await
+            connection.session
+        }));
     }
 
-    async fn close(&mut self) -> Result<(), Stopped> {
-        if let Some(connection) = &mut self.current {
-            connection.session.close();
+    async fn on_parted(&mut self, mut session: Session) -> Result<(), Stopped> {
+        session.close();
+        for event in session.events {
+            self.emit(event).await?;
         }
-        self.pass_on_events().await?;
-        self.current = None;
+        Ok(())
+    }
+
+    /// Gives the shares that are on their way a last chance, before the client stops.
+    async fn finish_shares(&mut self) -> Result<(), Stopped> {
+        self.leave();
+        while let Some(session) = self.parting.next().await {
+            self.on_parted(session).await?;
+        }
+        let end = now() + self.entries[0].endpoint.pool.timeouts.reply;
+        while !self.courier.is_idle() {
+            let report = tokio::time::timeout_at(end.into(), self.courier.next_report()).await;
+            let Ok(report) = report else { break };
+            self.on_report(report).await?;
+        }
+        for event in self.courier.abandon().await {
+            self.emit(event).await?;
+        }
         Ok(())
     }
 
     async fn pass_on_events(&mut self) -> Result<(), Stopped> {
-        let Some(connection) = &mut self.current else { return Ok(()) };
-        for event in std::mem::take(&mut connection.session.events) {
+        let Some(current) = &mut self.current else { return Ok(()) };
+        let pool = current.pool;
+        let dialect = current.connection.session.dialect;
+        for event in std::mem::take(&mut current.connection.session.events) {
+            match &event {
+                Event::Job(job) if dialect.is_http() => {
+                    self.courier.note_template(pool, &self.entries[pool].endpoint, dialect, job);
+                }
+                // A share that we held back as stale says nothing of the pool.
+                Event::Verdict { verdict: Verdict::Stale, latency: None, .. } => {}
+                Event::Verdict { verdict, .. } => {
+                    self.selector.handle(Input::Verdict { pool, verdict: verdict.clone() }, now());
+                }
+                _ => {}
+            }
             self.emit(event).await?;
         }
         Ok(())
     }
 
     async fn emit(&mut self, event: Event) -> Result<(), Stopped> {
-        self.events.send(event).await.map_err(|_| Stopped)
+        self.channels.events.send(event).await.map_err(|_| Stopped)
+    }
+}
+
+/// Keeps a connection up to date for a while, without mining it.
+async fn keep_for(time: Duration, mut connection: Connection) -> Result<Connection, Fault> {
+    let end = now() + time;
+    loop {
+        connection.flush().await?;
+        match tokio::time::timeout_at(end.into(), connection.listen()).await {
+            Ok(heard) => heard?,
+            Err(_) => return Ok(connection),
+        }
     }
 }
 
@@ -222,16 +377,9 @@ async fn next_outcome(entries: &mut [Entry]) -> (usize, Result<Connection, Fault
     .await
 }
 
-async fn listen(connection: &mut Option<Connection>) -> Result<(), Fault> {
-    match connection {
-        Some(connection) => connection.listen().await,
-        None => pending().await,
-    }
-}
-
-async fn wake_at(deadline: Option<Instant>) {
-    match deadline {
-        Some(deadline) => sleep_until(deadline.into()).await,
+async fn listen(current: &mut Option<Current>) -> Result<(), Fault> {
+    match current {
+        Some(current) => current.connection.listen().await,
         None => pending().await,
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::session::Session;
-use super::{Dialect, Event, Pool, PoolUrl, Proxy};
+use super::{Dialect, Event, Pool, PoolUrl, Proxy, http, pinned_key, wire};
 use crate::pow::{Hash256, Hashes, Share, Verdict};
 
 pub(super) const DIALECTS: [(Dialect, &str, &str); 8] = [
@@ -27,6 +27,30 @@ pub fn url(text: &str) {
     }
 }
 
+/// A node's response or a server's certificate is read or refused, and its words are safe to show.
+pub fn response(input: &[u8]) {
+    let _ = pinned_key::public_key(input);
+
+    let url = "http://user:secret@node.example";
+    let pool = Pool::new(url, "kawpow".parse().expect("a name")).expect("a URL");
+    for status in [200, 401, 403, 404, 500] {
+        let status = status.try_into().expect("a status");
+        let shown = match http::read_response(&pool, status, input.to_vec().into()) {
+            Err(fault) => fault.to_string(),
+            Ok(body) => {
+                let Ok(wire::Message::Reply { outcome, .. }) = wire::Message::parse(&body) else {
+                    continue;
+                };
+                let Err(error) = wire::affirmed(outcome) else { continue };
+                assert!(!(error.is_bad_login() && error.is_trouble()));
+                let Verdict::Rejected(reason) = error.verdict(&pool) else { continue };
+                reason
+            }
+        };
+        assert!(!shown.contains(char::is_control) && !shown.contains("secret"));
+    }
+}
+
 /// Whatever a server sends, in any dialect: each share gets one verdict, each line that we
 /// send is one line, and its text reaches the operator without control characters.
 pub fn session(input: &[u8]) {
@@ -34,7 +58,7 @@ pub fn session(input: &[u8]) {
         let url = format!("{scheme}://user:secret@pool.example:1");
         let pool = Pool::new(&url, algorithm.parse().expect("a name")).expect("a URL");
         let mut now = Instant::now();
-        let mut session = Session::new(Arc::new(pool), dialect, now);
+        let mut session = Session::new(Arc::new(pool), dialect, Arc::default(), now);
         let mut open_shares = 0;
         let mut react = |session: &mut Session, now| {
             while let Some(event) = session.events.pop_front() {
@@ -68,6 +92,9 @@ pub fn session(input: &[u8]) {
                 break;
             }
             react(&mut session, now);
+            if session.is_established() {
+                assert_ne!(session.job().is_some(), session.work_problem().is_some());
+            }
             assert!(session.deadline() + Duration::from_secs(3600) > now);
         }
         session.close();

@@ -1,6 +1,11 @@
-//! JSON-RPC over HTTP, made to look like a stream of messages.
+//! JSON-RPC over HTTP: a few kept connections to one node, shared by polls and blocks.
+//!
+//! A request takes a kept connection if one is free, or else whichever comes first: a new one, or
+//! one that another request has finished with. So a block waits neither behind a slow template,
+//! nor for a node that takes no new connections, and no later poll can overtake it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
@@ -8,123 +13,115 @@ use hyper::body::Bytes;
 use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper::{Request, StatusCode, header};
 use hyper_util::rt::TokioIo;
-use tokio::sync::mpsc;
+use tokio::sync::{Mutex, mpsc};
 use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
 
-use super::dial::open_stream;
+use super::dial::Dialer;
 use super::fault::Fault;
-use super::{Dial, Pool, Stream, wire};
+use super::{Pool, wire};
 
 /// A block template holds all of its transactions, in hex.
 const MAX_BODY_BYTES: usize = 32 << 20;
-const MAX_WAITING: usize = 1024;
-const BUSY_WAIT: std::time::Duration = std::time::Duration::from_millis(200);
+const KEPT_CONNECTIONS: usize = 4;
+const BUSY_WAIT: Duration = Duration::from_millis(200);
+/// How long a request that can make no connection waits for another's.
+const BORROW_WAIT: Duration = Duration::from_millis(500);
 
-pub(super) struct HttpLink {
-    /// Each has a connection of its own, so that a block never waits behind a slow template.
-    polls: mpsc::Sender<String>,
-    submits: mpsc::Sender<String>,
-    responses: mpsc::Receiver<Result<Bytes, Fault>>,
-    /// Aborts them when dropped.
-    _tasks: JoinSet<()>,
+struct HttpConnection {
+    sender: SendRequest<Full<Bytes>>,
+    /// Does the I/O, until it is dropped.
+    _task: JoinSet<hyper::Result<()>>,
 }
 
-/// The way to send, and the task that does the I/O.
-type HttpConnection = (SendRequest<Full<Bytes>>, JoinSet<hyper::Result<()>>);
-
-struct Poster {
-    dialer: Arc<dyn Dial>,
+/// Makes requests to one node. None has a timeout of its own, and any may be cancelled.
+pub(super) struct HttpClient {
+    dialer: Arc<Dialer>,
     pool: Arc<Pool>,
-    unused_stream: Option<Stream>,
-    connection: Option<HttpConnection>,
+    /// The lock is fair, so requests are served in the order in which they came.
+    free: Mutex<mpsc::Receiver<HttpConnection>>,
+    give_back: mpsc::Sender<HttpConnection>,
 }
 
 fn lost(error: impl ToString) -> Fault {
     Fault::Lost(error.to_string())
 }
 
-impl HttpLink {
-    pub fn new(stream: Stream, dialer: Arc<dyn Dial>, pool: Arc<Pool>) -> HttpLink {
-        let (answered, responses) = mpsc::channel(1);
-        let mut tasks = JoinSet::new();
-        let [polls, submits] = [Some(stream), None].map(|unused_stream| {
-            let ((requests, mut waiting), answered) =
-                (mpsc::channel::<String>(MAX_WAITING), answered.clone());
-            let mut poster = Poster {
-                dialer: dialer.clone(),
-                pool: pool.clone(),
-                unused_stream,
-                connection: None,
-            };
-            tasks.spawn(async move {
-                while let Some(body) = waiting.recv().await {
-                    let _ = answered.send(poster.post_until_heard(&body).await).await;
-                }
-            });
-            requests
-        });
-        HttpLink { polls, submits, responses, _tasks: tasks }
+impl HttpClient {
+    pub fn new(dialer: Arc<Dialer>, pool: Arc<Pool>) -> HttpClient {
+        let (give_back, free) = mpsc::channel(KEPT_CONNECTIONS);
+        HttpClient { dialer, pool, free: Mutex::new(free), give_back }
     }
 
-    pub fn send(&self, body: String) -> Result<(), Fault> {
-        let is_poll = body.contains("\"getblocktemplate\"") || body.contains("\"eth_getWork\"");
-        let queue = if is_poll { &self.polls } else { &self.submits };
-        queue.try_send(body).map_err(|_| lost("it cannot keep up with our requests"))
+    /// Replaces the kept connections, which may be dead or to another address, with a new one.
+    pub async fn reconnect(&self) -> Result<(), Fault> {
+        let connection = self.connect().await?;
+        // If the lock is taken, a request is waiting, and so nothing is kept.
+        if let Ok(mut free) = self.free.try_lock() {
+            while free.try_recv().is_ok() {}
+        }
+        let _ = self.give_back.try_send(connection);
+        Ok(())
     }
 
-    pub async fn receive(&mut self) -> Result<Bytes, Fault> {
-        self.responses.recv().await.unwrap_or_else(|| Err(lost("the connection ended")))
+    async fn connect(&self) -> Result<HttpConnection, Fault> {
+        let stream = self.dialer.open_stream(&self.pool).await?;
+        let (sender, connection) = handshake(TokioIo::new(stream)).await.map_err(lost)?;
+        Ok(HttpConnection { sender, _task: JoinSet::from_iter([connection]) })
     }
-}
 
-impl Poster {
-    /// A node whose queue is full turns a request away unread. The session's timeout ends this.
-    async fn post_until_heard(&mut self, request: &str) -> Result<Bytes, Fault> {
+    async fn next_free(&self) -> HttpConnection {
+        let mut free = self.free.lock().await;
         loop {
-            match self.post(request.into()).await? {
-                (StatusCode::SERVICE_UNAVAILABLE, _) => tokio::time::sleep(BUSY_WAIT).await,
-                (status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN), _) => {
-                    return Err(Fault::Refused(format!("HTTP {status}")));
-                }
-                // Nodes send their RPC errors with status 400, 404 or 500.
-                (_, body) if body.trim_ascii_start().starts_with(b"{") => return Ok(body),
-                (status, _) if status.is_server_error() => {
-                    return Err(lost(format!("HTTP {status}")));
-                }
-                (status, _) => {
-                    return Err(Fault::WrongDialect(format!("HTTP {status} with no JSON")));
-                }
+            let connection = free.recv().await.expect("the sender is a field of ours");
+            if !connection.sender.is_closed() {
+                return connection;
             }
         }
     }
 
-    async fn post(&mut self, body: String) -> Result<(StatusCode, Bytes), Fault> {
-        let request = self.request(body).map_err(lost)?;
-        let mut kept = self.connection.take();
-        if let Some((sender, _)) = &mut kept
-            && sender.ready().await.is_err()
-        {
-            kept = None;
-        }
-        let (sender, _) = match kept {
-            Some(connection) => self.connection.insert(connection),
-            None => {
-                let stream = match self.unused_stream.take() {
-                    Some(stream) => stream,
-                    None => open_stream(&*self.dialer, &self.pool).await?,
-                };
-                let (sender, connection) = handshake(TokioIo::new(stream)).await.map_err(lost)?;
-                self.connection.insert((sender, JoinSet::from_iter([connection])))
-            }
+    async fn take_connection(&self) -> Result<HttpConnection, Fault> {
+        let mut free = std::pin::pin!(self.next_free());
+        let fault = tokio::select! {
+            biased;
+            connection = &mut free => return Ok(connection),
+            connected = self.connect() => match connected {
+                Ok(connection) => return Ok(connection),
+                Err(fault) => fault,
+            },
         };
+        timeout(BORROW_WAIT, free).await.map_err(|_| fault)
+    }
 
-        let response = sender.send_request(request).await.map_err(lost)?;
+    /// Returns the JSON that the node answers with, which may be an error of its own.
+    pub async fn call(&self, request: &str) -> Result<Bytes, Fault> {
+        loop {
+            let (status, body) = self.post(request).await?;
+            if status != StatusCode::SERVICE_UNAVAILABLE {
+                return read_response(&self.pool, status, body);
+            }
+            // A node whose queue is full turns a request away unread.
+            sleep(BUSY_WAIT).await;
+        }
+    }
+
+    async fn post(&self, body: &str) -> Result<(StatusCode, Bytes), Fault> {
+        let request = self.request(body.into()).map_err(lost)?;
+        let mut connection = self.take_connection().await?;
+        // A node may close a connection after each answer.
+        let readiness = connection.sender.ready().await;
+        if readiness.is_err() {
+            connection = self.connect().await?;
+        }
+
+        let response = connection.sender.send_request(request).await.map_err(failed)?;
         let status = response.status();
         let body = Limited::new(response.into_body(), MAX_BODY_BYTES).collect().await;
         let body = body.map_err(|error| match error.is::<LengthLimitError>() {
             true => Fault::Limit(format!("a body of over {MAX_BODY_BYTES} bytes")),
             false => lost(error),
         })?;
+        let _ = self.give_back.try_send(connection);
         Ok((status, body.to_bytes()))
     }
 
@@ -136,10 +133,54 @@ impl Poster {
             .header(header::CONTENT_TYPE, "application/json");
         if !user.is_empty() {
             // A dot in a URL's user name reads as the start of a worker's, so put that back.
-            let name = self.pool.login_name(url.worker.is_some());
+            let name = match (&url.worker, &self.pool.worker) {
+                (Some(_), Some(worker)) => format!("{user}.{worker}"),
+                _ => user.clone(),
+            };
             let login = BASE64_STANDARD.encode(format!("{name}:{}", password.0));
             request = request.header(header::AUTHORIZATION, format!("Basic {login}"));
         }
         request.body(body.into())
     }
+}
+
+fn failed(error: hyper::Error) -> Fault {
+    if !error.is_parse() {
+        return lost(error);
+    }
+    let advice = "its answer is not HTTP; for a pool use stratum+tcp://, and for TLS https://";
+    Fault::WrongTransport(advice.into())
+}
+
+/// The JSON in a response, or the node's own words on why there is none.
+pub(super) fn read_response(pool: &Pool, status: StatusCode, body: Bytes) -> Result<Bytes, Fault> {
+    let is_denial = matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
+    // Nodes send their RPC errors with status 400, 404 or 500.
+    if !is_denial && body.trim_ascii_start().starts_with(b"{") {
+        return Ok(body);
+    }
+
+    let text = pool.quote(String::from_utf8_lossy(&body).trim());
+    let words = match text.as_str() {
+        "" => format!("HTTP {status}"),
+        text => format!("HTTP {status}: {text}"),
+    };
+    Err(match status {
+        StatusCode::UNAUTHORIZED => {
+            let advice = "check the node's RPC user and password, given as -u and -p".into();
+            Fault::Refused { words, advice }
+        }
+        StatusCode::FORBIDDEN if text.contains("invalid host") => Fault::TurnedAway(format!(
+            "{words}; start the node with --http.vhosts {}, or use its IP address",
+            pool.url.address.host
+        )),
+        StatusCode::FORBIDDEN => Fault::TurnedAway(format!(
+            "{words}; the node must let this machine in, with -rpcallowip or --http.vhosts"
+        )),
+        _ if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS => {
+            Fault::TurnedAway(words)
+        }
+        _ if text.contains("HTTPS") => Fault::WrongTransport(format!("{words}; use https://")),
+        _ => Fault::WrongDialect(format!("no JSON, but {words}")),
+    })
 }

@@ -1,15 +1,19 @@
 //! Carries messages to and from a server: lines on a stream, or HTTP requests.
 
+use std::future::pending;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::{SinkExt, StreamExt};
+use tokio::task::JoinSet;
+use tokio::time::timeout;
 use tokio_util::bytes::Bytes;
 use tokio_util::codec::{AnyDelimiterCodec, AnyDelimiterCodecError, Framed};
 
-use super::dial::open_stream;
+use super::endpoint::Endpoint;
 use super::fault::Fault;
-use super::http::HttpLink;
-use super::{Dial, Pool, Stream};
+use super::http::HttpClient;
+use super::{Pool, Stream};
 
 const MAX_LINE_BYTES: usize = 64 * 1024;
 
@@ -18,12 +22,23 @@ pub(super) enum Link {
     Http(HttpLink),
 }
 
+/// A node's polls and hashrate reports. Its blocks go by the `courier`.
+pub(super) struct HttpLink {
+    client: Arc<HttpClient>,
+    reply_timeout: Duration,
+    /// Each gives `None` if its failure is of no account.
+    calls: JoinSet<Option<Result<Bytes, Fault>>>,
+}
+
 impl Link {
-    pub async fn open(dialer: &Arc<dyn Dial>, pool: &Arc<Pool>) -> Result<Link, Fault> {
-        let stream = open_stream(&**dialer, pool).await?;
+    pub async fn open(endpoint: &Endpoint, pool: &Pool) -> Result<Link, Fault> {
         if pool.url.http {
-            return Ok(Link::Http(HttpLink::new(stream, dialer.clone(), pool.clone())));
+            let client = endpoint.http.clone();
+            client.reconnect().await?;
+            let reply_timeout = pool.timeouts.reply;
+            return Ok(Link::Http(HttpLink { client, reply_timeout, calls: JoinSet::new() }));
         }
+        let stream = endpoint.dialer.open_stream(pool).await?;
         let codec =
             AnyDelimiterCodec::new_with_max_length(b"\n".into(), b"\n".into(), MAX_LINE_BYTES);
         Ok(Link::Lines(Box::new(Framed::new(stream, codec))))
@@ -32,7 +47,10 @@ impl Link {
     pub async fn send(&mut self, line: String) -> Result<(), Fault> {
         match self {
             Link::Lines(lines) => lines.send(line).await.map_err(broken),
-            Link::Http(http) => http.send(line),
+            Link::Http(http) => {
+                http.send(line);
+                Ok(())
+            }
         }
     }
 
@@ -45,6 +63,31 @@ impl Link {
             },
             Link::Http(http) => http.receive().await,
         }
+    }
+}
+
+impl HttpLink {
+    fn send(&mut self, request: String) {
+        let client = self.client.clone();
+        let is_poll =
+            request.contains("\"getblocktemplate\"") || request.contains("\"eth_getWork\"");
+        let limit = self.reply_timeout;
+        self.calls.spawn(async move {
+            if is_poll {
+                // The session times a poll out, and sends no other meanwhile.
+                return Some(client.call(&request).await);
+            }
+            timeout(limit, client.call(&request)).await.ok().filter(Result::is_ok)
+        });
+    }
+
+    async fn receive(&mut self) -> Result<Bytes, Fault> {
+        while let Some(call) = self.calls.join_next().await {
+            if let Ok(Some(answer)) = call {
+                return answer;
+            }
+        }
+        pending().await
     }
 }
 

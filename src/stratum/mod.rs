@@ -1,27 +1,36 @@
 //! A client for pools and nodes. It detects the dialect, reconnects for ever, and fails over.
 //!
 //! From the inside out: a `dialect` knows the shape of its messages; a `session` is one
-//! connection's state, with no I/O and no clock; a `connection` joins that to a `link`;
-//! the `selector` decides which pool to be connected to, also with no I/O; `failover` carries its
-//! decisions out; and the `client` is the handle on all that.
+//! connection's state, with no I/O and no clock; a `connection` joins that to a `link`; `login`
+//! finds the dialect; the `selector` decides which pool to mine, also with no I/O; `failover`
+//! carries its decisions out; the `courier` takes blocks to nodes; and the `client` is the handle
+//! on all that.
 
+mod alarm;
 mod client;
 mod connection;
+mod courier;
 mod dial;
 mod dialect;
+mod endpoint;
 mod event;
 mod failover;
 mod fault;
 mod http;
 mod link;
+mod login;
+mod memory;
 mod options;
+mod pinned_key;
 mod pool;
 mod selector;
 mod session;
+mod standing;
 mod stream;
 mod tls;
 mod url;
 mod wire;
+mod wording;
 
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
@@ -37,6 +46,7 @@ pub use event::Event;
 pub(crate) use options::{GiveUp, Options};
 pub use pool::Pool;
 pub(crate) use pool::{Secret, Timeouts};
+pub(crate) use standing::{PoolState, Standing};
 pub(crate) use stream::Stream;
 pub(crate) use tls::{Fingerprint, Trust};
 pub use url::UrlError;

@@ -7,7 +7,6 @@ pub(super) const DEFAULT_RETURN_INTERVAL: Duration = Duration::from_secs(30);
 /// When a client stops instead of trying again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum GiveUp {
-    Never,
     /// When every pool has refused the login, and none has ever accepted it.
     IfRefused,
     /// That, or when each pool has failed in turn, as with ethminer's `-P exit`.
@@ -17,8 +16,10 @@ pub(crate) enum GiveUp {
 /// How a client chooses among its pools. The last two fields carry over a restart.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Options {
-    /// How often better pools are tried from a backup. `None` is never.
+    /// The first wait before a better pool is tried from a backup. `None` is never.
     pub return_interval: Option<Duration>,
+    /// The time from `Event::Upcoming` to the switch. With none, that event is not sent.
+    pub switch_notice: Duration,
     pub give_up: GiveUp,
     /// The pool to put first, as `Command::Prefer` does. One that is not listed is ignored.
     pub preferred: Option<usize>,
@@ -30,6 +31,7 @@ impl Default for Options {
     fn default() -> Options {
         Options {
             return_interval: Some(DEFAULT_RETURN_INTERVAL),
+            switch_notice: Duration::ZERO,
             give_up: GiveUp::IfRefused,
             preferred: None,
             has_logged_in: false,

@@ -25,7 +25,7 @@ pub(crate) struct Timeouts {
     pub reply: Duration,
     /// For the next job.
     pub job: Duration,
-    /// Between requests for work to a node.
+    /// Between requests for work to a node, or to a pool that pushes none.
     pub poll: Duration,
 }
 
@@ -90,11 +90,14 @@ impl Pool {
         Pool { user: user.into(), worker: None, password: Secret(password.into()), ..self }
     }
 
-    /// User, then worker if `with_worker`, then a stratum URL's path.
+    /// User, then worker if `with_worker`, then a stratum URL's path. A worker that was also written
+    /// after the user is not named twice.
     pub(crate) fn login_name(&self, with_worker: bool) -> String {
-        let worker = self.worker.as_ref().filter(|_| with_worker).map(|name| format!(".{name}"));
+        let suffix = self.worker.as_ref().map(|name| format!(".{name}")).unwrap_or_default();
+        let user = self.user.strip_suffix(&suffix).unwrap_or(&self.user);
+        let worker = if with_worker { &suffix } else { "" };
         let path = if self.url.http { "" } else { &self.url.path };
-        format!("{}{}{path}", self.user, worker.unwrap_or_default())
+        format!("{user}{worker}{path}")
     }
 
     /// The dialects to try, in order. Wrong greetings can count towards a ban, so they are few.

@@ -15,7 +15,7 @@ use tokio_rustls::rustls::{
     ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme, crypto,
 };
 
-use super::Stream;
+use super::{PoolUrl, Stream, pinned_key};
 use crate::text::printable;
 
 /// Which certificates a pool may show.
@@ -68,15 +68,19 @@ impl Trust {
         Ok(Trust::Authority(roots.into()))
     }
 
-    pub(super) async fn secure(&self, host: &str, stream: Stream) -> Result<Stream, String> {
-        let name = ServerName::try_from(host.to_owned()).map_err(|error| error.to_string())?;
+    pub(super) async fn secure(&self, url: &PoolUrl, stream: Stream) -> Result<Stream, String> {
+        let name =
+            ServerName::try_from(url.address.host.clone()).map_err(|error| error.to_string())?;
+        let plain_scheme = if url.http { "http" } else { "stratum+tcp" };
         let config = self.config().map_err(|error| error.to_string())?;
         match TlsConnector::from(Arc::new(config)).connect(name, stream).await {
             Ok(stream) => Ok(Box::new(stream)),
             Err(error) => Err(match error.get_ref().and_then(|inner| inner.downcast_ref()) {
                 Some(Error::General(explanation)) => explanation.clone(),
                 _ => {
-                    format!("TLS failed ({error}); if this port is not for TLS, use stratum+tcp://")
+                    format!(
+                        "TLS failed ({error}); if this port is not for TLS, use {plain_scheme}://"
+                    )
                 }
             }),
         }
@@ -92,10 +96,11 @@ impl Trust {
         };
         let usual = WebPkiServerVerifier::builder_with_provider(roots, provider.clone()).build()?;
         let pin = if let Trust::Pinned(pin) = self { Some(*pin) } else { None };
+        let algorithms = provider.signature_verification_algorithms;
         Ok(ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()?
             .dangerous()
-            .with_custom_certificate_verifier(Arc::new(Verifier { usual, pin }))
+            .with_custom_certificate_verifier(Arc::new(Verifier { usual, pin, algorithms }))
             .with_no_client_auth())
     }
 }
@@ -105,6 +110,7 @@ impl Trust {
 struct Verifier {
     usual: Arc<WebPkiServerVerifier>,
     pin: Option<Fingerprint>,
+    algorithms: crypto::WebPkiSupportedAlgorithms,
 }
 
 impl ServerCertVerifier for Verifier {
@@ -143,7 +149,10 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.usual.verify_tls12_signature(message, certificate, signature)
+        match self.pin {
+            Some(_) => pinned_key::verify_tls12(message, certificate, signature, &self.algorithms),
+            None => self.usual.verify_tls12_signature(message, certificate, signature),
+        }
     }
 
     fn verify_tls13_signature(
@@ -152,7 +161,10 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.usual.verify_tls13_signature(message, certificate, signature)
+        match self.pin {
+            Some(_) => pinned_key::verify_tls13(message, certificate, signature, &self.algorithms),
+            None => self.usual.verify_tls13_signature(message, certificate, signature),
+        }
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

@@ -4,7 +4,9 @@ use std::str::FromStr;
 
 use serde_json::{Map, Value};
 
-use crate::pow::{parse_hex_u64, strip_0x};
+use super::Pool;
+use super::wording::{self, Meaning};
+use crate::pow::{Verdict, parse_hex_u64, strip_0x};
 
 pub(super) const AGENT: &str = concat!("warpick/", env!("CARGO_PKG_VERSION"));
 const MAX_JOB_ID_BYTES: usize = 256;
@@ -31,17 +33,36 @@ impl Message {
         let mut object: Map<String, Value> =
             serde_json::from_slice(line).map_err(|_| "it is not a JSON object")?;
         let mut take = |key| object.remove(key).unwrap_or_default();
-        let (id, result) = (take("id"), take("result"));
+        let id = take("id");
+        let result = take("result");
         if let Value::String(method) = take("method") {
             // Nanopool puts a notification's parameters under "result".
             let params = Some(take("params")).filter(|params| !params.is_null());
             return Ok(Message::Call { id, method, params: params.unwrap_or(result) });
         }
-        let outcome = match take("error") {
-            Value::Null | Value::Bool(false) => Ok(result),
-            error => Err(RpcError::new(&error)),
+
+        let error = take("error");
+        let reason_beside = take("reject-reason");
+        let outcome = if is_error(&error) {
+            Err(RpcError::new(&error))
+        } else if reason_beside.is_string() && result != true {
+            Err(RpcError::new(&reason_beside))
+        } else {
+            Ok(result)
         };
         Ok(Message::Reply { id: id.as_u64().or_else(|| id.as_str()?.parse().ok()), outcome })
+    }
+}
+
+/// Servers have many ways to write "no error".
+fn is_error(error: &Value) -> bool {
+    match error {
+        Value::Null => false,
+        Value::Bool(is_error) => *is_error,
+        Value::Number(code) => code.as_i64() != Some(0),
+        Value::String(text) => !text.is_empty(),
+        Value::Array(parts) => !parts.is_empty(),
+        Value::Object(members) => !members.is_empty(),
     }
 }
 
@@ -50,37 +71,97 @@ impl RpcError {
         let (code, text) = match error {
             Value::Array(_) => (&error[0], &error[1]),
             Value::Object(_) => (&error["code"], &error["message"]),
+            Value::Number(_) => (error, error),
             _ => (&Value::Null, error),
         };
         let code = code.as_i64().or_else(|| code.as_str()?.parse().ok());
         RpcError { code, text: text.as_str().map_or_else(|| error.to_string(), Into::into) }
     }
 
-    fn mentions(&self, words: &[&str]) -> bool {
-        let text = self.text.to_lowercase();
-        words.iter().any(|word| text.contains(word))
+    fn says(&self, meaning: Meaning) -> bool {
+        wording::says(&self.text, meaning)
     }
 
     pub fn is_stale(&self) -> bool {
-        self.code == Some(21) || self.mentions(&["stale", "job not found", "inconclusive"])
+        self.code == Some(21) || self.says(Meaning::Stale)
+    }
+
+    /// A node's "duplicate-invalid" is no such thing: it has seen the block, and refused it.
+    pub fn is_plain_duplicate(&self) -> bool {
+        self.says(Meaning::Duplicate) && !self.text.contains("-in")
     }
 
     pub fn is_unknown_method(&self) -> bool {
-        matches!(self.code, Some(-32601 | 25))
-            || self.mentions(&["method", "not supported", "unsupported", "not subscribed"])
+        self.code == Some(-32601) || self.says(Meaning::UnknownMethod)
     }
 
-    pub fn is_passing(&self) -> bool {
-        self.mentions(&["sync", "again", "later", "busy", "not ready", "maintenance", "overload"])
+    /// Whether the request was in a dialect that the server does not speak.
+    pub fn is_not_understood(&self) -> bool {
+        self.is_unknown_method() || self.code == Some(25) || self.says(Meaning::NotUnderstood)
+    }
+
+    /// Whether the server is busy, full or broken.
+    pub fn is_trouble(&self) -> bool {
+        // JSON-RPC's internal error; a node without peers, syncing, or starting; EIP-1571's.
+        let has_such_code = matches!(self.code, Some(-32603 | -9 | -10 | -28 | 500..600));
+        let only_puts_us_off = self.says(Meaning::TryLater) && !self.says(Meaning::BadLogin);
+        let says_so = has_such_code || self.says(Meaning::Trouble) || only_puts_us_off;
+        says_so && !self.is_unknown_method()
+    }
+
+    pub fn is_lack_of_work(&self) -> bool {
+        matches!(self.code, Some(-9 | -10)) || self.says(Meaning::NoWork)
+    }
+
+    /// Whether, as the answer to a login, it finds fault with the login itself.
+    pub fn is_bad_login(&self) -> bool {
+        let has_such_code = matches!(self.code, Some(24 | 300..=399 | 401));
+        (has_such_code || self.says(Meaning::BadLogin)) && !self.is_trouble()
+    }
+
+    /// What it makes of a share.
+    pub fn verdict(&self, pool: &Pool) -> Verdict {
+        if self.is_stale() { Verdict::Stale } else { Verdict::Rejected(pool.quote(&self.text)) }
     }
 }
 
-/// For the requests whose only good answer is `true`.
+/// For the requests whose only good answer is yes, however the server says it.
 pub(super) fn affirmed(outcome: Outcome) -> Result<(), RpcError> {
-    match outcome? {
-        Value::Bool(true) => Ok(()),
-        Value::String(text) => Err(RpcError { code: None, text }),
-        _ => Err(RpcError { code: None, text: "no reason given".into() }),
+    let result = outcome?;
+    let (answer, reason) = match &result {
+        Value::Array(_) => (&result[0], &result[1]),
+        Value::Object(_) => (&result["status"], &result["message"]),
+        _ => (&result, &Value::Null),
+    };
+    if *answer == true || answer.as_str().is_some_and(wording::is_acceptance) {
+        return Ok(());
+    }
+    let text = reason.as_str().or(answer.as_str()).unwrap_or("no reason given");
+    Err(RpcError { code: None, text: text.into() })
+}
+
+/// Whether it has the shape of a job in some dialect: a list with a header and a seed in it.
+pub(super) fn is_job(value: &Value) -> bool {
+    let is_hash = |item: &&Value| item.as_str().is_some_and(|text| strip_0x(text).len() == 64);
+    value
+        .as_array()
+        .is_some_and(|items| items.len() >= 3 && items.iter().filter(is_hash).count() >= 2)
+}
+
+/// Whether a result is work, good or bad, rather than a yes or a no such as `[false, "why"]`.
+pub(super) fn may_be_work(result: &Value) -> bool {
+    result.is_array() && !result[0].is_boolean()
+}
+
+/// What to do instead, if a line shows that the port is not one for plain stratum.
+pub(super) fn other_transport(line: &[u8]) -> Option<&'static str> {
+    match line {
+        [b'H', b'T', b'T', b'P', b'/', ..] | [b'<', ..] => {
+            Some("it speaks HTTP, not stratum; for a node, use http://")
+        }
+        // The start of a TLS alert or handshake record.
+        [0x15 | 0x16, 3, ..] => Some("it speaks TLS; use stratum+ssl://"),
+        _ => None,
     }
 }
 

@@ -1,6 +1,7 @@
 //! What the unit tests of several folders share.
 
 pub mod net;
+pub mod rig;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -19,6 +20,11 @@ pub fn algorithm(name: &str) -> Algorithm {
 /// Property tests see the same cases on every run.
 pub fn seeded() -> Config {
     Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
+
+/// Simulations draw the same numbers on every run, unless `WARPICK_SEED` names others.
+pub fn seed_randomness() {
+    fastrand::seed(env::var("WARPICK_SEED").map_or(1, |seed| seed.parse().unwrap()));
 }
 
 /// Work whose DAG is tiny.

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
 
 use futures_util::future::BoxFuture;
@@ -13,6 +14,7 @@ use tokio_util::codec::{Framed, LinesCodec};
 
 use super::algorithm;
 use crate::pow::{Hash256, Target, seed_hash};
+use crate::sim::{self, Chain, Settings};
 use crate::stratum::{Address, Dial, Stream};
 
 /// What a miner finds at an address.
@@ -31,29 +33,63 @@ impl Host {
     ) -> Host {
         Host::Serving(Arc::new(move |peer| serve(peer).map(drop).boxed()))
     }
+
+    /// The built-in pool, and its chain, which moves on from now.
+    pub fn built_in(settings: Settings) -> (Host, Arc<Chain>) {
+        let chain = Chain::new(settings).unwrap();
+        tokio::spawn(sim::make_jobs(chain.clone()));
+        let served = chain.clone();
+        let serve = move |peer: Peer| sim::serve_one(served.clone(), Box::new(peer.0.into_inner()));
+        (Host::serving(serve), chain)
+    }
 }
 
 /// Hosts by `name:port`. A change to one affects only later connections.
 #[derive(Default)]
 pub struct FakeNet {
-    hosts: Mutex<HashMap<String, Host>>,
+    names: Mutex<HashMap<String, Vec<SocketAddr>>>,
+    hosts: Mutex<HashMap<SocketAddr, Host>>,
+    /// When each name was looked up, which every new connection starts with.
     pub dials: Mutex<Vec<(String, Instant)>>,
 }
 
 impl FakeNet {
-    pub fn set(&self, address: &str, host: Host) {
-        self.hosts.lock().unwrap().insert(address.into(), host);
+    pub fn set(&self, name: &str, host: Host) {
+        self.set_addresses(name, vec![host]);
+    }
+
+    /// Gives a name one address for each host, in this order.
+    pub fn set_addresses(&self, name: &str, new_hosts: Vec<Host>) {
+        let mut hosts = self.hosts.lock().unwrap();
+        let mut addresses = Vec::new();
+        for host in new_hosts {
+            if !matches!(host, Host::Unresolved) {
+                let address = SocketAddr::from((Ipv4Addr::from(hosts.len() as u32), 1));
+                hosts.insert(address, host);
+                addresses.push(address);
+            }
+        }
+        self.names.lock().unwrap().insert(name.into(), addresses);
+    }
+
+    pub fn dial_count(&self) -> usize {
+        self.dials.lock().unwrap().len()
     }
 }
 
 impl Dial for FakeNet {
-    fn dial(&self, address: &Address) -> BoxFuture<'static, io::Result<Stream>> {
-        self.dials.lock().unwrap().push((address.to_string(), Instant::now()));
-        let host = self.hosts.lock().unwrap().get(&address.to_string()).cloned();
+    fn resolve(&self, address: &Address) -> BoxFuture<'static, io::Result<Vec<SocketAddr>>> {
+        let name = address.to_string();
+        let addresses = self.names.lock().unwrap().get(&name).cloned().unwrap_or_default();
+        self.dials.lock().unwrap().push((name, Instant::now()));
+        Box::pin(async move { Ok(addresses) })
+    }
+
+    fn connect(&self, address: SocketAddr) -> BoxFuture<'static, io::Result<Stream>> {
+        let host = self.hosts.lock().unwrap()[&address].clone();
         Box::pin(async move {
-            match host.unwrap_or(Host::Unresolved) {
-                Host::Refusing => Err(io::ErrorKind::ConnectionRefused.into()),
-                Host::Unresolved => Err(io::Error::other("no such name")),
+            match host {
+                Host::Refusing | Host::Unresolved => Err(io::ErrorKind::ConnectionRefused.into()),
                 Host::Dark => std::future::pending().await,
                 Host::Serving(serve) => {
                     let (ours, theirs) = tokio::io::duplex(1 << 16);

@@ -13,6 +13,7 @@ pub(super) enum Kind {
     CardFailed,
     CardSetAside,
     CardOverheated,
+    PoolNotPaying,
     PoolChanged,
     Block,
 }
@@ -27,6 +28,7 @@ impl Kind {
             Kind::CardFailed => "card-failed",
             Kind::CardSetAside => "card-set-aside",
             Kind::CardOverheated => "card-overheated",
+            Kind::PoolNotPaying => "pool-not-paying",
             Kind::PoolChanged => "pool-changed",
             Kind::Block => "block",
         }
@@ -52,9 +54,10 @@ impl Event {
             .with("WARPICK_LAST_REJECTION", status.last_rejection.as_ref())
     }
 
-    /// A detail that is not known is left unset.
+    /// A detail that is not known is left unset. A later one takes the place of an earlier.
     pub fn with(mut self, name: &'static str, value: Option<impl ToString>) -> Event {
         if let Some(value) = value {
+            self.details.retain(|(other, _)| *other != name);
             self.details.push((name, printable(&value.to_string())));
         }
         self
@@ -92,6 +95,14 @@ pub(super) fn between(before: &Status, after: &Status, restarts: bool) -> Vec<Ev
         }
         if device.thermostat.is_too_hot && !earlier.thermostat.is_too_hot {
             events.push(event(Kind::CardOverheated).about(device).because(Some("too hot")));
+        }
+    }
+    for (index, pool) in after.pools.iter().enumerate() {
+        let earlier = before.pools.get(index).map_or(0, |pool| pool.times_not_paying);
+        if pool.times_not_paying > earlier {
+            // By now, the pool in use may be a backup.
+            let event = event(Kind::PoolNotPaying).with("WARPICK_POOL", Some(&pool.url));
+            events.push(event.because(pool.last_problem.as_ref()));
         }
     }
     if after.pool_switches > before.pool_switches {

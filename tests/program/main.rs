@@ -10,6 +10,7 @@ mod mining;
 mod on_gpu;
 mod pascal;
 mod patching_nvrtc;
+mod pools;
 mod spills;
 mod stub_driver;
 mod transports;

@@ -5,31 +5,44 @@ use std::sync::Arc;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::Runtime;
 use tokio_rustls::TlsAcceptor;
-use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::rustls::sign::{CertifiedKey, SingleCertAndKey};
+use tokio_rustls::rustls::version::{TLS12, TLS13};
+use tokio_rustls::rustls::{ServerConfig, SupportedProtocolVersion, crypto};
 
 use crate::harness::*;
 
-/// Puts TLS in front of `pool`, for as long as the runtime lives.
-fn tls_front(
-    runtime: &tokio::runtime::Runtime,
-    pool: &str,
+fn runtime() -> Runtime {
+    tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap()
+}
+
+/// A server that shows `certificate` and signs with `key`, whether or not they belong together.
+fn tls_config(
     certificate: &CertificateDer<'static>,
     key: &KeyPair,
-) -> String {
+    version: &'static SupportedProtocolVersion,
+) -> ServerConfig {
     let key = PrivateKeyDer::Pkcs8(key.serialize_der().into());
     #[allow(deprecated)] // As in the client, the provider is ring.
-    let config = ServerConfig::builder()
-        .with_no_client_auth()
-        .with_single_cert(vec![certificate.clone()], key)
-        .unwrap();
-    let (acceptor, pool) = (TlsAcceptor::from(Arc::new(config)), pool.to_owned());
+    let signer = crypto::ring::default_provider().key_provider.load_private_key(key).unwrap();
+    let identity = SingleCertAndKey::from(CertifiedKey::new(vec![certificate.clone()], signer));
+    #[allow(deprecated)]
+    let builder = ServerConfig::builder_with_protocol_versions(&[version]);
+    builder.with_no_client_auth().with_cert_resolver(Arc::new(identity))
+}
+
+/// Puts TLS in front of `pool`, for as long as the runtime lives.
+fn tls_front(runtime: &Runtime, pool: &str, config: ServerConfig) -> String {
+    let acceptor = TlsAcceptor::from(Arc::new(config));
+    let pool = pool.to_owned();
     let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
     let address = listener.local_addr().unwrap().to_string();
     runtime.spawn(async move {
         while let Ok((stream, _)) = listener.accept().await {
-            let (acceptor, pool) = (acceptor.clone(), pool.clone());
+            let acceptor = acceptor.clone();
+            let pool = pool.clone();
             tokio::spawn(async move {
                 tokio::io::copy_bidirectional(
                     &mut acceptor.accept(stream).await?,
@@ -44,8 +57,7 @@ fn tls_front(
 
 #[test]
 fn tls_is_verified_unless_the_user_says_whom_to_trust() {
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+    let runtime = runtime();
     let (_pool, pool) = easy_pool("-a ethash");
     let miner = |address: &str, more: &str| {
         cpu_miner(&format!("-a ethash -o stratum+ssl://{address} -u W {more}"))
@@ -55,7 +67,8 @@ fn tls_is_verified_unless_the_user_says_whom_to_trust() {
     let mut params = CertificateParams::new(["authority.example".to_string()]).unwrap();
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     let authority = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
-    let self_signed = tls_front(&runtime, &pool, authority.der(), authority.key());
+    let self_signed =
+        tls_front(&runtime, &pool, tls_config(authority.der(), authority.key(), &TLS13));
     let mut distrustful = warpick(&format!("-d cpu -a ethash -o stratum+ssl://{self_signed} -u W"));
     let pin =
         Process::start(distrustful.env("SSL_NOVERIFY", "1")).says("and add --tls-fingerprint ", 1);
@@ -63,7 +76,8 @@ fn tls_is_verified_unless_the_user_says_whom_to_trust() {
     miner(&self_signed, &format!("--tls-fingerprint {pin}")).says("share accepted", 1);
     miner(&self_signed, &format!("--tls-fingerprint {}", "0".repeat(64))).says("not the pinned", 1);
 
-    let (key, file) = (KeyPair::generate().unwrap(), tempfile::NamedTempFile::new().unwrap());
+    let key = KeyPair::generate().unwrap();
+    let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, authority.pem()).unwrap();
     for (name, expected) in [("127.0.0.1", "share accepted"), ("other.example", "is not trusted")] {
         let issued = CertificateParams::new([name.to_string()])
@@ -71,7 +85,7 @@ fn tls_is_verified_unless_the_user_says_whom_to_trust() {
             .signed_by(&key, &authority)
             .unwrap();
         miner(
-            &tls_front(&runtime, &pool, issued.der(), &key),
+            &tls_front(&runtime, &pool, tls_config(issued.der(), &key, &TLS13)),
             &format!("--tls-ca {}", file.path().display()),
         )
         .says(expected, 1);
@@ -82,10 +96,49 @@ fn tls_is_verified_unless_the_user_says_whom_to_trust() {
     assert!(!on_a_plain_port.log().contains("connected to"));
 }
 
+/// The certificate without its version and its extensions, which makes it one of X.509 version 1.
+fn as_version_1(certificate: &[u8]) -> CertificateDer<'static> {
+    let split = |der: &[u8]| {
+        yasna::parse_der(der, |sequence| sequence.collect_sequence_of(|item| item.read_der()))
+            .unwrap()
+    };
+    let join = |items: &[Vec<u8>]| {
+        yasna::construct_der(|writer| {
+            writer.write_sequence(|sequence| {
+                items.iter().for_each(|item| sequence.next().write_der(item))
+            })
+        })
+    };
+    let mut parts = split(certificate);
+    parts[0] = join(&split(&parts[0])[1..7]);
+    join(&parts).into()
+}
+
+#[test]
+fn a_pin_works_for_any_certificate_whose_key_signs_the_handshake() {
+    let runtime = runtime();
+    let (_pool, pool) = easy_pool("-a ethash");
+    let key = KeyPair::generate().unwrap();
+    let other_key = KeyPair::generate().unwrap();
+    let modern = CertificateParams::new(["pool.example".to_string()]).unwrap().self_signed(&key);
+    let certificate = as_version_1(modern.unwrap().der());
+    let pin = hex::encode(ring::digest::digest(&ring::digest::SHA256, &certificate));
+
+    for version in [&TLS12, &TLS13] {
+        for (signer, expected) in [(&key, "connected to"), (&other_key, "BadSignature")] {
+            let address = tls_front(&runtime, &pool, tls_config(&certificate, signer, version));
+            let url = format!("stratum+ssl://{address}");
+            cpu_miner(&format!("-a ethash -o {url} -u W --tls-fingerprint {pin}"))
+                .says(expected, 1);
+        }
+    }
+}
+
 #[test]
 #[ignore = "needs microsocks; .ci/run installs it"]
 fn a_socks5_proxy_with_a_login_carries_stratum_and_http() {
-    let (port, (_pool, address)) = (free_port(), easy_pool("-a ethash"));
+    let port = free_port();
+    let (_pool, address) = easy_pool("-a ethash");
     let proxy = Process::start(Command::new("microsocks").args([
         "-i",
         "127.0.0.1",

@@ -56,6 +56,22 @@ fn a_killed_child_is_replaced_with_its_settings_counts_pauses_and_pool() {
 }
 
 #[test]
+fn a_login_that_worked_before_a_restart_is_not_given_up_after_it() {
+    let (first, address) = easy_pool("-a ethash");
+    let miner = miner_for(&address, "");
+    miner.status_when(|status| status["pools"][0]["connected"] == true);
+    drop(first);
+    let listen = format!("pool -a ethash --height 1 --password other --listen {address}");
+    let _refusing = Process::start(&mut warpick(&listen));
+    send_signal("KILL", miner.child_pid());
+    let restarted = miner.status_when(|status| {
+        status["restarts"] == 1 && status["pools"][0]["last_problem_kind"] == "login_refused"
+    });
+    let later = restarted["uptime_seconds"].as_f64().unwrap() + 2.0;
+    miner.status_when(|status| status["uptime_seconds"].as_f64() > Some(later));
+}
+
+#[test]
 fn a_killed_parent_leaves_no_process_even_if_the_child_is_suspended() {
     let (_pool, address) = easy_pool("-a ethash");
     for signal_to_child in ["CONT", "STOP"] {

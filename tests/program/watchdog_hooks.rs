@@ -112,3 +112,15 @@ fn a_hook_that_never_ends_or_is_not_there_holds_nothing_up_and_its_rate_is_limit
     miner.says("the hook failed for start", 1);
     miner.says("share accepted", 3);
 }
+
+#[test]
+fn a_hook_hears_which_pool_has_stopped_paying_and_the_backup_is_healthy() {
+    let hook = Hook::new("");
+    let (_first, first) = easy_pool("-a ethash --misbehave wrong-coin");
+    let (_backup, backup) = easy_pool("-a ethash");
+    let miner =
+        cpu_miner(&format!("-a ethash -o {first} -o {backup} -u W --api-bind 0 {}", hook.flag()));
+    hook.gets("pool-not-paying", &format!("WARPICK_POOL=stratum+tcp://{first}"));
+    hook.gets("pool-not-paying", "WARPICK_REASON=its job cannot be mined");
+    until(|| miner.log(), || miner.get("/health").contains(r#""ok":true"#).then_some(()));
+}

@@ -68,6 +68,7 @@ pub struct Card {
     pub memory: Option<u64>,
     pub dags_built: u32,
     pub built_ahead: u32,
+    pub compiled_ahead: Vec<Work>,
     pub last_batch: Option<Batch>,
 }
 
@@ -220,6 +221,10 @@ impl Device for FakeDevice {
 
     fn build_ahead(&mut self, _: &Arc<LightCache>) {
         self.card.lock().built_ahead += 1;
+    }
+
+    fn compile_ahead(&mut self, work: &Work) {
+        self.card.lock().compiled_ahead.push(*work);
     }
 
     fn check_dag(&mut self) {

@@ -1,4 +1,5 @@
 pub(crate) mod fake;
 mod faults;
 mod on_host;
+mod pool_faults;
 mod simulation;

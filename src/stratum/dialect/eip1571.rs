@@ -6,20 +6,15 @@ use super::*;
 
 const NAME: &str = "EthereumStratum/2.0.0";
 
+/// Each of its terms is `None` until the server has set it.
+#[derive(Default)]
 pub(super) struct Eip1571 {
-    extranonce: Extranonce,
-    target: Target,
+    extranonce: Option<Extranonce>,
+    target: Option<Target>,
     epoch: Option<u64>,
     /// The server's name for our login.
     token: Value,
     idle_limit: Option<Duration>,
-}
-
-impl Default for Eip1571 {
-    fn default() -> Eip1571 {
-        let (extranonce, target) = (Extranonce::default(), nicehash::difficulty_one());
-        Eip1571 { extranonce, target, epoch: None, token: Value::Null, idle_limit: None }
-    }
 }
 
 impl Eip1571 {
@@ -30,9 +25,9 @@ impl Eip1571 {
             id: wire::job_id(&params[0])?,
             work: read_numbered_work(pool, &params[2], self.epoch, height)?,
             height: Some(height),
-            target: self.target,
+            target: self.target.unwrap_or_else(nicehash::difficulty_one),
             block_target: None,
-            extranonce: self.extranonce,
+            extranonce: self.extranonce.unwrap_or_default(),
             clean: wire::flag(&params[3]),
         })
     }
@@ -40,11 +35,16 @@ impl Eip1571 {
     /// `mining.set` carries only what has changed.
     fn set(&mut self, params: &Value) -> Vec<Action> {
         self.epoch = wire::hex_number(&params["epoch"]).or(self.epoch);
-        let target = params.get("target").map(|target| wire::hex(target, "target"));
-        let ignored = target.and_then(|target| target.map(|new| self.target = new).err());
-        let fault =
-            params.get("extranonce").and_then(|new| set_extranonce(&mut self.extranonce, new));
-        ignored.map(Action::Ignored).into_iter().chain(fault).collect()
+        let mut actions = Vec::new();
+        match params.get("target").map(|target| wire::hex(target, "target")) {
+            Some(Ok(target)) => self.target = Some(target),
+            Some(Err(reason)) => actions.push(Action::Ignored(reason)),
+            None => {}
+        }
+        if let Some(new) = params.get("extranonce") {
+            actions.extend(set_extranonce(self.extranonce.get_or_insert_default(), new));
+        }
+        actions
     }
 }
 
@@ -61,11 +61,8 @@ impl Protocol for Eip1571 {
                 self.token = token;
                 vec![Action::LoggedIn]
             }
-            (RequestKind::Login, Err(RpcError { code: Some(500..600), text })) => {
-                vec![Action::End(Fault::Lost(pool.quote(&text)))]
-            }
             (RequestKind::Login, outcome) => authorized(pool, outcome, false),
-            (_, Err(refusal)) => wrong_dialect(pool, &refusal.text),
+            (_, Err(refusal)) => not_greeted(pool, &refusal),
             (RequestKind::Hello, Ok(hello))
                 if hello["proto"] != NAME || hello["encoding"] == "gzip" =>
             {
@@ -88,11 +85,15 @@ impl Protocol for Eip1571 {
 
     fn notified(&mut self, pool: &Pool, method: &str, params: &Value) -> Option<Vec<Action>> {
         match method {
-            "mining.notify" => Some(vec![Action::Job(self.read_job(pool, params))]),
+            "mining.notify" => Some(vec![Action::for_job(self.read_job(pool, params), &params[3])]),
             "mining.set" => Some(self.set(params)),
             "mining.bye" => Some(vec![Action::End(Fault::Lost("it said goodbye".into()))]),
             _ => None,
         }
+    }
+
+    fn has_terms_for(&self, _: &Value) -> bool {
+        self.target.is_some() && self.extranonce.is_some()
     }
 
     fn submit(&self, _: &Pool, share: &Share) -> Value {
@@ -112,7 +113,11 @@ impl Protocol for Eip1571 {
         Some(json!({"method": "mining.hashrate", "params": [format!("{rate:x}"), self.token]}))
     }
 
-    fn heartbeat(&self, _: &Pool) -> Option<(Duration, Action)> {
-        Some((self.idle_limit? / 2, Action::Notify(json!({"method": "mining.noop"}))))
+    fn heartbeat_interval(&self, _: &Pool) -> Option<Duration> {
+        Some(self.idle_limit? / 2)
+    }
+
+    fn heartbeat(&self, _: &Pool) -> Action {
+        Action::Notify(json!({"method": "mining.noop"}))
     }
 }

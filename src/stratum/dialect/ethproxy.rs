@@ -4,11 +4,25 @@ use serde_json::{Value, json};
 
 use super::kawpow::KawPow;
 use super::*;
+use crate::text::printable;
 
-pub(super) struct EthProxy;
+#[derive(Default)]
+pub(super) struct EthProxy {
+    refuses_polls: bool,
+}
 
-fn get_work() -> Action {
-    Action::Request(RequestKind::Work, request("eth_getWork", json!([])))
+fn get_work(kind: RequestKind) -> Action {
+    Action::Request(kind, request("eth_getWork", json!([])))
+}
+
+/// open-ethereum-pool and its kin want the bare wallet, and the worker in a field of its own.
+fn login_advice(pool: &Pool) -> String {
+    match pool.login_name(false).split_once('.') {
+        Some((user, worker)) if !user.contains('@') => printable(&format!(
+            "{LOGIN_ADVICE}; if this pool wants the bare wallet, write -u {user} -w {worker}"
+        )),
+        _ => LOGIN_ADVICE.into(),
+    }
 }
 
 /// `[header, seed, target, height]`. Only some servers give the height, and not always.
@@ -25,13 +39,13 @@ fn read_job(pool: &Pool, work: &Value) -> Action {
         let (id, extranonce) = (work.header.to_string(), Extranonce::default());
         Ok(Offer { id, work, height, target, block_target, extranonce, clean: false })
     };
-    Action::Job(read())
+    Action::for_job(read(), &Value::Null)
 }
 
 impl Protocol for EthProxy {
     fn greet(&self, pool: &Pool) -> Action {
         if pool.url.http {
-            return get_work();
+            return get_work(RequestKind::Work);
         }
         let login = request("eth_submitLogin", json!([pool.login_name(false), pool.password.0]));
         Action::Request(RequestKind::Login, with_worker(pool, login))
@@ -39,11 +53,22 @@ impl Protocol for EthProxy {
 
     fn answered(&mut self, pool: &Pool, ask: RequestKind, outcome: Outcome) -> Vec<Action> {
         match (ask, outcome) {
-            (_, Err(refusal)) if refusal.is_unknown_method() => wrong_dialect(pool, &refusal.text),
-            (RequestKind::Login, outcome) => match wire::affirmed(outcome) {
-                Ok(()) => vec![Action::LoggedIn, get_work()],
-                Err(refusal) => refused(pool, &refusal),
-            },
+            // A pool that pushes may have nothing to say to a poll, or dislike being asked.
+            (RequestKind::Poll, Ok(result)) if !result.is_array() => vec![],
+            (RequestKind::Poll, Err(refusal)) if !refusal.is_lack_of_work() => {
+                self.refuses_polls = refusal.is_unknown_method();
+                vec![]
+            }
+            (_, Err(refusal)) if refusal.is_not_understood() => wrong_dialect(pool, &refusal.text),
+            (RequestKind::Login, Ok(work)) if wire::is_job(&work) => {
+                vec![Action::LoggedIn, read_job(pool, &work)]
+            }
+            (RequestKind::Login, outcome) => {
+                match check_login(pool, outcome, &login_advice(pool)) {
+                    Ok(()) => vec![Action::LoggedIn, get_work(RequestKind::Work)],
+                    Err(fault) => vec![Action::End(fault)],
+                }
+            }
             (_, Err(refusal)) => vec![Action::LoggedIn, Action::NoWork(refusal.text)],
             (_, Ok(work)) => vec![Action::LoggedIn, read_job(pool, &work)],
         }
@@ -53,10 +78,8 @@ impl Protocol for EthProxy {
         // Sent as a notification, the work may have an id in front, as in plain stratum.
         let has_id = params[3].as_str().is_some_and(|text| text.len() > 32);
         match method {
-            "mining.notify" if has_id => {
-                Some(vec![Action::Job(KawPow::plain().read_job(pool, params))])
-            }
-            "mining.notify" | "" if params.is_array() => Some(vec![read_job(pool, params)]),
+            "mining.notify" if has_id => Some(KawPow::plain().on_job(pool, params)),
+            "mining.notify" | "" if wire::may_be_work(params) => Some(vec![read_job(pool, params)]),
             _ => None,
         }
     }
@@ -73,7 +96,11 @@ impl Protocol for EthProxy {
         Some(with_worker(pool, request("eth_submitHashrate", params)))
     }
 
-    fn heartbeat(&self, pool: &Pool) -> Option<(Duration, Action)> {
-        pool.url.http.then(|| (pool.timeouts.poll, get_work()))
+    fn heartbeat_interval(&self, pool: &Pool) -> Option<Duration> {
+        (!self.refuses_polls).then_some(pool.timeouts.poll)
+    }
+
+    fn heartbeat(&self, pool: &Pool) -> Action {
+        get_work(if pool.url.http { RequestKind::Work } else { RequestKind::Poll })
     }
 }

@@ -3,6 +3,9 @@
 use serde_json::{Value, json};
 
 use super::*;
+use crate::pow::seed_index;
+
+const OLD_SEED: &str = "its seed is one epoch behind its height; mining by the height";
 
 #[derive(Default)]
 pub(super) struct KawPow {
@@ -18,17 +21,40 @@ impl KawPow {
         KawPow { plain: true, ..KawPow::default() }
     }
 
+    /// What follows a `mining.notify`.
+    pub fn on_job(&self, pool: &Pool, params: &Value) -> Vec<Action> {
+        let mut actions = Vec::new();
+        let mut work = read_work(pool, &params[1], &params[2], wire::number(&params[5]));
+        if work.is_err()
+            && let Some(by_height) = self.work_despite_old_seed(pool, params)
+        {
+            work = Ok(by_height);
+            actions.push(Action::WarnOnce(OLD_SEED));
+        }
+        let offer = work.and_then(|work| self.read_job(work, params));
+        actions.push(Action::for_job(offer, &params[4]));
+        actions
+    }
+
+    /// ravencoin-stratum-proxy can be late in changing its seed. Nodes go by the height alone.
+    fn work_despite_old_seed(&self, pool: &Pool, params: &Value) -> Option<Work> {
+        let header = wire::hex(&params[1], "header").ok()?;
+        let work = Work::new(pool.algorithm, wire::number(&params[5])?, header).ok()?;
+        let seed = seed_index(wire::hex(&params[2], "seed").ok()?)?;
+        (!self.plain && seed + 1 == work.epoch.seed_index).then_some(work)
+    }
+
     /// `[id, header, seed, target, clean, height, bits]`. Plain stratum may stop after the target.
-    pub fn read_job(&self, pool: &Pool, params: &Value) -> Result<Offer, String> {
+    fn read_job(&self, work: Work, params: &Value) -> Result<Offer, String> {
         let height = wire::number(&params[5]);
         let target = match self.target {
-            Some(target) if params[3].as_str().is_none_or(str::is_empty) => target,
+            Some(target) if !has_target(params) => target,
             _ => wire::hex(&params[3], "target")?,
         };
         let bits = wire::hex_number(&params[6]).and_then(|bits| bits.try_into().ok());
         Ok(Offer {
             id: wire::job_id(&params[0])?,
-            work: read_work(pool, &params[1], &params[2], height)?,
+            work,
             height,
             target,
             block_target: bits.map(Target::from_compact),
@@ -36,6 +62,10 @@ impl KawPow {
             clean: wire::flag(&params[4]),
         })
     }
+}
+
+fn has_target(job: &Value) -> bool {
+    job[3].as_str().is_some_and(|target| !target.is_empty())
 }
 
 impl Protocol for KawPow {
@@ -47,7 +77,7 @@ impl Protocol for KawPow {
     fn answered(&mut self, pool: &Pool, ask: RequestKind, outcome: Outcome) -> Vec<Action> {
         match (ask, outcome) {
             (RequestKind::Login, outcome) => authorized(pool, outcome, !self.plain),
-            (_, Err(refusal)) => wrong_dialect(pool, &refusal.text),
+            (_, Err(refusal)) => not_greeted(pool, &refusal),
             (_, Ok(_)) if self.plain => vec![authorize(pool)],
             (_, Ok(result)) => {
                 vec![set_extranonce(&mut self.extranonce, &result[1]).unwrap_or(authorize(pool))]
@@ -57,7 +87,7 @@ impl Protocol for KawPow {
 
     fn notified(&mut self, pool: &Pool, method: &str, params: &Value) -> Option<Vec<Action>> {
         let target = match method {
-            "mining.notify" => return Some(vec![Action::Job(self.read_job(pool, params))]),
+            "mining.notify" => return Some(self.on_job(pool, params)),
             "mining.set_extranonce" => {
                 return Some(Vec::from_iter(set_extranonce(&mut self.extranonce, &params[0])));
             }
@@ -71,6 +101,10 @@ impl Protocol for KawPow {
         Some(Vec::from_iter(
             target.is_none().then(|| Action::Ignored("it gives no valid target".into())),
         ))
+    }
+
+    fn has_terms_for(&self, job: &Value) -> bool {
+        has_target(job) || self.target.is_some()
     }
 
     fn submit(&self, pool: &Pool, share: &Share) -> Value {

@@ -17,7 +17,9 @@ use super::fault::Fault;
 use super::wire::{self, Outcome, RpcError};
 use crate::pow::{Extranonce, Hash256, Share, Target, Work};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+const LOGIN_ADVICE: &str = "check the wallet or user name, and the password";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Dialect {
     KawPow,
     NiceHash,
@@ -44,14 +46,25 @@ impl Dialect {
         matches!(self, Dialect::Getwork | Dialect::Solo)
     }
 
+    /// The method that a connection opens with.
+    pub(super) fn greeting(self) -> &'static str {
+        match self {
+            Dialect::KawPow | Dialect::Plain | Dialect::NiceHash => "mining.subscribe",
+            Dialect::EthProxy => "eth_submitLogin",
+            Dialect::Eip1571 => "mining.hello",
+            Dialect::Getwork => "eth_getWork",
+            Dialect::Solo => "getblocktemplate",
+        }
+    }
+
     pub(super) fn protocol(self) -> Box<dyn Protocol> {
         match self {
             Dialect::KawPow => Box::new(kawpow::KawPow::default()),
             Dialect::Plain => Box::new(kawpow::KawPow::plain()),
             Dialect::NiceHash => Box::new(nicehash::NiceHash::default()),
-            Dialect::EthProxy | Dialect::Getwork => Box::new(ethproxy::EthProxy),
+            Dialect::EthProxy | Dialect::Getwork => Box::new(ethproxy::EthProxy::default()),
             Dialect::Eip1571 => Box::new(eip1571::Eip1571::default()),
-            Dialect::Solo => Box::new(solo::Solo),
+            Dialect::Solo => Box::new(solo::Solo::default()),
         }
     }
 }
@@ -80,6 +93,8 @@ pub(super) enum RequestKind {
     Subscribe,
     Login,
     Work,
+    /// For work, from a pool that may be one that pushes it, and so need not answer.
+    Poll,
 }
 
 /// A job as a dialect reads it.
@@ -98,16 +113,36 @@ pub(super) struct Offer {
 pub(super) enum Action {
     /// Send this, and require an answer in time.
     Request(RequestKind, Value),
-    /// Send this, and ignore whatever comes of it.
+    /// Send this, unless the server has refused it before. No answer is required.
     Notify(Value),
     LoggedIn,
-    /// A job, or why it cannot be mined.
-    Job(Result<Offer, String>),
+    Job(Offer),
+    /// A job that cannot be mined. If it is clean, the earlier ones are dead all the same.
+    UnusableJob {
+        reason: String,
+        clean: bool,
+    },
     /// The server has no work just now, for this reason.
     NoWork(String),
     /// A message was ignored, for this reason.
     Ignored(String),
+    /// The server has a habit that is worth one warning.
+    WarnOnce(&'static str),
     End(Fault),
+}
+
+impl Action {
+    /// For what came of reading a job. `clean` is the job's flag, if the dialect has one.
+    fn for_job(read: Result<Offer, String>, clean: &Value) -> Action {
+        match read {
+            Ok(offer) => Action::Job(offer),
+            Err(reason) => Action::UnusableJob { reason, clean: wire::flag(clean) },
+        }
+    }
+
+    pub fn is_job(&self) -> bool {
+        matches!(self, Action::Job(_) | Action::UnusableJob { .. })
+    }
 }
 
 pub(super) trait Protocol: Send {
@@ -117,6 +152,12 @@ pub(super) trait Protocol: Send {
 
     /// `None` if the method is not this dialect's. A result that nobody asked for has method "".
     fn notified(&mut self, pool: &Pool, method: &str, params: &Value) -> Option<Vec<Action>>;
+
+    /// Whether the server has sent all that it takes to read this `mining.notify`, such as a
+    /// difficulty. What comes with the answer to the greeting is the session's to wait for.
+    fn has_terms_for(&self, _job: &Value) -> bool {
+        true
+    }
 
     fn submit(&self, pool: &Pool, share: &Share) -> Value;
 
@@ -128,9 +169,13 @@ pub(super) trait Protocol: Send {
         Some(request("eth_submitHashrate", json!([format!("0x{rate:032x}"), format!("0x{rig}")])))
     }
 
-    /// What to send again and again, and how often.
-    fn heartbeat(&self, _: &Pool) -> Option<(Duration, Action)> {
+    /// How often to send `heartbeat`, if at all.
+    fn heartbeat_interval(&self, _: &Pool) -> Option<Duration> {
         None
+    }
+
+    fn heartbeat(&self, pool: &Pool) -> Action {
+        self.greet(pool)
     }
 }
 
@@ -154,7 +199,7 @@ fn authorize(pool: &Pool) -> Action {
 
 /// What follows the answer to `mining.authorize`.
 fn authorized(pool: &Pool, outcome: Outcome, has_extranonce: bool) -> Vec<Action> {
-    match wire::affirmed(outcome) {
+    match check_login(pool, outcome, LOGIN_ADVICE) {
         Ok(()) if has_extranonce && pool.subscribe_extranonce => {
             vec![
                 Action::LoggedIn,
@@ -162,13 +207,29 @@ fn authorized(pool: &Pool, outcome: Outcome, has_extranonce: bool) -> Vec<Action
             ]
         }
         Ok(()) => vec![Action::LoggedIn],
-        Err(refusal) => refused(pool, &refusal),
+        Err(fault) => vec![Action::End(fault)],
     }
 }
 
-fn refused(pool: &Pool, refusal: &RpcError) -> Vec<Action> {
-    let fault = if refusal.is_passing() { Fault::Lost } else { Fault::Refused };
-    vec![Action::End(fault(pool.quote(&refusal.text)))]
+/// A refusal can end the program, so it takes a plain no, or words that blame the login.
+fn check_login(pool: &Pool, outcome: Outcome, advice: &str) -> Result<(), Fault> {
+    let is_plain_no = matches!(outcome, Ok(Value::Bool(false)));
+    let Err(refusal) = wire::affirmed(outcome) else { return Ok(()) };
+    let words = pool.quote(&refusal.text);
+    if is_plain_no || refusal.is_bad_login() {
+        Err(Fault::Refused { words, advice: advice.into() })
+    } else {
+        Err(Fault::TurnedAway(words))
+    }
+}
+
+/// What follows an error in answer to a request that comes before the login.
+fn not_greeted(pool: &Pool, error: &RpcError) -> Vec<Action> {
+    if error.is_trouble() {
+        vec![Action::End(Fault::TurnedAway(pool.quote(&error.text)))]
+    } else {
+        wrong_dialect(pool, &error.text)
+    }
 }
 
 fn wrong_dialect(pool: &Pool, reason: &str) -> Vec<Action> {

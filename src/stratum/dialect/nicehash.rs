@@ -6,19 +6,15 @@ use super::*;
 
 const NAME: &str = "EthereumStratum/1.0.0";
 
+#[derive(Default)]
 pub(super) struct NiceHash {
     extranonce: Extranonce,
-    target: Target,
+    /// `None` until a difficulty is set.
+    target: Option<Target>,
 }
 
 pub(super) fn difficulty_one() -> Target {
     Target::from_compact(0x1d00_ffff)
-}
-
-impl Default for NiceHash {
-    fn default() -> NiceHash {
-        NiceHash { extranonce: Extranonce::default(), target: difficulty_one() }
-    }
 }
 
 impl NiceHash {
@@ -28,7 +24,7 @@ impl NiceHash {
             id: wire::job_id(&params[0])?,
             work: read_work(pool, &params[2], &params[1], None)?,
             height: None,
-            target: self.target,
+            target: self.target.unwrap_or_else(difficulty_one),
             block_target: None,
             extranonce: self.extranonce,
             clean: wire::flag(&params[3]),
@@ -50,7 +46,7 @@ impl Protocol for NiceHash {
             |result: &Value| result[0].to_string().contains(NAME) || pool.dialects().len() == 1;
         match (ask, outcome) {
             (RequestKind::Login, outcome) => authorized(pool, outcome, true),
-            (_, Err(refusal)) => wrong_dialect(pool, &refusal.text),
+            (_, Err(refusal)) => not_greeted(pool, &refusal),
             (_, Ok(result)) if confirms(&result) => {
                 vec![set_extranonce(&mut self.extranonce, &result[1]).unwrap_or(authorize(pool))]
             }
@@ -60,16 +56,20 @@ impl Protocol for NiceHash {
 
     fn notified(&mut self, pool: &Pool, method: &str, params: &Value) -> Option<Vec<Action>> {
         let action = match method {
-            "mining.notify" => Some(Action::Job(self.read_job(pool, params))),
+            "mining.notify" => Some(Action::for_job(self.read_job(pool, params), &params[3])),
             "mining.set_extranonce" => set_extranonce(&mut self.extranonce, &params[0]),
             "mining.set_difficulty" => {
                 let target = wire::difficulty(&params[0]).and_then(Target::from_stratum_difficulty);
-                self.target = target.unwrap_or(self.target);
+                self.target = target.or(self.target);
                 target.is_none().then(|| Action::Ignored("a difficulty must be positive".into()))
             }
             _ => return None,
         };
         Some(Vec::from_iter(action))
+    }
+
+    fn has_terms_for(&self, _: &Value) -> bool {
+        self.target.is_some()
     }
 
     fn submit(&self, pool: &Pool, share: &Share) -> Value {

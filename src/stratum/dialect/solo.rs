@@ -5,7 +5,14 @@ use serde_json::{Value, json};
 use super::*;
 use crate::pow::ProtocolFamily;
 
-pub(super) struct Solo;
+const NO_SOLO: &str = "solo mining is not possible with this node: it wants the segwit rules, and \
+    gives no pprpcheader, as with Meowcoin since version 30; use a pool or a stratum proxy";
+
+#[derive(Default)]
+pub(super) struct Solo {
+    /// Nodes built on a recent Bitcoin Core give no template unless these rules are named.
+    names_segwit: bool,
+}
 
 fn is_firo(pool: &Pool) -> bool {
     pool.algorithm.row().protocol_family == ProtocolFamily::Firo
@@ -31,16 +38,27 @@ fn read_job(pool: &Pool, template: &Value) -> Result<Offer, String> {
 
 impl Protocol for Solo {
     fn greet(&self, pool: &Pool) -> Action {
+        let options = if self.names_segwit { json!({"rules": ["segwit"]}) } else { json!({}) };
         // Ravencoin refuses a second parameter.
-        let params = if is_firo(pool) { json!([{}, pool.reward_address]) } else { json!([{}]) };
+        let params =
+            if is_firo(pool) { json!([options, pool.reward_address]) } else { json!([options]) };
         Action::Request(RequestKind::Work, request("getblocktemplate", params))
     }
 
     fn answered(&mut self, pool: &Pool, _: RequestKind, outcome: Outcome) -> Vec<Action> {
+        let no_solo = || vec![Action::End(Fault::Unsupported(NO_SOLO.into()))];
         match outcome {
-            Err(refusal) if refusal.is_unknown_method() => wrong_dialect(pool, &refusal.text),
+            Err(refusal) if refusal.text.contains("segwit") && self.names_segwit => no_solo(),
+            Err(refusal) if refusal.text.contains("segwit") => {
+                self.names_segwit = true;
+                vec![self.greet(pool)]
+            }
+            Ok(template) if self.names_segwit && template["pprpcheader"].is_null() => no_solo(),
+            Err(refusal) if refusal.is_not_understood() => wrong_dialect(pool, &refusal.text),
             Err(refusal) => vec![Action::LoggedIn, Action::NoWork(refusal.text)],
-            Ok(template) => vec![Action::LoggedIn, Action::Job(read_job(pool, &template))],
+            Ok(template) => {
+                vec![Action::LoggedIn, Action::for_job(read_job(pool, &template), &Value::Null)]
+            }
         }
     }
 
@@ -66,7 +84,7 @@ impl Protocol for Solo {
         None
     }
 
-    fn heartbeat(&self, pool: &Pool) -> Option<(Duration, Action)> {
-        Some((pool.timeouts.poll, self.greet(pool)))
+    fn heartbeat_interval(&self, pool: &Pool) -> Option<Duration> {
+        Some(pool.timeouts.poll)
     }
 }

@@ -1,264 +1,397 @@
-//! Which pool to be connected to: retries, failover, and the return to a better one.
+//! Which pool to mine: the one rule for staying, leaving and returning.
+//!
+//! A pool is worth staying on while it gives work that the cards can mine, and accepts the shares.
+//! One that stops gets a fresh login. If that does not mend it, it does not pay: it is mined only
+//! until another pool has work, and it waits longer for each return. This file judges the pool
+//! being mined; `search` chooses the pools to try.
 //!
 //! The selector touches no socket and is told the time. Its caller reports what happens through
-//! `handle`, then calls `poll` until that gives `None`, and again at `deadline`.
+//! `handle`, then calls `poll` until that gives `None`. At `deadline` it passes `Input::Timeout`.
+
+mod ledger;
+mod record;
+mod search;
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use super::fault::Fault;
-use super::{Address, Event, GiveUp, Options, Pool};
-use crate::backoff::Backoff;
+use super::options::DEFAULT_RETURN_INTERVAL;
+use super::{Address, Event, Options, Pool, PoolState, Standing};
+use crate::pow::Verdict;
+use record::{Attempt, PoolRecord};
 
-const FIRST_RETRY: Duration = Duration::from_millis(500);
-const LONGEST_RETRY: Duration = Duration::from_secs(30);
 /// A connection that lasted this long was no failure.
 const STEADY: Duration = Duration::from_secs(10);
-/// The same failure is logged again after this many repeats.
-const QUIET_REPEATS: u32 = 20;
+/// How long a pool may be without work that can be mined. One bad job is no reason to leave.
+const WORK_TIMEOUT: Duration = Duration::from_secs(5);
+/// A pool that has paid for this long loses its penalty.
+const FORGIVEN_AFTER: Duration = Duration::from_secs(600);
 
 /// What happened. Pools are named by their place in the user's list.
 pub(super) enum Input {
-    /// An attempt logged in. Its connection is dropped unless `Decision::Mine` follows.
-    Connected { pool: usize, has_job: bool },
+    /// An attempt logged in. Its connection is dropped unless `Mine` or `Announce` follows.
+    Connected { pool: usize, work_problem: Option<Fault> },
     /// An attempt failed.
     Failed { pool: usize, fault: Fault },
     /// The connection in use has ended.
     Disconnected(Fault),
+    /// Why the pool in use has nothing to mine, or `None` once it has again.
+    Work(Option<Fault>),
+    /// A share has gone out on the connection in use.
+    Submitted,
+    /// What this pool made of a share that was sent to it.
+    Verdict { pool: usize, verdict: Verdict },
     /// The user makes this pool the first choice.
     Prefer(usize),
+    /// The deadline has passed, and whatever had arrived by then has been reported.
+    Timeout,
 }
 
 /// What the caller is to do.
 pub(super) enum Decision {
-    /// Start an attempt, at `redirect` if there is one.
-    Connect { pool: usize, redirect: Option<Address> },
+    /// Start an attempt, at `redirect` if there is one, and perhaps at the name's next address.
+    Connect { pool: usize, redirect: Option<Address>, next_address: bool },
     /// Cancel this pool's attempt.
     Abandon(usize),
+    /// Give notice of the switch to the connection just made, and then report it again.
+    Announce(usize),
     /// Mine on the connection just made, and close any other.
     Mine(usize),
+    /// Close the connection in use.
+    Leave,
     /// Send this event, and stop.
     GiveUp(Event),
 }
 
-/// One pool's retry state.
-struct PoolState {
-    address: Address,
-    /// Where it asked us to go next, once.
-    redirect: Option<Address>,
-    backoff: Backoff,
-    retry_at: Instant,
-    last_fault: Option<Fault>,
-}
-
-impl PoolState {
-    fn fail(&mut self, fault: Fault, now: Instant) {
-        let mut wait = self.backoff.next();
-        if let Fault::Redirected(address, asked) = &fault {
-            self.redirect = Some(address.clone());
-            wait = wait.max(*asked);
-        }
-        self.retry_at = now + wait;
-
-        let is_repeat = self.last_fault.as_ref() == Some(&fault);
-        if !is_repeat || self.backoff.failures().is_multiple_of(QUIET_REPEATS) {
-            tracing::warn!("{}: {fault}", self.address);
-        }
-        self.last_fault = Some(fault);
-    }
-}
-
-/// The pool being mined.
+/// The connection being mined.
 struct Active {
     pool: usize,
     since: Instant,
-    /// Whether it took over from a worse pool.
-    took_over: bool,
+    /// It was made after the pool had failed, so it gets no time to find work.
+    is_second_chance: bool,
+    has_had_work: bool,
+    no_work: Option<NoWork>,
+    paying_since: Option<Instant>,
+    /// It has been found not to pay, and is kept only for want of a better one.
+    has_failed: bool,
+}
+
+struct NoWork {
+    cause: Fault,
+    since: Instant,
 }
 
 pub(super) struct Selector {
-    pools: Vec<PoolState>,
+    pools: Vec<PoolRecord>,
     /// Best first.
     order: Vec<usize>,
     options: Options,
+    reply_timeout: Duration,
     active: Option<Active>,
-    attempt: Option<usize>,
-    /// The pools still to be tried on this pass down the list, if one is under way.
-    pass: Option<VecDeque<usize>>,
-    next_pass: Option<Instant>,
-    /// The better pools still to be tried while a backup is mined.
-    probes: VecDeque<usize>,
-    next_probes: Option<Instant>,
+    /// The pool in use, or last in use.
+    last_mined: Option<usize>,
+    /// A pool that lost its connection. It gets its penalty only if another takes its place.
+    dropped: Option<usize>,
+    /// A pool has been found not to pay, and none has been seen to pay since.
+    is_unpaid: bool,
     decisions: VecDeque<Decision>,
+    last_standings: Vec<Standing>,
 }
 
 impl Selector {
     pub fn new(pools: &[Pool], options: Options, now: Instant) -> Selector {
-        let state = |pool: &Pool| PoolState {
-            address: pool.url.address.clone(),
-            redirect: None,
-            backoff: Backoff::new(FIRST_RETRY, LONGEST_RETRY),
-            retry_at: now,
-            last_fault: None,
-        };
+        let record = |pool: &Pool| PoolRecord::new(pool.url.address.clone(), now);
         let mut order: Vec<usize> = (0..pools.len()).collect();
         order.sort_by_key(|&pool| Some(pool) != options.preferred);
         Selector {
-            pools: pools.iter().map(state).collect(),
+            pools: pools.iter().map(record).collect(),
             order,
             options,
+            reply_timeout: pools.iter().map(|pool| pool.timeouts.reply).min().unwrap_or_default(),
             active: None,
-            attempt: None,
-            pass: None,
-            next_pass: Some(now),
-            probes: VecDeque::new(),
-            next_probes: None,
+            last_mined: None,
+            dropped: None,
+            is_unpaid: false,
             decisions: VecDeque::new(),
+            last_standings: Vec::new(),
         }
     }
 
     pub fn handle(&mut self, input: Input, now: Instant) {
         match input {
-            Input::Connected { pool, has_job } => {
-                self.attempt = None;
-                if has_job || self.active.is_none() {
-                    self.mine(pool, now);
-                } else {
-                    self.after_probe(now);
-                }
-            }
-            Input::Failed { pool, fault } => {
-                self.attempt = None;
-                if self.active.is_some() {
-                    tracing::debug!("pool {pool} is still down: {fault}");
-                    self.after_probe(now);
-                } else {
-                    self.on_failed(pool, fault, now);
-                }
-            }
+            Input::Connected { pool, work_problem } => self.on_connected(pool, work_problem, now),
+            Input::Failed { pool, fault } => self.on_failed(pool, fault, now),
             Input::Disconnected(fault) => self.on_disconnected(fault, now),
-            Input::Prefer(preferred) => {
-                self.order.sort_by_key(|&pool| (pool != preferred, pool));
-                if self.active.is_some() {
-                    self.stop_probing();
-                    self.next_probes = Some(now);
+            Input::Work(problem) => self.on_work(problem, now),
+            Input::Submitted => {
+                if let Some(active) = &self.active {
+                    self.pools[active.pool].ledger.on_submitted(now);
                 }
             }
+            Input::Verdict { pool, verdict } => self.on_verdict(pool, verdict, now),
+            Input::Prefer(pool) => self.on_prefer(pool, now),
+            Input::Timeout => self.on_timeout(now),
         }
     }
 
     pub fn poll(&mut self, now: Instant) -> Option<Decision> {
-        if let Some(decision) = self.decisions.pop_front() {
-            return Some(decision);
+        if self.decisions.is_empty() {
+            self.search(now);
         }
-        if self.attempt.is_some() {
+        self.decisions.pop_front()
+    }
+
+    pub fn deadline(&self, now: Instant) -> Option<Instant> {
+        let next_attempt = self.next_attempt(now).map(|(_, due)| due);
+        [next_attempt, self.work_deadline(), self.answer_deadline()].into_iter().flatten().min()
+    }
+
+    /// Each pool's standing, if any has changed since the last call.
+    pub fn take_changed_standings(&mut self) -> Option<Vec<Standing>> {
+        let standings: Vec<_> = (0..self.pools.len()).map(|pool| self.standing(pool)).collect();
+        if standings == self.last_standings {
             return None;
         }
-        match &self.active {
-            Some(active) => self.probe(active.pool, now),
-            None => self.go_down_the_list(now),
+        self.last_standings.clone_from(&standings);
+        Some(standings)
+    }
+
+    fn standing(&self, pool: usize) -> Standing {
+        let record = &self.pools[pool];
+        let state = if self.is_unpaid && self.last_mined == Some(pool) {
+            PoolState::NotPaying
+        } else if self.active_pool() == Some(pool) {
+            PoolState::Mining
+        } else if record.is_down {
+            PoolState::Down
+        } else if record.attempt != Attempt::None {
+            PoolState::Connecting
+        } else if record.is_unpaying {
+            PoolState::Penalised
+        } else {
+            PoolState::Standby
+        };
+        let last_problem = record.last_problem.clone();
+        Standing { state, last_problem, times_not_paying: record.times_not_paying }
+    }
+
+    fn active_pool(&self) -> Option<usize> {
+        self.active.as_ref().map(|active| active.pool)
+    }
+
+    fn first_wait(&self) -> Duration {
+        self.options.return_interval.unwrap_or(DEFAULT_RETURN_INTERVAL)
+    }
+
+    fn mine(&mut self, pool: usize, work_problem: Option<Fault>, now: Instant) {
+        self.end_stay(now);
+        let first_wait = self.first_wait();
+        if let Some(displaced) = self.dropped.take().filter(|dropped| *dropped != pool) {
+            self.pools[displaced].penalise(first_wait, now);
         }
-    }
 
-    pub fn deadline(&self) -> Option<Instant> {
-        self.next_pass.or(self.next_probes)
-    }
-
-    fn connect(&mut self, pool: usize) -> Decision {
-        self.attempt = Some(pool);
-        Decision::Connect { pool, redirect: self.pools[pool].redirect.take() }
-    }
-
-    fn go_down_the_list(&mut self, now: Instant) -> Option<Decision> {
-        if self.next_pass.is_some_and(|due| due <= now) {
-            self.next_pass = None;
-            self.pass = Some(self.order.iter().copied().collect());
-        }
-        while let Some(pool) = self.pass.as_mut()?.pop_front() {
-            if self.pools[pool].retry_at <= now {
-                return Some(self.connect(pool));
-            }
-        }
-        if self.options.give_up == GiveUp::AfterLastPool {
-            return Some(Decision::GiveUp(Event::Exhausted));
-        }
-        self.start_again(now);
-        None
-    }
-
-    fn start_again(&mut self, not_before: Instant) {
-        let soonest = self.pools.iter().map(|state| state.retry_at).min();
-        self.pass = None;
-        self.next_pass = soonest.map(|soonest| soonest.max(not_before));
-    }
-
-    fn probe(&mut self, current: usize, now: Instant) -> Option<Decision> {
-        if self.next_probes.is_some_and(|due| due <= now) {
-            self.next_probes = None;
-            self.probes = self.order.iter().copied().take_while(|&pool| pool != current).collect();
-        }
-        let pool = self.probes.pop_front()?;
-        Some(self.connect(pool))
-    }
-
-    fn after_probe(&mut self, now: Instant) {
-        if self.probes.is_empty() {
-            self.next_probes = self.options.return_interval.map(|wait| now + wait);
-        }
-    }
-
-    fn stop_probing(&mut self) {
-        self.probes.clear();
-        self.next_probes = None;
-        if let Some(pool) = self.attempt.take() {
-            self.decisions.push_back(Decision::Abandon(pool));
-        }
-    }
-
-    fn mine(&mut self, pool: usize, now: Instant) {
-        let previous = self.leave(now);
-        self.active = Some(Active { pool, since: now, took_over: previous.is_some() });
-        self.pools[pool].last_fault = None;
+        let record = &mut self.pools[pool];
+        let is_second_chance = record.is_owed_fresh_login || record.is_unpaying;
+        record.is_owed_fresh_login = false;
+        record.is_down = false;
+        record.has_had_its_turn = false;
+        record.ledger.on_login();
+        self.active = Some(Active {
+            pool,
+            since: now,
+            is_second_chance,
+            has_had_work: false,
+            no_work: None,
+            paying_since: None,
+            has_failed: false,
+        });
+        self.last_mined = Some(pool);
         self.options.has_logged_in = true;
-        self.after_probe(now);
         self.decisions.push_back(Decision::Mine(pool));
+
+        self.on_work(work_problem, now);
+        self.plan_returns(now);
     }
 
-    fn leave(&mut self, now: Instant) -> Option<Active> {
+    /// Closes the books on the connection in use, which was of use until `end`.
+    fn end_stay(&mut self, end: Instant) -> Option<Active> {
+        self.forgive_if_earned(end);
         let active = self.active.take()?;
-        self.stop_probing();
-        if now - active.since >= STEADY {
-            self.pools[active.pool].backoff.reset();
+        if end.saturating_duration_since(active.since) >= STEADY {
+            self.pools[active.pool].reset_backoff();
         }
         Some(active)
     }
 
-    /// A login that has never worked is the user's to mend. Later, the pool is at fault.
-    fn on_failed(&mut self, pool: usize, fault: Fault, now: Instant) {
-        let refuses = |other: usize| {
-            let last = self.pools[other].last_fault.as_ref();
-            let last = if other == pool { Some(&fault) } else { last };
-            matches!(last, Some(Fault::Refused(_)))
-        };
-        let may_give_up = self.options.give_up != GiveUp::Never && !self.options.has_logged_in;
-        if may_give_up && (0..self.pools.len()).all(refuses) {
-            let reason = format!("{}: {fault}", self.pools[pool].address);
-            self.decisions.push_back(Decision::GiveUp(Event::Refused(reason)));
-        } else {
-            self.pools[pool].fail(fault, now);
+    fn forgive_if_earned(&mut self, end: Instant) {
+        let Some(active) = &mut self.active else { return };
+        let paying_since = active.paying_since.take();
+        if paying_since.is_some_and(|since| end >= since + FORGIVEN_AFTER) {
+            self.pools[active.pool].forgive();
         }
     }
 
-    fn on_disconnected(&mut self, fault: Fault, now: Instant) {
-        let Some(active) = self.leave(now) else { return };
-        let was_steady = now - active.since >= STEADY && !matches!(fault, Fault::Silent(..));
-        let was_redirected = matches!(fault, Fault::Redirected(..));
-        self.pools[active.pool].fail(fault, now);
-        if was_steady {
-            // One dropped connection is no reason to leave a pool.
-            self.start_again(self.pools[active.pool].retry_at.min(now + FIRST_RETRY));
-        } else if was_redirected || active.took_over {
-            self.start_again(now);
+    fn on_work(&mut self, problem: Option<Fault>, now: Instant) {
+        let Some(active) = &mut self.active else { return };
+        let Some(cause) = problem else {
+            active.no_work = None;
+            active.has_had_work = true;
+            return self.note_if_paying(now);
+        };
+        self.pools[active.pool].last_problem = Some(cause.clone());
+        let since = active.no_work.as_ref().map_or(now, |earlier| earlier.since);
+        active.no_work = Some(NoWork { cause, since });
+    }
+
+    fn on_verdict(&mut self, pool: usize, verdict: Verdict, now: Instant) {
+        if self.active_pool() != Some(pool) {
+            return;
         }
+        match self.pools[pool].ledger.record(verdict, now) {
+            Some(fault) => self.on_lost_shares(pool, fault, now),
+            None => self.note_if_paying(now),
+        }
+    }
+
+    fn note_if_paying(&mut self, now: Instant) {
+        let Some(active) = &mut self.active else { return };
+        let record = &mut self.pools[active.pool];
+        if active.paying_since.is_some() || active.no_work.is_some() || record.ledger.is_on_trial()
+        {
+            return;
+        }
+        if record.is_unpaying {
+            tracing::debug!("{} pays again", record.address);
+        }
+        let had_failed = active.has_failed;
+        active.paying_since = Some(now);
+        active.has_failed = false;
+        record.is_unpaying = false;
+        record.has_had_its_turn = false;
+        self.is_unpaid = false;
+        if had_failed {
+            self.plan_returns(now);
+        }
+    }
+
+    /// When the lack of work becomes a failure.
+    fn work_deadline(&self) -> Option<Instant> {
+        let active = self.active.as_ref().filter(|active| !active.has_failed)?;
+        let since = active.no_work.as_ref()?.since;
+        Some(if active.is_still_doubted(since) { since } else { since + WORK_TIMEOUT })
+    }
+
+    /// When silence fails a trial. Waiting out the whole timeout would make each trial costly.
+    fn answer_deadline(&self) -> Option<Instant> {
+        let active = self.active.as_ref().filter(|active| !active.has_failed)?;
+        Some(self.pools[active.pool].ledger.silent_since()? + self.reply_timeout / 3)
+    }
+
+    fn on_timeout(&mut self, now: Instant) {
+        let Some(active) = &self.active else { return };
+        let is_due = |deadline: Option<Instant>| deadline.is_some_and(|due| due <= now);
+        if let Some(NoWork { cause, since }) = &active.no_work
+            && is_due(self.work_deadline())
+        {
+            let fault = cause.clone();
+            if active.has_had_work && !active.is_still_doubted(*since) {
+                self.log_in_afresh(fault, now);
+            } else {
+                self.find_unpaying(fault, now);
+            }
+        } else if is_due(self.answer_deadline()) {
+            self.on_lost_shares(active.pool, Fault::UnansweredShares, now);
+        }
+    }
+
+    fn on_lost_shares(&mut self, pool: usize, fault: Fault, now: Instant) {
+        let ledger = &mut self.pools[pool].ledger;
+        let was_on_trial = ledger.is_on_trial();
+        ledger.start_trial();
+        if was_on_trial {
+            self.find_unpaying(fault, now);
+        } else {
+            self.log_in_afresh(fault, now);
+        }
+    }
+
+    fn log_in_afresh(&mut self, fault: Fault, now: Instant) {
+        let Some(active) = self.end_stay(now) else { return };
+        let record = &mut self.pools[active.pool];
+        tracing::warn!("{}: {fault}; logging in afresh", record.address);
+        record.last_problem = Some(fault);
+        record.is_owed_fresh_login = true;
+        self.dropped = Some(active.pool);
+        self.start_round(now);
+        self.decisions.push_back(Decision::Leave);
+    }
+
+    /// The pool in use does not pay. It is kept until another has work.
+    fn find_unpaying(&mut self, fault: Fault, now: Instant) {
+        self.forgive_if_earned(now);
+        let Some(active) = self.active.as_mut().filter(|active| !active.has_failed) else { return };
+        active.has_failed = true;
+        let pool = active.pool;
+        tracing::warn!("{} does not pay: {fault}", self.pools[pool].address);
+        self.pools[pool].last_problem = Some(fault);
+        if !self.is_unpaid {
+            self.is_unpaid = true;
+            self.pools[pool].times_not_paying += 1;
+            self.retry_all_at_once(now);
+        }
+        self.mark_unpaying(pool, now);
+    }
+
+    fn mark_unpaying(&mut self, pool: usize, now: Instant) {
+        let first_wait = self.first_wait();
+        let record = &mut self.pools[pool];
+        record.is_unpaying = true;
+        record.has_had_its_turn = true;
+        record.penalise(first_wait, now);
+    }
+
+    fn on_disconnected(&mut self, fault: Fault, now: Instant) {
+        // A silent connection is a sign of lost shares that needs no more of them.
+        if let Some(pool) = self.active_pool().filter(|_| fault == Fault::UnansweredShares) {
+            self.on_lost_shares(pool, fault.clone(), now);
+        }
+        let last_job = match fault {
+            Fault::NoJob(timeout) => now.checked_sub(timeout),
+            _ => None,
+        };
+        let Some(active) = self.end_stay(last_job.unwrap_or(now)) else { return };
+        let pool = active.pool;
+        let was_steady = now - active.since >= STEADY && !active.has_failed;
+        let was_redirected = matches!(fault, Fault::Redirected(..));
+        if was_steady {
+            self.start_round(now);
+        }
+        self.pools[pool].fail(fault, now);
+
+        if active.has_failed {
+            return;
+        }
+        if last_job.is_some() {
+            // A fresh login would bring the same old job, and with it another long wait.
+            self.pools[pool].times_not_paying += u64::from(!self.is_unpaid);
+            self.is_unpaid = true;
+            return self.mark_unpaying(pool, now);
+        }
+        self.dropped = Some(pool);
+        let record = &mut self.pools[pool];
+        if !was_steady && !was_redirected {
+            record.is_down = true;
+            record.has_had_its_turn = true;
+        } else if was_steady && !record.asks_to_wait(now) {
+            // One dropped connection is no reason to leave a pool.
+            record.head_start_until = Some(record.due_while_idle());
+        }
+    }
+}
+
+impl Active {
+    fn is_still_doubted(&self, at: Instant) -> bool {
+        self.is_second_chance && at < self.since + STEADY
     }
 }

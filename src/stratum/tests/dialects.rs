@@ -31,7 +31,10 @@ fn kawpow() -> Script {
 
 fn nicehash() -> Script {
     let subscribed = json!([["mining.notify", "s", "EthereumStratum/1.0.0"], "af4c"]);
-    logged_in(pool("tcp://W@pool.example:1", "ethash"), Dialect::NiceHash, subscribed)
+    let mut script =
+        logged_in(pool("tcp://W@pool.example:1", "ethash"), Dialect::NiceHash, subscribed);
+    script.hear(call("mining.set_difficulty", json!([1])));
+    script
 }
 
 fn call(method: &str, params: Value) -> Value {
@@ -146,7 +149,7 @@ fn a_job_that_cannot_be_mined_is_skipped_and_the_connection_stays() {
     ];
     for (at, bad) in bad_values
         .into_iter()
-        .chain([json!(7500), json!(u64::MAX), json!(-1), Value::Null].map(|height| (5, height)))
+        .chain([json!(15_000), json!(u64::MAX), json!(-1), Value::Null].map(|height| (5, height)))
     {
         let mut job = notify(1, 5, Target::MAX);
         job["params"][at] = bad;
@@ -270,10 +273,11 @@ fn ethereum_stratum_2_keeps_alive_and_reads_remarks_as_success() {
     script.hear(json!({"id": 1, "result": {"proto": "EthereumStratum/2.0.0", "timeout": 8}}));
     script.hear(json!({"id": 2, "result": "s1"})).hear(json!({"id": 3, "result": "w1"}));
     script.hear(call("mining.set", json!({"epoch": "c3", "extranonce": "abc"})));
-    let job = script
-        .hear(call("mining.notify", json!(["7f", "b28720", header(1).to_string(), "1"])))
-        .job()
-        .unwrap();
+    script.hear(call("mining.notify", json!(["7f", "b28720", header(1).to_string(), "1"])));
+    assert!(script.job().is_none(), "it waits a while for a target");
+    script.now = script.session.deadline();
+    script.session.handle_timeout(script.now).unwrap();
+    let job = script.job().unwrap();
     assert_eq!(
         (job.work.epoch.seed_index, job.target),
         (390, Target::from_stratum_difficulty(1.0).unwrap())
@@ -379,5 +383,6 @@ proptest! {
         let login = [json!({"id": 1, "result": [["EthereumStratum/1.0.0"], "ab"]}), json!({"id": 2, "result": true})];
         let lines: Vec<_> = login.iter().filter(|_| logs_in).chain(&messages).map(Value::to_string).collect();
         crate::stratum::fuzz::session(lines.join("\n").as_bytes());
+        lines.iter().for_each(|line| crate::stratum::fuzz::response(line.as_bytes()));
     }
 }

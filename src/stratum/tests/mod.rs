@@ -1,5 +1,8 @@
+mod blocks;
 mod dialects;
 mod network;
+mod paying;
+mod servers;
 mod transcripts;
 
 use std::sync::Arc;
@@ -30,7 +33,7 @@ fn share(job: &Arc<Job>, nonce: u64) -> Share {
 impl Script {
     fn new(pool: Pool, dialect: Dialect) -> Script {
         let now = Instant::now();
-        Script { session: Session::new(pool.into(), dialect, now), now }
+        Script { session: Session::new(pool.into(), dialect, Arc::default(), now), now }
     }
 
     fn try_hear(&mut self, line: impl ToString) -> Result<(), Fault> {

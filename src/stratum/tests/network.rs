@@ -237,23 +237,6 @@ async fn a_flapping_first_pool_never_costs_the_backup_its_place() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_pool_with_no_job_fit_to_mine_is_left_in_the_end() {
-    let wrong_coin = Host::serving(async |mut peer| {
-        peer.greet("ab").await?;
-        let mut job = notify(1, 1, Target::MAX);
-        job["params"][5] = 20_000.into();
-        while timeout(secs(20), peer.stay_silent()).await.is_err() {
-            peer.write(job.clone()).await?;
-        }
-        Some(())
-    });
-    let (mut client, _net) = start(&[("a:1", wrong_coin), ("b:1", Host::serving(good_pool))]);
-    let began = Instant::now();
-    assert_eq!(job(&mut client).await.work.header, header(0));
-    assert!(began.elapsed() >= secs(300));
-}
-
-#[tokio::test(start_paused = true)]
 async fn an_ethereum_stratum_pool_that_does_not_name_itself_is_still_found() {
     let nameless = Host::serving(async |mut peer| {
         peer.greet("ab").await?;

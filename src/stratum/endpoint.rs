@@ -1,0 +1,27 @@
+//! The way to one pool, and all about it that outlasts a connection.
+
+use std::sync::Arc;
+
+use super::dial::Dialer;
+use super::http::HttpClient;
+use super::memory::Memory;
+use super::{Dial, Pool};
+
+/// Its clones are handles on the same state.
+#[derive(Clone)]
+pub(super) struct Endpoint {
+    pub pool: Arc<Pool>,
+    pub dialer: Arc<Dialer>,
+    pub memory: Arc<Memory>,
+    /// Used only with a node.
+    pub http: Arc<HttpClient>,
+}
+
+impl Endpoint {
+    pub fn new(pool: Pool, network: Arc<dyn Dial>) -> Endpoint {
+        let pool = Arc::new(pool);
+        let dialer = Arc::new(Dialer::new(network));
+        let http = Arc::new(HttpClient::new(dialer.clone(), pool.clone()));
+        Endpoint { pool, dialer, memory: Arc::default(), http }
+    }
+}

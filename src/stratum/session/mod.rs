@@ -1,0 +1,368 @@
+//! One connection's state. It touches no socket and is told the time.
+//!
+//! Inputs arrive through `handle_*` and `submit`. Outputs wait in `lines` and `events`. After
+//! any input, `deadline` says when `handle_timeout` is next due. An `Err` ends the session;
+//! `close` then accounts for the shares that are still open.
+
+mod incoming;
+mod jobs;
+mod requests;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use super::dialect::{Action, Offer, Protocol, RequestKind};
+use super::fault::Fault;
+use super::memory::Memory;
+use super::{Dialect, Event, Pool};
+use crate::pow::{Hash256, Job, Share, Verdict};
+use crate::throttle::Throttle;
+use jobs::Jobs;
+pub(super) use jobs::LIVE_JOBS;
+use requests::{OptionalRequest, PendingRequest, Purpose, Requests};
+
+const MESSAGES_PER_SECOND: f64 = 1000.0;
+const MESSAGE_BURST: f64 = 5000.0;
+const MAX_OPEN_SHARES: usize = 16_384;
+const FIRST_JOB_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long after the login a job waits for its terms. Then the dialect's defaults hold.
+const TERMS_TIMEOUT: Duration = Duration::from_secs(4);
+/// A pool that pushes is still asked for work after this long without any, in case it has stopped.
+const PUSH_TIMEOUT: Duration = Duration::from_secs(30);
+/// A server that hangs up this soon after a request may have done so because of it.
+const HANG_UP_WINDOW: Duration = Duration::from_secs(1);
+
+pub(super) struct Session {
+    pub lines: VecDeque<String>,
+    pub events: VecDeque<Event>,
+    pub pool: Arc<Pool>,
+    pub dialect: Dialect,
+    protocol: Box<dyn Protocol>,
+    memory: Arc<Memory>,
+    requests: Requests,
+    jobs: Jobs,
+    /// The parameters of a first job that came ahead of its terms.
+    held_job: Option<Value>,
+    /// Whether the server has accepted the first request.
+    is_greeted: bool,
+    is_logged_in: bool,
+    /// Whether any job has come, even one that could not be mined.
+    has_offered_work: bool,
+    /// Whether the newest job came without being asked for.
+    does_push: bool,
+    /// Whether it answered the login under id 0, as it then will the shares.
+    answers_under_zero: bool,
+    last_heard: Option<Instant>,
+    /// Until there is a job, the time of the login.
+    last_job: Instant,
+    last_heartbeat: Instant,
+    messages: Throttle,
+    remarks: Throttle,
+    last_remark: String,
+}
+
+impl Session {
+    pub fn new(pool: Arc<Pool>, dialect: Dialect, memory: Arc<Memory>, now: Instant) -> Session {
+        let mut session = Session {
+            lines: VecDeque::new(),
+            events: VecDeque::new(),
+            pool,
+            dialect,
+            protocol: dialect.protocol(),
+            memory,
+            requests: Requests::default(),
+            jobs: Jobs::default(),
+            held_job: None,
+            is_greeted: false,
+            is_logged_in: false,
+            has_offered_work: false,
+            does_push: false,
+            answers_under_zero: false,
+            last_heard: None,
+            last_job: now,
+            last_heartbeat: now,
+            messages: Throttle::new(MESSAGES_PER_SECOND, MESSAGE_BURST),
+            remarks: Throttle::new(0.5, 20.0),
+            last_remark: String::new(),
+        };
+        // A greeting is a request, and sending one cannot fail.
+        let _ = session.act(vec![session.protocol.greet(&session.pool)], now);
+        session
+    }
+
+    pub fn has_heard_anything(&self) -> bool {
+        self.last_heard.is_some()
+    }
+
+    pub fn is_greeted(&self) -> bool {
+        self.is_greeted
+    }
+
+    pub fn is_logged_in(&self) -> bool {
+        self.is_logged_in
+    }
+
+    /// Logged in, and offered a job, which may have been skipped. From a node, any answer will do.
+    pub fn is_established(&self) -> bool {
+        self.is_logged_in && (self.has_offered_work || self.pool.url.http)
+    }
+
+    /// The job to mine.
+    pub fn job(&self) -> Option<&Arc<Job>> {
+        self.jobs.current().filter(|_| self.is_logged_in)
+    }
+
+    /// Why there is no job to mine. An established session has one or the other.
+    pub fn work_problem(&self) -> Option<&Fault> {
+        self.jobs.problem()
+    }
+
+    pub fn awaits_verdicts(&self) -> bool {
+        self.requests.pending.iter().any(|request| request.kind().is_none())
+    }
+
+    /// Only the first job waits. After that, new terms apply from the next job.
+    fn must_hold(&self, job: &Value, now: Instant) -> bool {
+        if self.has_offered_work {
+            return false;
+        }
+        let may_wait = !self.is_logged_in || now < self.last_job + TERMS_TIMEOUT;
+        may_wait && !(self.is_greeted && self.protocol.has_terms_for(job))
+    }
+
+    fn release_held_job(&mut self, now: Instant) -> Result<(), Fault> {
+        let Some(job) = self.held_job.take() else { return Ok(()) };
+        self.deliver("mining.notify", &job, now).unwrap_or(Ok(()))
+    }
+
+    /// As `act`, for the answer to a request of this kind.
+    fn act_on_answer(
+        &mut self,
+        actions: Vec<Action>,
+        kind: RequestKind,
+        now: Instant,
+    ) -> Result<(), Fault> {
+        let job_before = self.jobs.current_serial();
+        let last_job_before = self.last_job;
+        self.act(actions, now)?;
+
+        if kind == RequestKind::Poll {
+            let is_new = self.jobs.current_serial() != job_before;
+            if is_new {
+                self.does_push = false;
+            } else {
+                // Our own polls must not keep a frozen pool from timing out.
+                self.last_job = last_job_before;
+            }
+        }
+        Ok(())
+    }
+
+    fn act(&mut self, actions: Vec<Action>, now: Instant) -> Result<(), Fault> {
+        for action in actions {
+            match action {
+                Action::Request(kind, request) => self.ask(request, Purpose::Request(kind), now),
+                Action::Notify(request) => self.send_optional(request, now),
+                Action::LoggedIn => self.on_logged_in(now),
+                Action::Job(offer) => self.on_job(offer, now),
+                Action::UnusableJob { reason, clean } => self.on_unusable_job(&reason, clean, now),
+                Action::NoWork(reason) => self.on_no_work(&reason, now),
+                Action::Ignored(reason) => {
+                    self.remark(&format!("ignored a message: {reason}"), now);
+                }
+                Action::WarnOnce(text) => self.warn_once(text),
+                Action::End(fault) => return Err(fault),
+            }
+        }
+        Ok(())
+    }
+
+    fn on_logged_in(&mut self, now: Instant) {
+        if self.is_logged_in {
+            return;
+        }
+        self.is_logged_in = true;
+        self.last_job = now;
+        // The first job often comes before the answer to the login.
+        self.events.extend(self.jobs.current().cloned().map(Event::Job));
+    }
+
+    fn on_job(&mut self, offer: Offer, now: Instant) {
+        self.has_offered_work = true;
+        self.last_job = now;
+        let Some(job) = self.jobs.accept(offer, now) else { return };
+        self.last_remark.clear();
+        if self.is_logged_in {
+            self.events.push_back(Event::Job(job));
+        }
+    }
+
+    fn on_unusable_job(&mut self, reason: &str, clean: bool, now: Instant) {
+        self.has_offered_work = true;
+        self.remark(&format!("skipped a job: {reason}"), now);
+        let was_mining = self.job().is_some();
+        self.jobs.skip(self.pool.quote(reason), clean);
+        if was_mining && self.job().is_none() {
+            self.events.push_back(Event::JobWithdrawn);
+        }
+    }
+
+    fn on_no_work(&mut self, reason: &str, now: Instant) {
+        self.remark(&format!("has no work: {reason}"), now);
+        if self.job().is_some() {
+            self.events.push_back(Event::JobWithdrawn);
+        }
+        self.jobs.withdraw(self.pool.quote(reason));
+    }
+
+    fn remark(&mut self, text: &str, now: Instant) {
+        let text = self.pool.quote(text);
+        if text == self.last_remark {
+            return;
+        }
+        let is_allowed = self.remarks.allow(now);
+        if is_allowed {
+            tracing::warn!("{}: {text}", self.pool.url.address);
+            self.last_remark = text;
+        }
+    }
+
+    fn warn_once(&self, text: &str) {
+        let is_first = self.memory.may_warn();
+        if is_first {
+            tracing::warn!("{}: {text}", self.pool.url.address);
+        }
+    }
+
+    /// Returns the request's id.
+    fn send(&mut self, mut request: Value) -> u64 {
+        let id = self.requests.next_id();
+        request["id"] = id.into();
+        self.lines.push_back(request.to_string());
+        id
+    }
+
+    fn ask(&mut self, request: Value, purpose: Purpose, now: Instant) {
+        let id = self.send(request);
+        self.requests.pending.push_back(PendingRequest { id, sent: now, purpose });
+    }
+
+    fn send_optional(&mut self, request: Value, now: Instant) {
+        let method = request["method"].as_str().unwrap_or_default().to_owned();
+        if !self.memory.refuses_method(&method) {
+            let id = self.send(request);
+            self.requests.add_optional(OptionalRequest { id, sent: now, method });
+        }
+    }
+
+    /// Returns whether the share was sent. If not, its verdict is among the events.
+    pub fn submit(&mut self, share: Share, now: Instant) -> bool {
+        if !self.jobs.is_live(&share.job) {
+            self.events.push_back(Event::local_verdict(share, Verdict::Stale));
+            return false;
+        }
+        if self.requests.pending.len() >= MAX_OPEN_SHARES {
+            self.events.push_back(Event::local_verdict(share, Verdict::Unanswered));
+            return false;
+        }
+        self.ask(self.protocol.submit(&self.pool, &share), Purpose::Submit(share), now);
+        true
+    }
+
+    /// Servers accept it, refuse it or stay silent, so no answer is awaited.
+    pub fn report_hashrate(&mut self, rate: u64, rig: Hash256, now: Instant) {
+        let report = self.protocol.hashrate(&self.pool, rate, rig);
+        if let Some(request) = report.filter(|_| self.pool.report_hashrate) {
+            self.send_optional(request, now);
+        }
+    }
+
+    fn job_timeout(&self) -> Duration {
+        let usual = self.pool.timeouts.job;
+        if self.is_established() { usual } else { usual.min(FIRST_JOB_TIMEOUT) }
+    }
+
+    /// When the next heartbeat is due. None is sent while a question is open.
+    fn next_heartbeat(&self) -> Option<Instant> {
+        let interval = self.protocol.heartbeat_interval(&self.pool)?;
+        if self.requests.pending.iter().any(|request| request.kind().is_some()) {
+            return None;
+        }
+        if self.does_push && self.dialect == Dialect::EthProxy {
+            return Some(self.last_job.max(self.last_heartbeat) + PUSH_TIMEOUT.max(interval));
+        }
+        Some(self.last_heartbeat + interval)
+    }
+
+    pub fn deadline(&self) -> Instant {
+        let oldest = self.requests.pending.front();
+        let answer = oldest.map(|request| request.sent + self.pool.timeouts.reply);
+        let waits_for_terms = self.held_job.is_some() && self.is_logged_in;
+        let terms = waits_for_terms.then(|| self.last_job + TERMS_TIMEOUT);
+        let others = [answer, terms, self.next_heartbeat()].into_iter().flatten();
+        others.fold(self.last_job + self.job_timeout(), Instant::min)
+    }
+
+    pub fn handle_timeout(&mut self, now: Instant) -> Result<(), Fault> {
+        let limit = self.pool.timeouts.reply;
+        let is_overdue = |request: &mut PendingRequest| now >= request.sent + limit;
+        while let Some(request) = self.requests.pending.pop_front_if(is_overdue) {
+            self.on_no_answer(request)?;
+        }
+        self.release_held_job(now)?;
+        if now >= self.last_job + self.job_timeout() {
+            return Err(Fault::NoJob(self.job_timeout()));
+        }
+        if self.next_heartbeat().is_some_and(|due| now >= due) {
+            self.last_heartbeat = now;
+            self.act(vec![self.protocol.heartbeat(&self.pool)], now)?;
+        }
+        Ok(())
+    }
+
+    fn on_no_answer(&mut self, request: PendingRequest) -> Result<(), Fault> {
+        match request.purpose {
+            // A pool that pushes its jobs need not answer polls.
+            Purpose::Request(RequestKind::Poll) => Ok(()),
+            Purpose::Request(_) => Err(Fault::Silent("an answer", self.pool.timeouts.reply)),
+            Purpose::Submit(share) => {
+                self.give_up_on(share);
+                // A pool that still talks has only lost a share. One that does not is half-open.
+                let still_talks = self.last_heard > Some(request.sent);
+                if still_talks { Ok(()) } else { Err(Fault::UnansweredShares) }
+            }
+        }
+    }
+
+    /// A stratum job ends with its connection, so a block cannot be offered on another.
+    fn give_up_on(&mut self, share: Share) {
+        if share.is_block() {
+            let request = self.protocol.submit(&self.pool, &share);
+            let address = &self.pool.url.address;
+            tracing::error!("{address} has not answered a block, which was sent as {request}");
+        }
+        self.events.push_back(Event::local_verdict(share, Verdict::Unanswered));
+    }
+
+    /// The server has closed the connection. Some do that to a method that they do not know.
+    pub fn handle_hang_up(&mut self, now: Instant) {
+        if let Some(request) = self.requests.last_if_optional()
+            && now - request.sent < HANG_UP_WINDOW
+            && self.last_heard <= Some(request.sent)
+        {
+            self.memory.note_hang_up(&request.method);
+        }
+    }
+
+    pub fn close(&mut self) {
+        self.events.retain(|event| !matches!(event, Event::Job(_) | Event::JobWithdrawn));
+        for request in std::mem::take(&mut self.requests.pending) {
+            if let Purpose::Submit(share) = request.purpose {
+                self.give_up_on(share);
+            }
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! A solo block reaches its node, whatever happens to the connections.
+
+use std::time::Duration;
+
+use super::*;
+use crate::sim::{Chain, Misbehaviour, Settings};
+use crate::stratum::Options;
+use crate::testing::net::{FakeNet, Host};
+use crate::testing::rig::{Rig, pool_settings, secs};
+
+/// A rig that has a node's template, and finds a block only when it is told to.
+async fn solo(name: &str) -> (Rig, Arc<Chain>) {
+    let (node, chain) = Host::built_in(pool_settings(name));
+    let mut rig = Rig::start(name, &[("http://a:1", node)]);
+    rig.share_interval = None;
+    rig.run_for(Duration::from_millis(1200)).await;
+    (rig, chain)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_block_is_offered_again_after_any_fault_of_its_connection() {
+    use Misbehaviour::*;
+    for name in ["kawpow", "ethash"] {
+        for misbehaviour in [CutShares, IgnoreShares, HangUp, Silence, Busy] {
+            let (mut rig, chain) = solo(name).await;
+            chain.misbehave(Some(misbehaviour));
+            rig.find_share(&rig.job.clone().unwrap());
+            rig.run_for(secs(1)).await;
+            chain.misbehave(None);
+            rig.run_for(secs(30)).await;
+            assert_eq!(chain.tally().accepted, 1, "{name}, {misbehaviour:?}");
+            assert_eq!(rig.count(&Verdict::Accepted), 1);
+            assert_eq!(rig.fates.len(), 1);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_block_goes_down_the_polling_connection_if_no_other_can_be_made() {
+    for no_connection in [Host::Refusing, Host::Dark] {
+        let (mut rig, chain) = solo("kawpow").await;
+        rig.net.set("a:1", no_connection);
+        rig.find_share(&rig.job.clone().unwrap());
+        rig.run_for(secs(1)).await;
+        assert_eq!(chain.tally().accepted, 1);
+        assert_eq!(rig.logins.len(), 1);
+        assert_eq!(rig.mining(), Some(0));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_block_found_after_the_move_to_a_backup_still_goes_to_its_node() {
+    let (node, chain) = Host::built_in(pool_settings("kawpow"));
+    let (backup, _) = Host::built_in(pool_settings("kawpow"));
+    let mut rig = Rig::start("kawpow", &[("http://a:1", node), ("b:1", backup)]);
+    rig.share_interval = None;
+    rig.run_for(secs(1)).await;
+    let template = rig.job.clone().unwrap();
+
+    chain.misbehave(Some(Misbehaviour::HangUp));
+    assert!(rig.run_until(secs(10), |rig| rig.mining() == Some(1)).await);
+    rig.find_share(&template);
+    rig.run_for(secs(15)).await;
+    chain.misbehave(None);
+    rig.run_for(secs(5)).await;
+    assert_eq!(chain.tally().accepted, 1);
+    assert_eq!(rig.count(&Verdict::Accepted), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_block_is_given_up_once_the_chain_has_moved_on() {
+    let (mut rig, chain) = solo("kawpow").await;
+    chain.misbehave(Some(Misbehaviour::CutShares));
+    rig.find_share(&rig.job.clone().unwrap());
+    rig.run_for(secs(40)).await;
+    assert!(rig.fates.is_empty());
+    rig.run_for(secs(30)).await;
+    assert_eq!(rig.count(&Verdict::Unanswered), 1);
+}
+
+/// Each hour the node fails for up to ten minutes, and a block is found just then.
+#[tokio::test(start_paused = true)]
+async fn in_thirty_days_every_block_is_delivered_or_has_outlived_its_header() {
+    use Misbehaviour::*;
+    let settings =
+        Settings { job_interval: secs(60), jobs_per_block: 10, ..pool_settings("kawpow") };
+    let (node, chain) = Host::built_in(settings);
+    let (backup, _) = Host::built_in(pool_settings("kawpow"));
+    let net = Arc::new(FakeNet::default());
+    net.set("a:1", node);
+    net.set("b:1", backup);
+    let mut pools = vec![pool("http://a:1", "kawpow"), pool("W@b:1", "kawpow")];
+    // Two polls a second would take most of the test's time.
+    pools[0].timeouts.poll = secs(20);
+    let mut rig = Rig::start_with(pools, Options::default(), net);
+    rig.share_interval = None;
+
+    let mut still_wanted = 0;
+    for hour in 1..=30 * 24 {
+        rig.run_for(secs(3000)).await;
+        assert_eq!(rig.mining(), Some(0));
+        let template = rig.job.clone().unwrap();
+        chain.misbehave(fastrand::choice([CutShares, IgnoreShares, HangUp, Silence, Busy]));
+        rig.find_share(&template);
+        rig.run_for(secs(fastrand::u64(1..=600))).await;
+        chain.misbehave(None);
+
+        // An offer that is being ignored takes one reply timeout to end.
+        rig.run_for(secs(11)).await;
+        if chain.is_live(&template) {
+            still_wanted += 1;
+            assert_eq!(rig.fates[hour - 1].verdict, Verdict::Accepted);
+        }
+        assert_eq!(rig.fates.len(), hour);
+    }
+    let delivered = rig.count(&Verdict::Accepted);
+    println!("{delivered} of {} blocks were delivered; the rest outlived their headers", rig.found);
+    assert!(still_wanted > 200);
+    assert_eq!(chain.tally().accepted, delivered as u64);
+}
