@@ -8,7 +8,12 @@ def from_hex: reduce explode[] as $c (0; 16 * . + $c - (if $c >= 97 then 87 else
   fan: [.devices[] | .fan_percent // 0],
   uptime: (.uptime_seconds | floor),
   ver: .version,
-  ar: [.shares.accepted, .shares.rejected + .shares.stale],
+  ar: [
+    .shares.accepted,
+    .shares.rejected + .shares.stale,
+    .shares.invalid,
+    ([.devices[].shares.invalid | tostring] | join(";"))
+  ],
   algo: (.job.algorithm // .pools[0].algorithm),
   bus_numbers: [.devices[].pci | if . then split(":")[1] | from_hex else null end]
 }

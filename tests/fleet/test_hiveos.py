@@ -66,7 +66,7 @@ def test_it_mines_and_reports(rig, spawn, start_pool):
     assert stats.pop("hs") == [khs]
     assert 0 < khs < 100
     assert stats.pop("uptime") in range(90)
-    assert len(stats.pop("ar")) == 2
+    assert stats.pop("ar")[2:] == [0, "0"]
     assert stats == {
         "hs_units": "khs",
         "temp": [0],
@@ -111,13 +111,17 @@ def test_a_bad_sheet_mines_nothing(rig, spawn, start_pool, flags, status, reason
 
 
 def test_cards_are_tied_to_their_buses():
-    def card(pci, rate, celsius, fan):
-        return {"pci": pci, "hashrate": {"10s": rate}, "core_celsius": celsius, "fan_percent": fan}
+    def card(pci, rate, celsius, fan, invalid):
+        sensors = {"core_celsius": celsius, "fan_percent": fan}
+        return {"pci": pci, "hashrate": {"10s": rate}, "shares": {"invalid": invalid}, **sensors}
 
     status = {
         "uptime_seconds": 900.7,
-        "shares": {"accepted": 42, "rejected": 1, "stale": 2},
-        "devices": [card("0000:41:00.0", 49.2e6, 58, 55), card("0001:af:00.0", None, 61, None)],
+        "shares": {"accepted": 42, "rejected": 1, "stale": 2, "invalid": 7},
+        "devices": [
+            card("0000:41:00.0", 49.2e6, 58, 55, invalid=0),
+            card("0001:af:00.0", None, 61, None, invalid=7),
+        ],
     }
     stats = json.loads(run("jq", "-f", PACKAGING / "hiveos/stats.jq", input=json.dumps(status)))
     expected = {
@@ -125,6 +129,6 @@ def test_cards_are_tied_to_their_buses():
         "temp": [58, 61],
         "fan": [55, 0],
         "bus_numbers": [65, 175],
-        "ar": [42, 3],
+        "ar": [42, 3, 7, "0;7"],
     }
     assert {key: stats[key] for key in expected} == expected

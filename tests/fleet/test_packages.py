@@ -50,6 +50,9 @@ def test_a_kernel_compiles_with_the_shipped_nvrtc(program, tmp_path):
 
 def assert_complete(documents, completions, manual):
     assert all((documents / name).is_file() for name in DOCUMENTS)
+    notices = (documents / "THIRD-PARTY-NOTICES").read_text()
+    assert "\ntokio v" in notices and "Tokio Contributors" in notices
+    assert "proptest" not in notices, "only the tests use that crate"
     assert list(documents.glob("config/*.toml"))
     assert ["api-bind" in file.read_text() for file in completions] == [True] * 3
     assert ".TH" in manual
