@@ -18,6 +18,9 @@ use crate::stratum::Options;
 use crate::watchdog::link::{self, Connection, Link};
 use crate::watchdog::{FromChild, Outcome, Startup, Task};
 
+/// So many starts in a row may find none of the cards that were mining, which takes about a minute.
+const STARTS_WITHOUT_CARDS: u32 = 5;
+
 /// Fails only if there is no parent to tell.
 pub(super) fn run() -> Result<(), Failure> {
     let connection = link::connect()?;
@@ -77,6 +80,10 @@ async fn mine(
     let resume = Resume { earlier, pauses: startup.pauses, left_out: startup.left_out };
     let launch = mine::launch(config, options, config.rig.on_gpu_error.into(), resume);
 
+    // A driver that is recovering from a card's fault can be away for a while.
+    let may_try_again = config.rig.on_gpu_error == GpuErrorAction::Restart
+        && !startup.inventory.numbered.is_empty()
+        && startup.failed_starts < STARTS_WITHOUT_CARDS;
     let search = Search {
         earlier: startup.inventory,
         failed_starts: startup.failed_starts,
@@ -86,7 +93,12 @@ async fn mine(
     };
     let args = config.rig.devices.clone();
     let find = move || {
-        let rig = Rig::search(args, &search)?;
+        let rig = match Rig::search(args, &search) {
+            Err(Failure { exit: Exit::NoDevice | Exit::GpuError, message }) if may_try_again => {
+                return Err(Failure::new(Exit::NeedsRestart, message));
+            }
+            found => found?,
+        };
         search.tell_parent(FromChild::Roster(rig.roster()));
         Ok(rig)
     };

@@ -1,17 +1,25 @@
-// Stands in front of the real NVRTC. A compile never returns if it finds the file `hang-compile`
-// in the folder STUB_FAULTS, which it then removes.
+// Stands in front of the real NVRTC. A file in the folder STUB_FAULTS gives the next compile a
+// fault, and is then removed: with `hang-compile` it never returns, and with `fail-compile` it runs
+// out of memory.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-int nvrtcCompileProgram(void* program, int count, const char** options) {
+enum { OUT_OF_MEMORY = 1 };
+
+static int take_fault(const char* name) {
     char path[4096];
-    snprintf(path, sizeof path, "%s/hang-compile", getenv("STUB_FAULTS"));
-    if (unlink(path) == 0) {
+    snprintf(path, sizeof path, "%s/%s", getenv("STUB_FAULTS"), name);
+    return unlink(path) == 0;
+}
+
+int nvrtcCompileProgram(void* program, int count, const char** options) {
+    if (take_fault("hang-compile")) {
         for (;;) pause();
     }
+    if (take_fault("fail-compile")) return OUT_OF_MEMORY;
     int (*real)(void*, int, const char**) = dlsym(RTLD_NEXT, "nvrtcCompileProgram");
     return real(program, count, options);
 }

@@ -113,6 +113,14 @@ fn a_card_that_answers_with_an_error_keeps_its_number_and_shows_as_a_fault() {
 }
 
 #[test]
+fn a_compile_that_runs_out_of_memory_once_is_tried_again() {
+    let rig = StubRig::on(Stub::build().with_compiler(), &["fail-compile"], "");
+    rig.miner.says("trying it again", 1);
+    let status = rig.mines_on(&[0, 1, 2], |_| true);
+    assert_eq!(restarts(&status), 0);
+}
+
+#[test]
 fn with_continue_nothing_is_replaced_and_with_no_watchdog_the_process_restarts_in_place() {
     let rig = StubRig::start(&["poison-1"], "--on-gpu-error continue");
     let status = rig.mines_on(&[0, 2], |status| state(status, 1) == "set_aside");
@@ -203,6 +211,7 @@ fn hangs_and_crashes_at_each_stage_are_survived() {
         start_case(scope, "init", the_driver_hangs_at_its_start);
         start_case(scope, "init, exit", a_hang_ends_the_program_if_that_is_asked_for);
         start_case(scope, "compile", the_compiler_hangs);
+        start_case(scope, "all gone", every_card_is_gone_for_a_while_and_then_for_good);
         start_case(scope, "suspended", the_whole_child_hangs);
     });
 }
@@ -263,6 +272,20 @@ fn the_compiler_hangs() {
     let rig = StubRig::on(Stub::build().with_compiler(), &["hang-compile"], "");
     let status = rig.mines_on(&[0, 1, 2], |status| restarts(status) == 1);
     assert!(status["last_restart"].as_str().unwrap().contains("compiler"));
+}
+
+fn every_card_is_gone_for_a_while_and_then_for_good() {
+    let mut rig = StubRig::start(&[], "-d 0");
+    rig.mines_on(&[0], |_| true);
+    rig.stub.set("gone-0", "");
+    send_signal("KILL", rig.miner.child_pid());
+    rig.miner.says("restarts itself", 2);
+    rig.stub.clear("gone-0");
+    rig.mines_on(&[0], |status| restarts(status) >= 2);
+
+    rig.stub.set("gone-0", "");
+    send_signal("KILL", rig.miner.child_pid());
+    assert_eq!(rig.miner.exit_status(), Some(3));
 }
 
 fn the_whole_child_hangs() {
