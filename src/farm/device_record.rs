@@ -14,6 +14,10 @@ use crate::device::{DeviceError, Identity};
 use crate::pow::{Algorithm, Epoch, Job};
 use crate::units::megahashes_per_joule;
 
+/// A compile has `Policy::stuck`, doubled for each earlier fault of the card but no more often than
+/// this. Otherwise a host that is only slow would start the same compile again for ever.
+const MOST_COMPILE_DOUBLINGS: u64 = 3;
+
 /// The stages in which a card may have to wait while the driver or the compiler serves another.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum SharedStage {
@@ -202,10 +206,11 @@ impl DeviceRecord {
             _ => None,
         };
 
+        let compile_limit = policy.stuck * (1 << self.earlier.faults.min(MOST_COMPILE_DOUBLINGS));
         let stuck = |cause: &str| State::SetAside(DeviceError::NeedsRestart(cause.into()));
         let state = if self.silent_for > policy.stuck {
             stuck("a call into the driver does not return")
-        } else if self.compiling_for > policy.stuck {
+        } else if self.compiling_for > compile_limit {
             stuck("the compiler does not finish its kernel")
         } else if self.silent_for > policy.hang && report.state != State::Starting {
             State::Stalled
@@ -294,6 +299,26 @@ impl DeviceRecord {
         {
             let blocks = end.saturating_sub(height);
             self.status.outgrown_in_seconds = Some(blocks as f64 * algorithm.row().block_seconds);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_compile_gets_more_time_after_each_restart_for_the_card() {
+        let policy = Policy { tick: Duration::from_secs(1), ..Policy::default() };
+        for (faults, limit_seconds) in [(0, 30), (1, 60), (3, 240), (100, 240)] {
+            let mut device = DeviceRecord::new(Identity::default(), HeatLimits::default());
+            device.resume(&DeviceStatus { faults, ..DeviceStatus::default() }, false);
+            device.shared.report.lock().state = State::Compiling;
+            for second in 1..=limit_seconds + 1 {
+                device.shared.report.lock().heartbeat += 1;
+                device.refresh(&policy, None, Instant::now());
+                assert_eq!(device.status.state.needs_restart(), second > limit_seconds);
+            }
         }
     }
 }

@@ -25,7 +25,7 @@ impl Stub {
         self
     }
 
-    /// Puts a compiler that can hang or fail in front of the real one.
+    /// Puts a quick compiler, which can also hang or fail, in front of the real one.
     pub fn with_compiler(self) -> Stub {
         build_over_nvrtc("stub_driver_compiler.c", &self.path("compiler.so"));
         self

@@ -1,6 +1,8 @@
-// Stands in front of the real NVRTC. A file in the folder STUB_FAULTS gives the next compile a
-// fault, and is then removed: with `hang-compile` it never returns, and with `fail-compile` it runs
-// out of memory.
+// Stands in front of the real NVRTC, and gives it empty programs. Those take a small part of the
+// time to compile, and the stub driver runs no kernel anyway.
+//
+// A file in the folder STUB_FAULTS gives the next compile a fault, and is then removed: with
+// `hang-compile` it never returns, and with `fail-compile` it runs out of memory.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdio.h>
@@ -13,6 +15,11 @@ static int take_fault(const char* name) {
     char path[4096];
     snprintf(path, sizeof path, "%s/%s", getenv("STUB_FAULTS"), name);
     return unlink(path) == 0;
+}
+
+int nvrtcCreateProgram(void* program) {
+    int (*real)(void*, const char*, const char*, int, void*, void*) = dlsym(RTLD_NEXT, "nvrtcCreateProgram");
+    return real(program, "", "empty.cu", 0, NULL, NULL);
 }
 
 int nvrtcCompileProgram(void* program, int count, const char** options) {

@@ -23,6 +23,7 @@ impl StubRig {
     }
 
     fn on(stub: Stub, faults: &[&str], more: &str) -> StubRig {
+        let stub = stub.with_compiler();
         for fault in faults {
             stub.set(fault, "");
         }
@@ -114,7 +115,7 @@ fn a_card_that_answers_with_an_error_keeps_its_number_and_shows_as_a_fault() {
 
 #[test]
 fn a_compile_that_runs_out_of_memory_once_is_tried_again() {
-    let rig = StubRig::on(Stub::build().with_compiler(), &["fail-compile"], "");
+    let rig = StubRig::start(&["fail-compile"], "");
     rig.miner.says("trying it again", 1);
     let status = rig.mines_on(&[0, 1, 2], |_| true);
     assert_eq!(restarts(&status), 0);
@@ -177,8 +178,10 @@ fn a_hot_card_stays_paused_when_its_core_s_reading_fails() {
     assert!(!rig.miner.log().contains("has cooled"));
 
     send_signal("KILL", rig.miner.child_pid());
-    rig.miner.status_when(|status| restarts(status) == 1 && !status["job"].is_null());
-    assert!(says_why(&rig.miner.status(), 0, "too hot"));
+    rig.miner.status_when(|status| {
+        let is_from_new_child = restarts(status) == 1 && !status["job"].is_null();
+        is_from_new_child && says_why(status, 0, "too hot")
+    });
 
     rig.stub.set("core", "60");
     rig.mines_on(&[0], |_| true);
@@ -269,7 +272,7 @@ fn a_hang_ends_the_program_if_that_is_asked_for() {
 }
 
 fn the_compiler_hangs() {
-    let rig = StubRig::on(Stub::build().with_compiler(), &["hang-compile"], "");
+    let rig = StubRig::start(&["hang-compile"], "");
     let status = rig.mines_on(&[0, 1, 2], |status| restarts(status) == 1);
     assert!(status["last_restart"].as_str().unwrap().contains("compiler"));
 }

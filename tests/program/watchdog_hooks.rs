@@ -73,7 +73,7 @@ fn a_hook_hears_of_the_program_and_its_pools_and_a_pool_s_words_stay_text() {
 #[test]
 fn a_hook_hears_of_cards_that_fail_are_set_aside_and_overheat() {
     let hook = Hook::new("");
-    let stub = Stub::build().with_sensors();
+    let stub = Stub::build().with_sensors().with_compiler();
     stub.set("poison-1", "");
     let (_pool, address) = easy_pool("-a ethash");
     let arguments = format!("-a ethash -o {address} -u W --temp-stop 80,0 {}", hook.flag());
