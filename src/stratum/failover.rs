@@ -221,7 +221,7 @@ impl Failover {
     async fn submit(&mut self, share: Share) -> Result<(), Stopped> {
         let Some(share) = self.courier.take(share) else { return Ok(()) };
         let Some(current) = &mut self.current else {
-            return self.emit(Event::local_verdict(share, Verdict::Stale)).await;
+            return self.emit_from_stratum(Event::local_verdict(share, Verdict::Stale)).await;
         };
         let is_sent = current.connection.session.submit(share, now());
         if is_sent {
@@ -302,7 +302,7 @@ impl Failover {
     async fn on_parted(&mut self, mut session: Session) -> Result<(), Stopped> {
         session.close();
         for event in session.events {
-            self.emit(event).await?;
+            self.emit_from_stratum(event).await?;
         }
         Ok(())
     }
@@ -341,9 +341,24 @@ impl Failover {
                 }
                 _ => {}
             }
-            self.emit(event).await?;
+            self.emit_from_stratum(event).await?;
         }
         Ok(())
+    }
+
+    /// A stratum job ends with its connection, so a block that got no answer can only be logged.
+    async fn emit_from_stratum(&mut self, event: Event) -> Result<(), Stopped> {
+        if let Event::Verdict { share, latency: None, .. } = &event
+            && share.is_block()
+        {
+            tracing::warn!(
+                "no server has answered a block: header {}, nonce 0x{:016x}, mix hash {}",
+                share.job.work.header,
+                share.nonce,
+                share.hashes.mix_hash
+            );
+        }
+        self.emit(event).await
     }
 
     async fn emit(&mut self, event: Event) -> Result<(), Stopped> {

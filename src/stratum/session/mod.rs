@@ -329,22 +329,12 @@ impl Session {
             Purpose::Request(RequestKind::Poll) => Ok(()),
             Purpose::Request(_) => Err(Fault::Silent("an answer", self.pool.timeouts.reply)),
             Purpose::Submit(share) => {
-                self.give_up_on(share);
+                self.events.push_back(Event::local_verdict(share, Verdict::Unanswered));
                 // A pool that still talks has only lost a share. One that does not is half-open.
                 let still_talks = self.last_heard > Some(request.sent);
                 if still_talks { Ok(()) } else { Err(Fault::UnansweredShares) }
             }
         }
-    }
-
-    /// A stratum job ends with its connection, so a block cannot be offered on another.
-    fn give_up_on(&mut self, share: Share) {
-        if share.is_block() {
-            let request = self.protocol.submit(&self.pool, &share);
-            let address = &self.pool.url.address;
-            tracing::error!("{address} has not answered a block, which was sent as {request}");
-        }
-        self.events.push_back(Event::local_verdict(share, Verdict::Unanswered));
     }
 
     /// The server has closed the connection. Some do that to a method that they do not know.
@@ -361,7 +351,7 @@ impl Session {
         self.events.retain(|event| !matches!(event, Event::Job(_) | Event::JobWithdrawn));
         for request in std::mem::take(&mut self.requests.pending) {
             if let Purpose::Submit(share) = request.purpose {
-                self.give_up_on(share);
+                self.events.push_back(Event::local_verdict(share, Verdict::Unanswered));
             }
         }
     }

@@ -376,6 +376,20 @@ proptest! {
     #![proptest_config(seeded())]
 
     #[test]
+    fn a_damaged_certificate_is_read_or_refused(
+        damage in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 0..4),
+    ) {
+        let issued = rcgen::generate_simple_self_signed(["pool.example".into()]).unwrap();
+        let mut certificate = issued.cert.der().to_vec();
+        let key = crate::stratum::pinned_key::public_key(&certificate).unwrap();
+        prop_assert_eq!(key.to_vec(), rcgen::PublicKeyData::subject_public_key_info(&issued.signing_key));
+        for (at, byte) in damage {
+            *at.get_mut(&mut certificate) = byte;
+        }
+        crate::stratum::fuzz::response(&certificate);
+    }
+
+    #[test]
     fn no_dialect_loses_a_share_whatever_it_hears(
         logs_in in any::<bool>(),
         messages in prop::collection::vec(plausible_message(), 0..30),
