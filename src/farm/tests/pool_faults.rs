@@ -114,11 +114,20 @@ fn a_better_pools_kernel_is_compiled_while_the_backup_is_still_mined() {
     });
 }
 
-/// Each hour, the pool that is being mined fails for ten minutes, in one way drawn at random.
 #[test]
+fn nearly_all_of_two_days_is_mined_for_a_pool_that_pays() {
+    mine_through_faults(2 * 24);
+}
+
+#[test]
+#[ignore = "takes minutes; .ci/run runs it"]
 fn nearly_all_of_thirty_days_is_mined_for_a_pool_that_pays() {
+    mine_through_faults(30 * 24);
+}
+
+/// Each hour, the pool that is being mined fails for ten minutes, in one way drawn at random.
+fn mine_through_faults(hours: u64) {
     use Misbehaviour::*;
-    const HOURS: u64 = 30 * 24;
     let faults = [
         RejectShares,
         IgnoreShares,
@@ -136,7 +145,7 @@ fn nearly_all_of_thirty_days_is_mined_for_a_pool_that_pays() {
         let scene = Scene::start();
         sleep(secs(60)).await;
         let mut losses = faults.map(|_| Vec::new());
-        for _ in 0..HOURS {
+        for _ in 0..hours {
             let kind = fastrand::usize(..faults.len());
             let chain = &scene.chains[scene.mining().unwrap_or(0)];
             chain.misbehave(Some(faults[kind]));
@@ -151,7 +160,7 @@ fn nearly_all_of_thirty_days_is_mined_for_a_pool_that_pays() {
             println!("{fault:?}: {} times, {mean:.1} s lost on average", seconds.len());
         }
         let unpaid: u64 = losses.iter().flatten().sum();
-        let paid_share = 1.0 - unpaid as f64 / (HOURS * 3600) as f64;
+        let paid_share = 1.0 - unpaid as f64 / (hours * 3600) as f64;
         println!("{:.2}% of the time was mined for a paying pool", 100.0 * paid_share);
         assert!(paid_share >= 0.99);
     });
