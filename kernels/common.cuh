@@ -72,6 +72,18 @@ DEVICE u64 opaque_address(const void* pointer) {
     return address;
 }
 
+// `threadIdx.x`, read afresh each time. In a kernel of several stages, the compiler would otherwise
+// work out every stage's addresses at the start, and keep them all in registers.
+DEVICE u32 my_thread() {
+#ifdef __CUDA_ARCH__
+    u32 thread;
+    asm volatile("mov.u32 %0, %%tid.x;" : "=r"(thread));
+    return thread;
+#else
+    return threadIdx.x;
+#endif
+}
+
 // The assembler moves no instruction across this one, which only signals a profiler event.
 // Left alone, it issues a DAG load late and uses the result early to save registers, and the
 // warp then waits for memory with work undone.

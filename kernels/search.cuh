@@ -27,7 +27,8 @@ struct Mailbox {
     Found slots[MAILBOX_SLOTS];
 };
 
-// In device memory, zeroed before each batch.
+// In device memory, at the start of COUNTER_BYTES that are zeroed before each batch.
+constexpr u32 COUNTER_BYTES = 2048;
 struct Counters {
     u32 drawn;
     u32 found;

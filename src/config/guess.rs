@@ -23,7 +23,16 @@ fn named(name: &str) -> Algorithm {
     name.parse().expect("these names are in the table")
 }
 
+/// Whether it has the form of an address on Conflux or on its test network.
+pub(super) fn is_conflux_wallet(wallet: &str) -> bool {
+    let address = wallet.strip_prefix("cfx:").or_else(|| wallet.strip_prefix("cfxtest:"));
+    address.is_some_and(|address| address.len() == 42)
+}
+
 fn from_wallet(wallet: &str, host: &str) -> Option<&'static str> {
+    if is_conflux_wallet(wallet) {
+        return Some("octopus");
+    }
     if !wallet.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
         return None;
     }

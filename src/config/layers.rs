@@ -5,14 +5,18 @@
 
 use clap::{Arg, Args, Command};
 
-use super::ConfigError;
-use crate::pow::Algorithm;
+use super::{AlgorithmChoice, ConfigError, guess};
+use crate::pow::{Algorithm, ProtocolFamily};
 use crate::stratum::PoolUrl;
 
 /// Keys that do not spread from one pool to another, which must not learn its password.
 pub(super) const PRIVATE: [&str; 3] = ["pass", "tls-fingerprint", "dialect"];
 /// Keys that say who mines and what, which a pool on the command line takes from the file's first.
-const IDENTITY: [&str; 5] = ["algo", "testnet", "user", "worker", "proxy"];
+const IDENTITY: [&str; 7] =
+    ["algo", "testnet", "user", "worker", "proxy", "conflux user", "conflux worker"];
+/// Marks the keys of a URL's login as Octopus reads it. The algorithm may come from any layer, so
+/// both readings are kept until all are stacked.
+const FOR_CONFLUX: &str = "conflux ";
 
 /// Some settings, in order.
 ///
@@ -95,14 +99,47 @@ impl Layer {
             implied.set("algo", algorithm.name());
         }
         if let Some(url) = self.url() {
-            let password = url.password.map(|secret| secret.0);
-            for (key, value) in [("user", url.user), ("worker", url.worker), ("pass", password)] {
-                if let Some(value) = value {
-                    implied.set(key, value);
-                }
+            implied.add_login("", &url);
+            let for_conflux = url.clone().with_conflux_login();
+            if for_conflux != url {
+                implied.add_login(FOR_CONFLUX, &for_conflux);
             }
         }
         Ok(Layer::stack([&implied, &self.only(|key| key != "coin")]))
+    }
+
+    fn add_login(&mut self, prefix: &str, url: &PoolUrl) {
+        let password = url.password.as_ref().map(|secret| &secret.0);
+        let parts =
+            [("user", url.user.as_ref()), ("worker", url.worker.as_ref()), ("pass", password)];
+        for (key, value) in parts {
+            if let Some(value) = value {
+                self.set(&format!("{prefix}{key}"), value);
+            }
+        }
+    }
+
+    /// A complete pool's layer, with the one reading of its login that suits its algorithm.
+    fn with_login_settled(self) -> Layer {
+        let is_conflux = match self.get("algo").map(str::parse) {
+            Some(Ok(AlgorithmChoice::Named(algorithm))) => {
+                algorithm.row().protocol_family == ProtocolFamily::Conflux
+            }
+            _ => self.get("conflux user").is_some_and(guess::is_conflux_wallet),
+        };
+        let mut settled = Layer::default();
+        for (key, value) in self.0 {
+            match key.strip_prefix(FOR_CONFLUX) {
+                None => settled.set(&key, value),
+                Some(_) if !is_conflux => {}
+                Some(key) => {
+                    // What the other reading took for a password comes just before.
+                    settled.0.pop_if(|(earlier, _)| key == "user" && earlier == "pass");
+                    settled.set(key, value);
+                }
+            }
+        }
+        settled
     }
 
     /// Fails if the layer names another algorithm too.
@@ -163,7 +200,7 @@ impl Layers {
         let not_overridden = |gpu: &Layer| gpu.only(|key| self.rig.get(key).is_none());
         Layers {
             rig: Layer::stack([&file.rig, &self.rig]),
-            pools,
+            pools: pools.into_iter().map(Layer::with_login_settled).collect(),
             gpus: file.gpus.iter().map(not_overridden).collect(),
             ..Layers::default()
         }

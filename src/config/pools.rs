@@ -5,7 +5,7 @@
 use super::layers::Layer;
 use super::{AlgorithmChoice, ConfigError, Files, NetworkArgs, PoolArgs, guess};
 use crate::pow::{Algorithm, ProtocolFamily};
-use crate::stratum::{Pool, PoolUrl, Timeouts, Trust};
+use crate::stratum::{Dialect, Pool, PoolUrl, Timeouts, Trust};
 
 /// `layer` is complete: the defaults and the other sources are stacked in it.
 pub(super) fn build(
@@ -37,6 +37,16 @@ pub(super) fn build(
         algorithm = algorithm.on_testnet();
     }
 
+    let is_conflux = algorithm.row().protocol_family == ProtocolFamily::Conflux;
+    if is_conflux && url.http {
+        return Err(error(
+            &url,
+            "Conflux's node serves miners by stratum; use stratum+tcp://HOST:32525",
+        ));
+    }
+    if args.dialect.is_some_and(|dialect| (dialect == Dialect::Conflux) != is_conflux) {
+        return Err(error(&url, "octopus has the dialect conflux to itself; leave out --dialect"));
+    }
     if user.is_empty() && !url.http {
         return Err(error(&url, "no login is given; add -u WALLET"));
     }

@@ -35,6 +35,38 @@ const CLEAN: &str = "algo = \"kawpow\"\nreply_timeout = 20\nintensity = [50, 100
                      [[pools]]\nurl = \"stratum+tcp://a:1\"\nuser = \"W\"\npass = \"secret\"\nworker = \"r\"\n";
 
 #[test]
+fn a_conflux_wallet_survives_flags_the_file_and_urls() {
+    let wallet = "cfx:aak2rra2njvd77ezwjvx04kkds9fzagfe6ku8scz91";
+    let cases = [
+        ("--coin CFX -o a:1 -u WALLET -w r", vec!["octopus a WALLET.r x"]),
+        ("-a octopus -o tcp://WALLET@a:1", vec!["octopus a WALLET x"]),
+        ("-a octopus -o tcp://WALLET.r:s@a:1", vec!["octopus a WALLET.r s"]),
+        ("-o tcp://WALLET.r@a:1 -p s -a octopus", vec!["octopus a WALLET.r s"]),
+        ("-p s -a octopus -o tcp://WALLET@a:1", vec!["octopus a WALLET s"]),
+        ("-a octopus -o tcp://cfxtest:aa.r@a:1", vec!["octopus a cfxtest:aa.r x"]),
+        ("-P stratum://WALLET.r@a:1", vec!["octopus a WALLET.r x"]),
+        (
+            "-a octopus -o tcp://WALLET.r@a:1 -o b:1",
+            vec!["octopus a WALLET.r x", "octopus b WALLET.r x"],
+        ),
+        // For any other coin, that is still a user and a password.
+        ("-a ethash -o tcp://cfx:s.t@a:1", vec!["ethash a cfx s.t"]),
+        ("-P stratum://cfx:s@a:1", vec!["ethash a cfx s"]),
+    ];
+    for (line, expected) in cases {
+        let expected = Vec::from_iter(expected.iter().map(|pool| pool.replace("WALLET", wallet)));
+        assert_eq!(pools(flags(&line.replace("WALLET", wallet))), expected, "{line}");
+    }
+
+    let file = "coin = \"CFX\"\n[[pools]]\nurl = \"tcp://cfx:aa.r@a:1\"\n\
+                [[pools]]\nurl = \"b:1\"\nuser = \"cfx:bb\"\n";
+    assert_eq!(pools(with_file(file, &[])), ["octopus a cfx:aa.r x", "octopus b cfx:bb x"]);
+    assert_eq!(pools(with_file(file, &["-o", "c:1"])), ["octopus c cfx:aa.r x"]);
+    let over_http = flags("-a octopus -o http://a:1").err().unwrap();
+    assert!(over_http.contains("use stratum+tcp://"), "{over_http}");
+}
+
+#[test]
 fn each_flag_goes_to_the_pool_that_it_is_meant_for() {
     let cases = [
         ("-a kawpow -o a:1 -o b:1 -u W -p s", ["kawpow a W s", "kawpow b W s"]),

@@ -104,8 +104,9 @@ pub(crate) struct Details {
 pub enum DeviceError {
     /// The DAG does not fit.
     #[error(
-        "the DAG does not fit: it needs {needed} bytes and {free} are free; \
-         close other programs that use the card, or mine a coin with a smaller DAG"
+        "the DAG does not fit: it needs {needed} bytes and {free} are free, {} MiB too few; \
+         close other programs that use the card, or mine a coin with a smaller DAG",
+        .needed.saturating_sub(*.free).div_ceil(1 << 20)
     )]
     TooSmall {
         /// Bytes for the DAG and the light cache.

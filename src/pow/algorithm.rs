@@ -27,14 +27,22 @@ pub(crate) struct Row {
     pub fork: Fork,
     /// The entries of the light cache that go into each node of the DAG.
     pub parents: u32,
-    /// The size of the first epoch's DAG, before it is rounded down to a prime count of items.
-    pub dag_start_mib: u64,
+    pub sizes: Sizes,
     pub family: Family,
     pub protocol_family: ProtocolFamily,
     /// The mean time between blocks.
     pub block_seconds: f64,
     /// Roughly where its chain stands, for benchmarks and listings that name no height.
     pub typical_height: u64,
+}
+
+/// How the light cache and the DAG grow, before each is rounded down to a prime count of units.
+#[derive(Clone, Copy)]
+pub(crate) struct Sizes {
+    pub cache_step_kib: u64,
+    pub dag_start_mib: u64,
+    pub dag_step_mib: u64,
+    pub dag_unit_bytes: u64,
 }
 
 /// A chain's departure from "seed and size both follow height / epoch length".
@@ -61,6 +69,7 @@ pub(crate) enum Fork {
 pub(crate) enum Family {
     Ethash,
     ProgPow(ProgPow),
+    Octopus,
 }
 
 /// The parameters in which the ProgPoW variants differ.
@@ -97,6 +106,7 @@ pub(crate) enum ProtocolFamily {
     Ravencoin,
     Firo,
     Zano,
+    Conflux,
 }
 
 /// Padding of one ASCII character per word.
@@ -130,6 +140,9 @@ const PROGPOW_092: ProgPow = ProgPow { period: 50, cache_ops: 12, math_ops: 20, 
 const KAWPOW: ProgPow =
     ProgPow { period: 3, wrapping: padded_with!(b"rAVENCOINKAWPOW"), ..PROGPOW_093 };
 
+const ETHASH_SIZES: Sizes =
+    Sizes { cache_step_kib: 128, dag_start_mib: 1024, dag_step_mib: 8, dag_unit_bytes: 128 };
+
 const BASE: Row = Row {
     name: "",
     aliases: &[],
@@ -138,7 +151,7 @@ const BASE: Row = Row {
     epoch_length: 30_000,
     fork: Fork::None,
     parents: 256,
-    dag_start_mib: 1024,
+    sizes: ETHASH_SIZES,
     family: Family::Ethash,
     protocol_family: ProtocolFamily::Ethereum,
     block_seconds: 13.5,
@@ -148,7 +161,7 @@ const RAVEN: Row =
     Row { parents: 512, protocol_family: ProtocolFamily::Ravencoin, block_seconds: 60.0, ..BASE };
 const FIRO: Row = Row {
     epoch_length: 1300,
-    dag_start_mib: 1536,
+    sizes: Sizes { dag_start_mib: 1536, ..ETHASH_SIZES },
     family: Family::ProgPow(ProgPow {
         period: 1,
         wrapping: Wrapping::Digest {
@@ -162,7 +175,7 @@ const FIRO: Row = Row {
     ..RAVEN
 };
 
-static TABLE: [Row; 13] = [
+static TABLE: [Row; 14] = [
     Row { name: "ethash", aliases: &["daggerhashimoto"], ..BASE },
     Row {
         name: "etchash",
@@ -192,7 +205,7 @@ static TABLE: [Row; 13] = [
         name: "evrprogpow",
         coins: &["EVR"],
         epoch_length: 12_000,
-        dag_start_mib: 3072,
+        sizes: Sizes { dag_start_mib: 3072, ..ETHASH_SIZES },
         family: Family::ProgPow(ProgPow { wrapping: padded_with!(b"EVRMORE-PROGPOW"), ..KAWPOW }),
         typical_height: 2_170_000,
         ..RAVEN
@@ -255,6 +268,22 @@ static TABLE: [Row; 13] = [
         typical_height: 200_000,
         ..FIRO
     },
+    Row {
+        name: "octopus",
+        coins: &["CFX"],
+        epoch_length: 524_288,
+        sizes: Sizes {
+            cache_step_kib: 64,
+            dag_start_mib: 4096,
+            dag_step_mib: 16,
+            dag_unit_bytes: 256,
+        },
+        family: Family::Octopus,
+        protocol_family: ProtocolFamily::Conflux,
+        block_seconds: 0.5,
+        typical_height: 141_557_760,
+        ..BASE
+    },
 ];
 
 /// A name or ticker that is not in the table.
@@ -305,7 +334,8 @@ impl Algorithm {
     /// The same rules with a DAG that the host runtime can build in a moment.
     #[cfg(test)]
     pub(crate) fn with_tiny_dag(self) -> Algorithm {
-        Algorithm(Box::leak(Box::new(Row { dag_start_mib: 1, parents: 4, ..*self.0 })))
+        let sizes = Sizes { dag_start_mib: 1, ..self.0.sizes };
+        Algorithm(Box::leak(Box::new(Row { sizes, parents: 4, ..*self.0 })))
     }
 
     pub(crate) fn row(self) -> &'static Row {

@@ -12,13 +12,12 @@ use super::algorithm::Fork;
 use super::{Algorithm, Hash256, WorkError};
 
 /// Bounds the seed index and the size index, and so what a pool can make us allocate:
-/// a 528 MiB light cache and a DAG of 33 to 35 GiB.
+/// a 528 MiB light cache and a DAG of 33 to 35 GiB, or of 68 GiB for Octopus.
 pub(super) const MAX_INDEX: u32 = 4095;
 
+const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
 const CACHE_START: u64 = 16 * MIB;
-const CACHE_STEP: u64 = MIB / 8;
-const DAG_STEP: u64 = 8 * MIB;
 const NODE_BYTES: u64 = 64;
 const ITEM_BYTES: u64 = 128;
 
@@ -29,7 +28,7 @@ pub struct Epoch {
     pub(crate) seed_index: u32,
     /// Of 64 bytes each. The count is prime.
     pub(crate) cache_entries: u32,
-    /// Of two nodes, or 128 bytes, each. The count is prime.
+    /// Of two nodes, or 128 bytes, each. The count is prime, or for Octopus twice a prime.
     pub(crate) dag_items: u32,
     pub(crate) parents: u32,
 }
@@ -59,8 +58,8 @@ impl Epoch {
         2 * self.dag_items
     }
 
-    /// ProgPoW reads rows of two items. The item count is odd, so it never reads the last.
-    pub(crate) fn progpow_rows(self) -> u32 {
+    /// ProgPoW and Octopus read rows of two items. Of an odd count, the last is never read.
+    pub(crate) fn wide_rows(self) -> u32 {
         self.dag_items / 2
     }
 
@@ -96,11 +95,13 @@ impl Algorithm {
     /// The epoch with this seed index. The seed alone does not give the sizes: the fork does.
     pub(crate) fn epoch_with_seed(self, seed_index: u32) -> Option<Epoch> {
         let outline = self.outline(seed_index)?;
+        let unit_bytes = self.row().sizes.dag_unit_bytes;
+        let items_per_unit = (unit_bytes / ITEM_BYTES) as u32;
         Some(Epoch {
             number: outline.number,
             seed_index,
             cache_entries: largest_prime(outline.cache_limit / NODE_BYTES),
-            dag_items: largest_prime(outline.dag_limit / ITEM_BYTES),
+            dag_items: largest_prime(outline.dag_limit / unit_bytes) * items_per_unit,
             parents: self.row().parents,
         })
     }
@@ -126,10 +127,11 @@ impl Algorithm {
         if seed_index > MAX_INDEX || size_index > MAX_INDEX {
             return None;
         }
+        let sizes = row.sizes;
         Some(Outline {
             number,
-            cache_limit: CACHE_START + u64::from(size_index) * CACHE_STEP,
-            dag_limit: row.dag_start_mib * MIB + u64::from(size_index) * DAG_STEP,
+            cache_limit: CACHE_START + u64::from(size_index) * sizes.cache_step_kib * KIB,
+            dag_limit: (sizes.dag_start_mib + u64::from(size_index) * sizes.dag_step_mib) * MIB,
         })
     }
 

@@ -11,6 +11,7 @@ mod ethash;
 mod hash;
 mod job;
 mod light;
+pub(crate) mod octopus;
 mod progpow;
 pub(crate) mod program;
 mod target;

@@ -57,7 +57,7 @@ fn mix(params: &ProgPow, period: u64, cache: &LightCache, seed: [u32; 2]) -> [u3
 
     for round in 0..params.rounds as usize {
         // The lanes take turns to choose the row, and each then reads four of its words.
-        let row_index = lanes[round % LANES][0] % cache.epoch().progpow_rows();
+        let row_index = lanes[round % LANES][0] % cache.epoch().wide_rows();
         let row = cache.nodes::<4>(4 * row_index);
         for (lane, registers) in lanes.iter_mut().enumerate() {
             let words = &row.as_flattened()[4 * ((lane ^ round) % LANES)..];

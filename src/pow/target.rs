@@ -75,6 +75,16 @@ impl Target {
         2_f64.powi(256) / (f64::from(self.0) + 1.0)
     }
 
+    /// The target of the hashes below this one. `None` if there are none.
+    pub(crate) fn one_harder(self) -> Option<Target> {
+        self.0.checked_sub(U256::ONE).map(Target)
+    }
+
+    /// The boundary that all hashes within this target are below, but for the very greatest.
+    pub(crate) fn one_easier(self) -> Target {
+        Target(self.0.saturating_add(U256::ONE))
+    }
+
     /// All that a card compares. The CPU settles the rest.
     pub(crate) fn top_64_bits(self) -> u64 {
         self.0.as_limbs()[3]

@@ -27,6 +27,7 @@ fn each_coin_has_its_own_epoch_rule() {
         ("meowpow", 824_999, 109, 485_371, 15_531_977),
         ("meowpow", 825_000, 110, 1_163_263, 37_224_437),
         ("meraki", 1_270_000, 46, 356_351, 11_403_247),
+        ("octopus", 0, 0, 262_139, 2 * 16_777_213),
     ];
     for (name, height, seed, entries, items) in cases {
         let epoch = algorithm(name).epoch_at(height).unwrap();

@@ -5,14 +5,14 @@
 
 use super::epoch::MAX_INDEX;
 use super::{Algorithm, Epoch, Family, Hash256, Hashes, LightCache, Target};
-use super::{ethash, progpow, seed_index};
+use super::{ethash, octopus, progpow, seed_index};
 
 /// A puzzle: everything that a hash depends on but the nonce.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Work {
     pub(crate) algorithm: Algorithm,
     pub(crate) epoch: Epoch,
-    /// Selects the ProgPoW program. Always 0 for Ethash.
+    /// Selects the ProgPoW program. Always 0 for the other families.
     pub(crate) period: u64,
     pub(crate) header: Hash256,
 }
@@ -64,7 +64,7 @@ impl Work {
     /// The work for the block at `height`, given its header hash.
     pub fn new(algorithm: Algorithm, height: u64, header: Hash256) -> Result<Work, WorkError> {
         let period = match algorithm.row().family {
-            Family::Ethash => 0,
+            Family::Ethash | Family::Octopus => 0,
             Family::ProgPow(params) => height / params.period,
         };
         Ok(Work { algorithm, epoch: algorithm.epoch_at(height)?, period, header })
@@ -93,15 +93,17 @@ impl Work {
             return Ok(work);
         }
 
+        // Conflux's jobs have no seed, so this is none of them.
+        let with_seeds = || Algorithm::all().filter(|any| any.row().family != Family::Octopus);
         if let Some(height) = height
-            && Algorithm::all().all(|any| any.epoch_at(height).is_err())
+            && with_seeds().all(|any| any.epoch_at(height).is_err())
         {
             return Err(WorkError::HeightTooGreat(height));
         }
         if height.is_none() && algorithm.row().family != Family::Ethash {
             return Err(WorkError::NoHeight(algorithm));
         }
-        let fitting = Algorithm::all().filter(|other| read_as(*other).is_some()).collect();
+        let fitting = with_seeds().filter(|other| read_as(*other).is_some()).collect();
         Err(WorkError::WrongAlgorithm { chosen: algorithm, fitting })
     }
 
@@ -147,6 +149,7 @@ impl Work {
         assert_eq!(cache.epoch(), self.epoch, "the light cache is another epoch's");
         match &self.algorithm.row().family {
             Family::Ethash => ethash::hash(cache, self.header, nonce),
+            Family::Octopus => octopus::hash(cache, self.header, nonce),
             Family::ProgPow(params) => {
                 progpow::hash(params, self.period, cache, self.header, nonce)
             }

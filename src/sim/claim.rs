@@ -56,6 +56,13 @@ pub(super) fn parse_nonce(digits: &str) -> Result<u64, Rejection> {
 }
 
 impl Claim {
+    /// From a nonce and a header, each with its `0x`.
+    pub fn without_mix_hash(nonce: &Value, header: &Value) -> Result<Claim, Rejection> {
+        let header = strict_hex(header, "0x", 64)?.parse().ok();
+        let nonce = parse_nonce(strict_hex(nonce, "0x", 16)?)?;
+        Ok(Claim { job_id: None, header, nonce, mix_hash: None })
+    }
+
     /// From a nonce, which always has its `0x`, and a header and mix hash that have `prefix`.
     pub fn read(
         nonce: &Value,

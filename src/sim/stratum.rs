@@ -15,6 +15,9 @@ pub(crate) enum ServerDialect {
     EthProxy,
     Plain,
     EthereumStratum2,
+    Conflux,
+    #[value(name = "conflux-node")]
+    ConfluxNode,
 }
 
 /// What the server is to do about a miner's request.
@@ -83,6 +86,29 @@ pub(super) fn get_work(job: &Job, misbehaviour: Option<Misbehaviour>) -> Value {
     ])
 }
 
+/// Its id is not null, and yet it wants no answer.
+fn conflux_job(job: &Job, dialect: ServerDialect, misbehaviour: Option<Misbehaviour>) -> Value {
+    let header = format!("0x{}", job.work.header);
+    let boundary = job.target.one_easier().to_string();
+    let boundary = format!("0x{}", boundary.trim_start_matches('0'));
+    let height = job.height.filter(|_| misbehaviour != Some(Misbehaviour::WrongCoin));
+    let params = match dialect {
+        ServerDialect::ConfluxNode => {
+            json!([header, height.map(|height| height.to_string()), header, boundary])
+        }
+        _ => json!([job.origin.id, height, header, boundary]),
+    };
+    json!({"id": 17, "method": "mining.notify", "params": params})
+}
+
+fn conflux_node_verdict(verdict: Result<(), Rejection>) -> Value {
+    match verdict {
+        Ok(()) => json!([true]),
+        Err(Rejection::Stale) => json!([false, "Solution for a stale job"]),
+        Err(_) => json!([false, "Incorrect Nonce"]),
+    }
+}
+
 impl<'a> MinerConnection<'a> {
     pub fn new(chain: &'a Chain, connection: u64) -> MinerConnection<'a> {
         let settings = &chain.settings;
@@ -96,7 +122,12 @@ impl<'a> MinerConnection<'a> {
 
     fn recognise(&self, method: &str, params: &Value) -> Option<ServerDialect> {
         let is_ethash = self.settings.algorithm.row().family == Family::Ethash;
+        let is_octopus = self.settings.algorithm.row().family == Family::Octopus;
+        let is_node = self.settings.dialect == Some(ServerDialect::ConfluxNode);
         let dialect = match method {
+            "mining.subscribe" if is_octopus && is_node => ServerDialect::ConfluxNode,
+            "mining.subscribe" if is_octopus => ServerDialect::Conflux,
+            _ if is_octopus => return None,
             "eth_submitLogin" => ServerDialect::EthProxy,
             "mining.hello" => ServerDialect::EthereumStratum2,
             "mining.subscribe" if params[1] == "EthereumStratum/1.0.0" && is_ethash => {
@@ -119,6 +150,9 @@ impl<'a> MinerConnection<'a> {
 
         let answer = match (dialect, method) {
             (_, "mining.authorize" | "eth_submitLogin") => return self.log_in(id, params, job),
+            (ServerDialect::Conflux | ServerDialect::ConfluxNode, "mining.subscribe") => {
+                return self.log_in(id, params, job);
+            }
             (ServerDialect::EthereumStratum2, "mining.hello") => {
                 json!({"proto": "EthereumStratum/2.0.0", "encoding": "plain", "resume": "0", "timeout": "78"})
             }
@@ -191,7 +225,9 @@ impl<'a> MinerConnection<'a> {
             Some(Misbehaviour::NoWork) => {}
             // An eth-proxy miner must ask for its first job.
             _ if self.dialect == Some(ServerDialect::EthProxy) => {}
-            Some(Misbehaviour::JobFirst) => {
+            // Conflux's node sends none before it has made a new one.
+            _ if self.dialect == Some(ServerDialect::ConfluxNode) => {}
+            Some(Misbehaviour::JobFirst) if self.dialect != Some(ServerDialect::Conflux) => {
                 let mut terms = self.announce(job, true);
                 terms.pop();
                 lines.extend(terms);
@@ -225,6 +261,12 @@ impl<'a> MinerConnection<'a> {
             }
             ServerDialect::EthereumStratum1 => self.read_short_claim(&params[1], &params[2]),
             ServerDialect::EthereumStratum2 => self.read_short_claim(&params[0], &params[1]),
+            // The node names a job by its header.
+            ServerDialect::ConfluxNode => Claim::without_mix_hash(&params[2], &params[3]),
+            ServerDialect::Conflux => {
+                let claim = Claim::without_mix_hash(&params[2], &params[3])?;
+                Ok(Claim { job_id: Some(read_job_id(&params[1])?), ..claim })
+            }
         }
     }
 
@@ -236,6 +278,11 @@ impl<'a> MinerConnection<'a> {
     }
 
     pub fn verdict(&self, id: &Value, verdict: Result<(), Rejection>) -> Value {
+        match self.dialect {
+            Some(ServerDialect::Conflux) => return result(id, json!(verdict.is_ok())),
+            Some(ServerDialect::ConfluxNode) => return result(id, conflux_node_verdict(verdict)),
+            _ => {}
+        }
         match verdict.map_err(Rejection::code_and_text) {
             Ok(()) if self.dialect == Some(ServerDialect::EthereumStratum2) => json!({"id": id}),
             Ok(()) if self.is(Misbehaviour::StatusOk) => result(id, json!({"status": "OK"})),
@@ -255,6 +302,9 @@ impl<'a> MinerConnection<'a> {
         let notify = |params| notification("mining.notify", params);
         match self.dialect {
             None => vec![],
+            Some(dialect @ (ServerDialect::Conflux | ServerDialect::ConfluxNode)) => {
+                vec![conflux_job(job, dialect, misbehaviour)]
+            }
             Some(ServerDialect::EthProxy)
                 if self.settings.algorithm.row().protocol_family == ProtocolFamily::Zano =>
             {

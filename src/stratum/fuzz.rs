@@ -7,7 +7,7 @@ use super::session::Session;
 use super::{Dialect, Event, Pool, PoolUrl, Proxy, http, pinned_key, wire};
 use crate::pow::{Hash256, Hashes, Share, Verdict};
 
-pub(super) const DIALECTS: [(Dialect, &str, &str); 8] = [
+pub(super) const DIALECTS: [(Dialect, &str, &str); 9] = [
     (Dialect::KawPow, "kawpow", "tcp"),
     (Dialect::NiceHash, "etchash", "tcp"),
     (Dialect::EthProxy, "ethash", "tcp"),
@@ -16,6 +16,7 @@ pub(super) const DIALECTS: [(Dialect, &str, &str); 8] = [
     (Dialect::Eip1571, "ethash", "tcp"),
     (Dialect::Getwork, "ethash", "http"),
     (Dialect::Solo, "firopow", "http"),
+    (Dialect::Conflux, "octopus", "tcp"),
 ];
 
 /// A URL is refused, or shows as text that names the same server.

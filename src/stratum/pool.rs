@@ -65,7 +65,10 @@ impl Pool {
         Ok(Pool::at(url.parse()?, algorithm))
     }
 
-    pub(crate) fn at(url: PoolUrl, algorithm: Algorithm) -> Pool {
+    pub(crate) fn at(mut url: PoolUrl, algorithm: Algorithm) -> Pool {
+        if algorithm.row().protocol_family == ProtocolFamily::Conflux {
+            url = url.with_conflux_login();
+        }
         Pool {
             algorithm,
             algorithm_is_open: false,
@@ -104,6 +107,7 @@ impl Pool {
     pub(super) fn dialects(&self) -> Vec<Dialect> {
         let row = self.algorithm.row();
         let usual: &[Dialect] = match (row.protocol_family, row.family) {
+            (ProtocolFamily::Conflux, _) => &[Dialect::Conflux],
             (ProtocolFamily::Ravencoin | ProtocolFamily::Firo, _) if self.url.http => {
                 &[Dialect::Solo]
             }
@@ -117,6 +121,8 @@ impl Pool {
         };
         match (self.dialect, self.url.dialect) {
             (Some(forced), _) => vec![forced],
+            // A scheme that pools print for other miners names nothing here.
+            _ if row.family == Family::Octopus => usual.into(),
             (_, Some(named)) if self.algorithm_is_open => vec![named, Dialect::KawPow],
             (_, Some(named)) if row.family == Family::Ethash => vec![named],
             // KawPow pools print these schemes for their own dialect, so here they are hints.

@@ -49,6 +49,38 @@ pub(crate) struct PoolUrl {
     pub user: Option<String>,
     pub worker: Option<String>,
     pub password: Option<Secret>,
+    /// Another reading of the login, if it could be a Conflux wallet with no password.
+    conflux_login: Option<ConfluxLogin>,
+}
+
+/// A Conflux wallet has a colon in it, which for any other coin would start the password.
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct ConfluxLogin {
+    /// Secret, since it may be a password after all.
+    wallet: Secret,
+    worker: Option<Secret>,
+}
+
+impl ConfluxLogin {
+    fn parse(credentials: &str) -> Option<ConfluxLogin> {
+        let (network, rest) = split_at_last(credentials, ':');
+        let is_network = ["cfx", "cfxtest"].iter().any(|name| name.eq_ignore_ascii_case(network));
+        if !is_network || rest.is_none() {
+            return None;
+        }
+        let (wallet, worker) = split_at_last(credentials, '.');
+        let secret = |text| Secret(decode_login(text));
+        Some(ConfluxLogin { wallet: secret(wallet), worker: worker.map(secret) })
+    }
+}
+
+impl PoolUrl {
+    /// The URL as it reads for Octopus, where a leading `cfx:` belongs to the wallet.
+    pub fn with_conflux_login(self) -> PoolUrl {
+        let Some(login) = self.conflux_login.clone() else { return self };
+        let worker = login.worker.map(|name| name.0);
+        PoolUrl { user: Some(login.wallet.0), worker, password: None, ..self }
+    }
 }
 
 /// A SOCKS5 proxy, with its user name and password if it needs them.
@@ -204,6 +236,7 @@ impl FromStr for PoolUrl {
             user: (!name.is_empty()).then(|| decode_login(user)),
             worker: worker.map(decode_login),
             password: password.map(|password| Secret(decode_login(password))),
+            conflux_login: credentials.and_then(ConfluxLogin::parse),
             scheme,
         })
     }

@@ -47,6 +47,21 @@ fn each_stratum_dialect_is_detected_and_mined_through() {
 }
 
 #[test]
+fn conflux_s_pools_and_its_node_are_mined_through() {
+    mines("-a octopus --dialect conflux", "stratum+tcp", "--coin CFX", "conflux");
+
+    // The node sends its first job only when it makes a new one.
+    let terms = "--difficulty 4 --job-interval 2 --jobs-per-block 1000";
+    let (mut node, address) =
+        pool(&format!("-a octopus --height 0 --dialect conflux-node {terms}"));
+    let mut miner = cpu_miner(&format!("-a octopus -o stratum+tcp://cfx:aa.rig1@{address}"));
+    miner.says("share accepted", 12);
+    miner.stop_with("TERM");
+    node.stop_with("INT");
+    assert_eq!(node.json()["rejected"], 0);
+}
+
+#[test]
 fn nodes_are_mined_through() {
     mines("-a etchash", "http", "--coin ETC", "getwork");
     mines("-a kawpow --password rpc", "http", "--coin RVN -p rpc", "solo");

@@ -85,6 +85,24 @@ fn a_minute_of_etchash() {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn octopus_is_mined_in_both_forms_of_its_dialect_through_two_blocks_a_second() {
+    for form in ["conflux", "conflux-node"] {
+        let terms = "--difficulty 5e6 --job-interval 0.5 --jobs-per-block 1";
+        let (mut pool, address) = pool(&format!("-a octopus --dialect {form} {terms}"));
+        let mut miner =
+            Process::start(&mut warpick(&format!("--coin CFX -o {address} -u cfx:aa -d 0")));
+        miner.says("share accepted", 300);
+        miner.stop_with("INT");
+        pool.stop_with("INT");
+
+        let summary = miner.says("stopped after", 1);
+        println!("{form}: {summary}; the pool has {}", pool.json());
+        assert!(summary.contains(" 0 invalid") && pool.json()["rejected"] == 0);
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn a_trap_is_recovered_from() {
     let nvrtc = PatchingNvrtc::build();
     let (_pool, address) = pool("-a ethash --height 1 --difficulty 1e7");
@@ -137,7 +155,7 @@ fn doctor_reports_a_rate_and_fails_on_a_kernel_that_loses_results() {
     let findings = finished(&mut nvrtc.warpick("doctor -d 0 --height 0", sound, lossy), 1).output();
     println!("{findings}");
     assert!(findings.contains("hash is the CPU's"));
-    for algorithm in ["kawpow", "ethash"] {
+    for algorithm in ["kawpow", "ethash", "octopus"] {
         assert!(findings.contains(&format!("FAULT GPU0   a full batch of {algorithm}")));
     }
 }

@@ -171,7 +171,7 @@ fn no_kernel_exchanges_words_in_a_parted_warp() {
     let mut builds = Vec::new();
     for row in algorithms.as_array().unwrap() {
         let name = row["name"].as_str().unwrap();
-        let archs = if matches!(name, "ethash" | "kawpow") { "pascal" } else { "61" };
+        let archs = if matches!(name, "ethash" | "kawpow" | "octopus") { "pascal" } else { "61" };
         builds.push(format!("kernel -a {name} --arch {archs}"));
     }
     builds.push("kernel -a kawpow --arch 61 --quick".into());

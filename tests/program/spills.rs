@@ -35,7 +35,7 @@ fn every_algorithm_compiles_for_every_architecture() {
 #[ignore = "takes minutes; .ci/run runs it"]
 fn every_generation_has_a_choice_of_variants() {
     // One algorithm for each list of variants.
-    for name in ["ethash", "kawpow", "meraki"] {
+    for name in ["ethash", "kawpow", "meraki", "octopus"] {
         let arguments =
             format!("-a {name} --variant all --arch {},60,70,80,90,100", GEFORCE.join(","));
         let searches = compile_without_a_spill(&arguments);
@@ -49,7 +49,7 @@ fn every_generation_has_a_choice_of_variants() {
 #[test]
 #[ignore = "takes minutes; .ci/run runs it"]
 fn a_mirrored_dag_costs_the_cards_with_two_sides_no_spill() {
-    for name in ["ethash", "kawpow", "meraki"] {
+    for name in ["ethash", "kawpow", "meraki", "octopus"] {
         let searches = compile_without_a_spill(&format!("-a {name} --mirrored --arch 80,90,100"));
         assert_eq!(searches.len(), 3);
     }

@@ -1,6 +1,6 @@
 //! `warpick bench --mining`: what a pool's stream of jobs costs, measured from the outside in.
 //!
-//! The built-in pool gives a block a second. The first blocks are for starting up, the next are
+//! The built-in pool gives a block a second, or two for Conflux. The first blocks are for starting up, the next are
 //! measured, and the last cross into a new epoch, to time that switch too.
 
 use std::ops::Range;
@@ -9,7 +9,7 @@ use std::time::Instant;
 use super::Bench;
 use super::host::{driving_time, peak_resident_bytes};
 use super::observe::{check_devices, progress_after, rates};
-use super::pool_process::PoolProcess;
+use super::pool_process::{PoolProcess, blocks_per_second};
 use super::report::Mining;
 use crate::cli::signals::Interrupt;
 use crate::cli::{Context, Exit, Failure, rig};
@@ -17,10 +17,12 @@ use crate::farm::{Delays, DeviceStatus, Handle, Policy, Progress, Status};
 use crate::pow::{Algorithm, Family};
 use crate::stratum::Client;
 
-/// Blocks for starting up, before the measured stretch.
+/// Seconds for starting up, before the measured stretch.
 const LEAD_IN: u64 = 9;
-/// Blocks for building the next DAG, before the epoch step.
+/// Seconds for building the next DAG, before the epoch step.
 const APPROACH: u64 = 20;
+/// Seconds that the pool goes on after it.
+const AFTERMATH: u64 = 4;
 /// Where the DAG is frozen, any height is valid, and this run must count on from it.
 const GREATEST_HEIGHT: u64 = u64::MAX / 2;
 /// A few shares a second from a GPU, and from a CPU.
@@ -45,8 +47,12 @@ struct Schedule {
 }
 
 impl Schedule {
-    fn new(algorithm: Algorithm, start: u64, measured_blocks: u64) -> Schedule {
-        let mut first = start + LEAD_IN;
+    fn new(algorithm: Algorithm, start: u64, measured_seconds: u64) -> Schedule {
+        let pace = blocks_per_second(algorithm);
+        let measured_blocks = pace * measured_seconds;
+        let approach = pace * APPROACH;
+        let aftermath = pace * AFTERMATH;
+        let mut first = start + pace * LEAD_IN;
         // Ethash has one program, so its stretch is one period.
         let mut blocks_per_period = measured_blocks;
         if let Family::ProgPow(params) = algorithm.row().family {
@@ -55,8 +61,8 @@ impl Schedule {
         }
         let end = first + measured_blocks.next_multiple_of(blocks_per_period);
         let last_leg = match algorithm.next_epoch_height(end) {
-            Some(step) if step > end + APPROACH => step - APPROACH..step + 4,
-            _ => end + 1..end + 4,
+            Some(step) if step > end + approach => step - approach..step + aftermath,
+            _ => end + 1..end + aftermath,
         };
         Schedule { start, measured: first..end, blocks_per_period, last_leg }
     }

@@ -33,7 +33,7 @@ pub(super) struct Bench {
     /// The blocks from one height of --sweep to the next
     #[arg(long, value_name = "BLOCKS", default_value = "291")]
     sweep_step: u32,
-    /// Also mine for the built-in pool, with a block a second, and measure what that costs
+    /// Also mine for the built-in pool, with a block a second or faster, and measure what that costs
     #[arg(long, conflicts_with = "sweep")]
     mining: bool,
     /// Print JSON

@@ -47,8 +47,8 @@ pub(super) struct Sides {
     pub sms: [u32; MAX_SMS / 32],
 }
 
-/// The size of the search kernels' `Counters`.
-pub(super) const COUNTER_BYTES: u64 = 8;
+/// The search kernels' `Counters`, and room for a family to count more.
+pub(super) const COUNTER_BYTES: u64 = 2048;
 
 impl Search {
     pub fn new(batch: &Batch, reads: DagReads, sides: Sides) -> Search {

@@ -196,6 +196,18 @@ impl<R: Runtime> Gpu<R> {
         }
     }
 
+    /// To a miner, memory that the kernel needs beside the DAG is part of what the DAG needs.
+    fn keep_scratch(&mut self, work: &Work) -> Result<()> {
+        let bytes = recipe_for(&work.algorithm.row().family).scratch_bytes();
+        self.queue.keep_scratch(&self.card, bytes).map_err(|error| match error {
+            DeviceError::TooSmall { free, .. } => {
+                let held = work.epoch.device_bytes();
+                DeviceError::TooSmall { needed: held + bytes, free: held + free }
+            }
+            other => other,
+        })
+    }
+
     fn has_every_wanted_kernel(&self) -> bool {
         let Some(prepared) = &self.prepared else { return false };
         let wanted = self.wanted_kernels(&prepared.work);
@@ -220,6 +232,7 @@ impl<R: Runtime> Device for Gpu<R> {
         self.dags.select(&self.card, work.epoch, cache)?;
         self.request_kernels(work);
         let Some(cache) = cache else { return Ok(Readiness::NeedsCache) };
+        self.keep_scratch(work)?;
 
         if let Some(dag) = self.dags.in_use()
             && !dag.is_built

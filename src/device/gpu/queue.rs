@@ -16,7 +16,14 @@ pub(super) struct Queue<C: Card> {
     in_flight: VecDeque<InFlight<C>>,
     /// Kept for reuse, since allocating waits for the running kernels.
     spare: Vec<Slot<C>>,
+    /// For a family that asks for it. Batches run one after the other, so they share it.
+    scratch: Option<Scratch<C>>,
     multiprocessors: u32,
+}
+
+struct Scratch<C: Card> {
+    buffer: C::Buffer,
+    bytes: u64,
 }
 
 /// What one launch needs to itself.
@@ -53,7 +60,16 @@ impl<C: Card> Slot<C> {
 impl<C: Card> Queue<C> {
     pub fn new(card: &C, multiprocessors: u32) -> Result<Queue<C>> {
         let spare = vec![Slot::new(card)?, Slot::new(card)?];
-        Ok(Queue { in_flight: VecDeque::new(), spare, multiprocessors })
+        Ok(Queue { in_flight: VecDeque::new(), spare, scratch: None, multiprocessors })
+    }
+
+    /// Holds just so much scratch memory from now on. The queue is empty.
+    pub fn keep_scratch(&mut self, card: &C, bytes: u64) -> Result<()> {
+        self.scratch.take_if(|scratch| scratch.bytes != bytes);
+        if self.scratch.is_none() && bytes > 0 {
+            self.scratch = Some(Scratch { buffer: card.allocate(bytes)?, bytes });
+        }
+        Ok(())
     }
 
     /// `function` is `kernel`, which can search the batch's work.
@@ -78,19 +94,25 @@ impl<C: Card> Queue<C> {
         let blocks_to_fill = function.resident_blocks() * self.multiprocessors;
         let blocks_with_work = batch.size.div_ceil(function.block_threads()).max(1);
         let blocks = blocks_to_fill.min(blocks_with_work);
-        let reads = recipe_for(&batch.work.algorithm.row().family).dag_reads(dag.epoch);
-        let parameters = abi::Search::new(batch, reads, dag.sides_for(reads));
-        let memory = [
-            Memory::OnCard(&dag.nodes),
-            Memory::OnCard(&slot.counters),
-            Memory::Shared(&slot.mailbox),
-        ];
+
+        let recipe = recipe_for(&batch.work.algorithm.row().family);
+        let reads = recipe.dag_reads(dag.epoch);
+        let of_every_search = abi::Search::new(batch, reads, dag.sides_for(reads));
+        let mut parameters = bytemuck::bytes_of(&of_every_search).to_vec();
+        parameters.extend(bytemuck::cast_slice(&recipe.own_parameters(&batch.work)));
+
+        let scratch = self.scratch.as_ref();
+        assert_eq!(scratch.map_or(0, |scratch| scratch.bytes), recipe.scratch_bytes());
+        let mut memory = Vec::from_iter(scratch.map(|scratch| Memory::OnCard(&scratch.buffer)));
+        memory.push(Memory::OnCard(&dag.nodes));
+        memory.push(Memory::OnCard(&slot.counters));
+        memory.push(Memory::Shared(&slot.mailbox));
 
         slot.start.record()?;
-        // SAFETY: these are what every search kernel declares. The DAG is that of the batch's
-        // epoch, the sides lead to a second copy only if it has one, and the slot's memory has the
+        // SAFETY: these are what the family's kernel declares. The DAG is that of the batch's
+        // epoch, the sides lead to a second copy only if it has one, and the other memory has the
         // kernels' sizes.
-        unsafe { card.launch(function, blocks, &memory, bytemuck::bytes_of(&parameters)) }?;
+        unsafe { card.launch(function, blocks, &memory, &parameters) }?;
         slot.end.record()?;
         self.in_flight.push_back(InFlight { slot, batch: *batch, kernel, collected: 0 });
         Ok(())

@@ -34,7 +34,7 @@ pub(crate) enum HostMemory {
 #[derive(Default)]
 pub(crate) struct Host {
     /// Text in the kernels and what to put in its place, to plant a fault.
-    pub patch: Option<(&'static str, &'static str)>,
+    pub patches: &'static [(&'static str, &'static str)],
     pub memory: HostMemory,
 }
 
@@ -74,10 +74,11 @@ impl Runtime for Host {
         let write = |name: &str, text: &str| fs::write(folder.path().join(name), text).unwrap();
         let sources = source::sources(kernel);
         for file in sources.files() {
-            match self.patch {
-                Some((sound, faulty)) => write(file.name, &file.text.replace(sound, faulty)),
-                None => write(file.name, &file.text),
+            let mut text = file.text.clone();
+            for (sound, faulty) in self.patches {
+                text = text.replace(sound, faulty);
             }
+            write(file.name, &text);
         }
         write("shim.h", include_str!("shim.h"));
         write("entry.cpp", &entry_point(sources.main.name, kernel.name));

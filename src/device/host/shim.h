@@ -103,6 +103,7 @@ void launch(void (*kernel)(Argument), unsigned blocks, unsigned threads, const v
 
 inline void __syncthreads() { shim::wait(shim::State::at_block_barrier); }
 inline void __syncwarp() { shim::wait(shim::State::at_warp_barrier); }
+inline void __threadfence() {}
 inline void __threadfence_system() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 
 inline unsigned __shfl_sync(unsigned, unsigned value, unsigned from, unsigned width) {
@@ -130,6 +131,8 @@ inline unsigned atomicMax(unsigned* at, unsigned n) {
 }
 
 inline uint4 __ldg(const uint4* from) { return *from; }
+template <typename T>
+T __ldcg(const T* from) { return *from; }
 inline unsigned __clz(unsigned x) { return x ? __builtin_clz(x) : 32; }
 inline unsigned __popc(unsigned x) { return __builtin_popcount(x); }
 inline unsigned __umulhi(unsigned a, unsigned b) { return 1ull * a * b >> 32; }

@@ -1,5 +1,6 @@
 //! The shapes of each dialect's messages. Ids, timeouts and bookkeeping are the session's.
 
+mod conflux;
 mod eip1571;
 mod ethproxy;
 mod kawpow;
@@ -29,9 +30,10 @@ pub(crate) enum Dialect {
     Eip1571,
     Getwork,
     Solo,
+    Conflux,
 }
 
-const NAMES: [(Dialect, &str); 7] = [
+const NAMES: [(Dialect, &str); 8] = [
     (Dialect::KawPow, "kawpow"),
     (Dialect::NiceHash, "ethereumstratum1"),
     (Dialect::EthProxy, "ethproxy"),
@@ -39,6 +41,7 @@ const NAMES: [(Dialect, &str); 7] = [
     (Dialect::Eip1571, "ethereumstratum2"),
     (Dialect::Getwork, "getwork"),
     (Dialect::Solo, "solo"),
+    (Dialect::Conflux, "conflux"),
 ];
 
 impl Dialect {
@@ -49,7 +52,9 @@ impl Dialect {
     /// The method that a connection opens with.
     pub(super) fn greeting(self) -> &'static str {
         match self {
-            Dialect::KawPow | Dialect::Plain | Dialect::NiceHash => "mining.subscribe",
+            Dialect::KawPow | Dialect::Plain | Dialect::NiceHash | Dialect::Conflux => {
+                "mining.subscribe"
+            }
             Dialect::EthProxy => "eth_submitLogin",
             Dialect::Eip1571 => "mining.hello",
             Dialect::Getwork => "eth_getWork",
@@ -65,6 +70,7 @@ impl Dialect {
             Dialect::EthProxy | Dialect::Getwork => Box::new(ethproxy::EthProxy::default()),
             Dialect::Eip1571 => Box::new(eip1571::Eip1571::default()),
             Dialect::Solo => Box::new(solo::Solo::default()),
+            Dialect::Conflux => Box::new(conflux::Conflux::default()),
         }
     }
 }

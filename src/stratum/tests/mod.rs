@@ -1,4 +1,5 @@
 mod blocks;
+mod conflux;
 mod dialects;
 mod network;
 mod paying;

@@ -10,7 +10,7 @@ fn the_kernels_compile_without_spills_from_turing_to_blackwell() {
     let compiler = compiler(&[], false);
     let mut requests = Vec::new();
     for arch in [75, 80, 86, 89, 90, 100, 120].map(Arch) {
-        let searches = ["ethash", "kawpow"].map(|name| {
+        let searches = ["ethash", "kawpow", "octopus"].map(|name| {
             let (work, _) = small_work(name, 4_690_001);
             let variants = Variant::fitting(work.algorithm.row().family, arch.shared_bytes());
             Kernel::Search(Search::new(&work, variants[0]))

@@ -77,7 +77,7 @@ impl CodePath {
 
     fn assert_every_variant_matches_the_cpu(&self) {
         let mut gpu = self.open(&GpuOptions::default());
-        for name in ["ethash", "kawpow", "meowpow", "meraki", "progpowz"] {
+        for name in ["ethash", "kawpow", "meowpow", "meraki", "progpowz", "octopus"] {
             let puzzle = small_work(name, 1000);
             let mut variants = self.variants_for(&puzzle.0);
             if matches!(name, "meowpow" | "progpowz") {
@@ -188,7 +188,9 @@ fn a_mirrored_dag_reproduces_every_vector() {
 #[ignore = "needs a GPU with two sides, such as an H100"]
 fn a_mirrored_dag_is_checked_in_both_copies() {
     let path = CodePath::native();
-    for (name, variant) in [("ethash", "flight4x4"), ("kawpow", "table1x256")] {
+    for (name, variant) in
+        [("ethash", "flight4x4"), ("kawpow", "table1x256"), ("octopus", "tensor4x128")]
+    {
         let puzzle = small_work(name, 1000);
         let mut gpu =
             path.open(&GpuOptions { variant: variant.parse().ok(), ..GpuOptions::default() });
@@ -254,11 +256,13 @@ fn a_dag_built_ahead_is_ready_at_once_and_old_ones_are_evicted() {
 #[test]
 #[ignore = "needs a GPU"]
 fn a_cancelled_batch_counts_exactly_the_nonces_that_it_hashed() {
-    let (work, cache) = real_puzzle("kawpow", 0);
-    let target = Target::from_difficulty(1e5).unwrap();
-    let batch = Batch { work, first_nonce: 0, size: 1 << 28, target };
     let mut gpu = CodePath::native().open(&GpuOptions::default());
-    assert_a_cancel_counts_exactly(&mut gpu, batch, &cache, 20);
+    for name in ["kawpow", "octopus"] {
+        let (work, cache) = real_puzzle(name, 0);
+        let target = Target::from_difficulty(1e5).unwrap();
+        let batch = Batch { work, first_nonce: 7, size: 1 << 28, target };
+        assert_a_cancel_counts_exactly(&mut gpu, batch, &cache, 20);
+    }
 }
 
 /// The error may last as long as the process does, so the trap is set in a second one.

@@ -1,10 +1,11 @@
 //! What sets one hash family apart on a GPU. A recipe returns data, and touches no card.
 
 mod ethash;
+mod octopus;
 mod progpow;
 
 use super::{KernelSpec, Variant};
-use crate::pow::{Epoch, Family};
+use crate::pow::{Epoch, Family, Work};
 
 /// How to search one family of hashes.
 pub(super) trait Recipe {
@@ -19,6 +20,17 @@ pub(super) trait Recipe {
 
     /// How many coming periods to compile for while mining the present one.
     fn periods_ahead(&self) -> u64;
+
+    /// Memory on the card for its search kernel's own use, which the kernel declares before the
+    /// memory that every search has. It holds nothing from one batch to the next.
+    fn scratch_bytes(&self) -> u64 {
+        0
+    }
+
+    /// What its search kernel declares after the parameters that every search has.
+    fn own_parameters(&self, _work: &Work) -> Vec<u32> {
+        Vec::new()
+    }
 }
 
 /// How a hash reads the DAG: whole rows, picked at random.
@@ -34,5 +46,6 @@ pub(super) fn recipe_for(family: &Family) -> &dyn Recipe {
     match family {
         Family::Ethash => &ethash::Ethash,
         Family::ProgPow(params) => params,
+        Family::Octopus => &octopus::Octopus,
     }
 }

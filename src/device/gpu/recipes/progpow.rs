@@ -73,7 +73,7 @@ impl Recipe for ProgPow {
     }
 
     fn dag_reads(&self, epoch: Epoch) -> DagReads {
-        DagReads { rows: epoch.progpow_rows(), row_bytes: 256, rows_per_hash: self.rounds }
+        DagReads { rows: epoch.wide_rows(), row_bytes: 256, rows_per_hash: self.rounds }
     }
 
     fn periods_ahead(&self) -> u64 {

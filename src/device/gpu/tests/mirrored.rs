@@ -12,7 +12,7 @@ const GIB: u64 = 1 << 30;
 fn open(memory: HostMemory, memory_bytes: u64, variant: &str, layout: Option<Layout>) -> Gpu<Host> {
     let variant = variant.parse().ok();
     let options = GpuOptions { variant, layout, spare_epochs: 1, ..GpuOptions::default() };
-    let compiler = Compiler::new(Host { memory, patch: None });
+    let compiler = Compiler::new(Host { memory, patches: &[] });
     Gpu::open(&Host::card(memory_bytes), &compiler, &options).unwrap()
 }
 

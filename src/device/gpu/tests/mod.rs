@@ -1,6 +1,7 @@
 //! What the tests of every runtime do to a card, and those tests for the host runtime.
 
 mod mirrored;
+mod octopus;
 mod on_host;
 
 use std::sync::Arc;

@@ -235,25 +235,25 @@ fn the_ceiling_is_measured() {
 #[test]
 fn the_self_check_passes_a_sound_kernel_and_fails_one_that_loses_or_spoils_results() {
     const REPORTS: &str = "top <= batch.target && offset < batch.size";
-    let check = |name: &str, patch| {
+    let check = |name: &str, patches| {
         let (work, cache) = tiny_puzzle(name, 0);
         let reference = Reference::new(work, cache, 700);
         let options = GpuOptions { variant: "table1x256".parse().ok(), ..GpuOptions::default() };
-        let compiler = Compiler::new(Host { patch, ..Host::default() });
+        let compiler = Compiler::new(Host { patches, ..Host::default() });
         let mut gpu = Gpu::open(&Host::card(ROOMY), &compiler, &options).unwrap();
         gpu.self_check(&reference).unwrap()
     };
     for name in ["ethash", "kawpow"] {
-        let sound = check(name, None);
+        let sound = check(name, &[]);
         assert!(sound.has_passed() && sound.results > 1000, "{name}: {sound}");
     }
 
-    let loses_one_lane = "top <= batch.target && offset < batch.size && offset % 32 != 31";
-    let lossy = check("ethash", Some((REPORTS, loses_one_lane)));
+    const LOSES_ONE_LANE: &str = "top <= batch.target && offset < batch.size && offset % 32 != 31";
+    let lossy = check("ethash", &[(REPORTS, LOSES_ONE_LANE)]);
     assert!(!lossy.has_passed() && lossy.missing > 0 && lossy.wrong == 0, "{lossy}");
 
     // As when the first to report spoils what its warp hashes next.
-    let spoils = ("= mix_hash[i];", "= mix_hash[i] ^ (slot > 0);");
-    let spoilt = check("ethash", Some(spoils));
+    let spoils = &[("= mix_hash[i];", "= mix_hash[i] ^ (slot > 0);")];
+    let spoilt = check("ethash", spoils);
     assert!(!spoilt.has_passed() && spoilt.wrong > 0, "{spoilt}");
 }

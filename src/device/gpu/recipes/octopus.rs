@@ -1,0 +1,83 @@
+//! The recipe for Octopus. One kernel serves every block; `kernels/octopus.cu` explains it.
+
+use super::{DagReads, Recipe};
+use crate::device::gpu::{Constant, KernelSpec, Variant};
+use crate::pow::octopus::{Curve, ROUNDS};
+use crate::pow::{Epoch, Work};
+
+/// Holds the points' powers, and the tiles that are on their way through the kernel's stages.
+const SCRATCH_BYTES: u32 = 64 << 20;
+
+// The sizes of the kernel's structs, which it asserts.
+const POWERS_BYTES: u32 = 3 << 20;
+const TILE_BYTES_PER_ROW: u32 = 7 << 10;
+const SLAB_BYTES_PER_ROW: u32 = 96;
+const BLOCK_COLUMNS: u32 = 64;
+const RECORD_BYTES: u32 = 208;
+const TASK_BYTES: u32 = 16;
+
+/// A name starts with what multiplies: tensor cores, or dot products for cards without them. The
+/// width is the number of hashes that a group of lanes has in flight.
+static VARIANTS: [Variant; 6] = [
+    Variant::new("tensor4x128", 4).blocks(3, 128).needing_kib(64),
+    Variant::new("tensor8x128", 8).blocks(2, 128).needing_kib(64),
+    Variant::new("tensor4x384", 4).blocks(1, 384).needing_kib(99),
+    Variant::new("tensor8x256", 8).blocks(1, 256).needing_kib(64),
+    Variant::new("dot4x128", 4).blocks(3, 128).needing_kib(48).up_to_kib(96),
+    Variant::new("dot8x128", 8).blocks(2, 128).needing_kib(48).up_to_kib(96),
+];
+
+pub(super) struct Octopus;
+
+impl Recipe for Octopus {
+    fn variants(&self) -> &'static [Variant] {
+        &VARIANTS
+    }
+
+    fn search_kernel(&self, variant: Variant, _period: u64) -> KernelSpec {
+        let threads = variant.block_threads;
+        let tile_rows = threads / 4;
+        let ring_tiles = (SCRATCH_BYTES - POWERS_BYTES) / (tile_rows * TILE_BYTES_PER_ROW);
+
+        // The product's stages and the mix's records take the same memory in turn.
+        let stages = 2 + threads / 128;
+        let stage_bytes = SLAB_BYTES_PER_ROW * (tile_rows + BLOCK_COLUMNS);
+        let shared_bytes = (stages * stage_bytes).max(threads * RECORD_BYTES) + TASK_BYTES;
+
+        let has_tensor_cores = variant.name.starts_with("tensor");
+        KernelSpec {
+            file: "octopus",
+            name: "octopus_search",
+            block_threads: threads,
+            blocks_per_sm: variant.blocks_per_sm,
+            dynamic_shared_bytes: shared_bytes,
+            constants: vec![
+                ("IN_FLIGHT", Constant::Word(variant.width)),
+                ("TENSOR_CORES", Constant::Word(has_tensor_cores.into())),
+                ("STAGES", Constant::Word(stages)),
+                ("RING_TILES", Constant::Word(ring_tiles)),
+                ("SHARED_BYTES", Constant::Word(shared_bytes)),
+                ("SCRATCH_BYTES", Constant::Word(SCRATCH_BYTES)),
+            ],
+            program: None,
+            is_quick: false,
+        }
+    }
+
+    fn dag_reads(&self, epoch: Epoch) -> DagReads {
+        DagReads { rows: epoch.wide_rows(), row_bytes: 256, rows_per_hash: ROUNDS as u32 }
+    }
+
+    fn periods_ahead(&self) -> u64 {
+        0
+    }
+
+    fn scratch_bytes(&self) -> u64 {
+        SCRATCH_BYTES.into()
+    }
+
+    fn own_parameters(&self, work: &Work) -> Vec<u32> {
+        let curve = Curve::of(work.header);
+        vec![curve.a, curve.b, curve.c, curve.w]
+    }
+}
