@@ -185,6 +185,15 @@ DEVICE void add_step_on_tensor_cores(Sums& sums, const Stage& stage, u32 row, u3
 DEVICE u32 dot_product(u32 a, u32 b, u32 sum) {
 #if __CUDA_ARCH__ >= 610
     return __dp4a(a, b, sum);
+#elif defined(__CUDA_ARCH__)
+    // The P100 lacks that instruction, but can multiply single bytes where they lie.
+    asm("vmad.u32.u32.u32 %0, %1.b0, %2.b0, %0;\n\t"
+        "vmad.u32.u32.u32 %0, %1.b1, %2.b1, %0;\n\t"
+        "vmad.u32.u32.u32 %0, %1.b2, %2.b2, %0;\n\t"
+        "vmad.u32.u32.u32 %0, %1.b3, %2.b3, %0;"
+        : "+r"(sum)
+        : "r"(a), "r"(b));
+    return sum;
 #else
 #pragma unroll
     for (u32 shift = 0; shift < 32; shift += 8) sum += (a >> shift & 0xff) * (b >> shift & 0xff);

@@ -141,6 +141,10 @@ fn the_older_cards_code_reproduces_every_vector() {
         path.assert_every_variant_matches_the_cpu();
     }
     assert_every_vector_is_reproduced(&paths);
+
+    // The P100 has a path of its own in Octopus alone.
+    let mut p100 = CodePath::of_older(Arch(60)).open(&GpuOptions::default());
+    assert_eq!(wrong_hashes(&mut p100, &small_work("octopus", 1000), 200), 0);
 }
 
 /// Has the DAG mirrored, which needs a card whose memory has two sides.
