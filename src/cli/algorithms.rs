@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::{Choice, Failure, say};
 use crate::config;
 use crate::device::cuda;
+use crate::device::gpu::scratch_bytes;
 use crate::pow::{Algorithm, Epoch};
 use crate::units::{Bytes, OrDash};
 
@@ -99,7 +100,8 @@ impl Algorithms {
 
 impl Fit {
     fn new(card: &CardSize, algorithm: Algorithm, height: u64) -> Fit {
-        let usable_bytes = card.memory_bytes.saturating_sub(OVERHEAD_BYTES);
+        let usable_bytes =
+            card.memory_bytes.saturating_sub(OVERHEAD_BYTES + scratch_bytes(algorithm));
         let fits =
             algorithm.epoch_at(height).is_ok_and(|epoch| epoch.device_bytes() <= usable_bytes);
         // Forks have shrunk some DAGs, so where it fits now, the past is no guide.

@@ -9,7 +9,7 @@ use super::findings::Findings;
 use super::report::{CardReport, Rate, VariantCheck};
 use crate::cli::{Exit, Failure};
 use crate::device::cuda::{Compiler, Gpu};
-use crate::device::gpu::{CardInfo, GpuOptions, Reference, Runtime, Variant};
+use crate::device::gpu::{CardInfo, GpuOptions, Reference, Runtime, Variant, scratch_bytes};
 use crate::device::{Device, DeviceError, Sensors};
 use crate::pow::{Algorithm, Epoch, Hash256, LightCache, Work};
 use crate::text::printable;
@@ -22,6 +22,8 @@ const REFERENCE_NONCES: usize = 8192;
 /// A real DAG node has 256 or 512 parents, which the CPU would need minutes for. The search
 /// kernels cannot tell the difference.
 const REFERENCE_PARENTS: u32 = 8;
+/// The same on a real DAG, where each takes the CPU milliseconds.
+const FULL_SIZE_NONCES: usize = 256;
 const MEASURING_TIME: Duration = Duration::from_secs(3);
 const REMEDY: &str = "undo any overclock, and if that does not help, test its memory or send in \
                       what `warpick doctor --report FILE` writes";
@@ -88,7 +90,12 @@ impl Examination {
             report.checks.extend(examine_variants(&mut gpu, card, reference, findings)?);
         }
         if self.measures_rate && findings.faults() == faults_before {
-            let rate = self.measure_rate(&mut gpu, card)?;
+            let cache = Arc::new(LightCache::new(self.work.epoch)?);
+            gpu.use_variant(None);
+            gpu.warm_up(&self.work, &cache)?;
+            self.examine_as_tuned(&mut gpu, &cache, label, findings)?;
+
+            let rate = self.measure_rate(&mut gpu, card, &cache)?;
             let hashrate = Hashrate(rate.hashrate);
             findings
                 .ok(label, format!("{hashrate} of {algorithm}, at {:.0} W", OrDash(rate.watts)));
@@ -98,7 +105,7 @@ impl Examination {
     }
 
     fn examine_memory(&self, gpu: &Gpu, label: &str, findings: &mut Findings) {
-        let needed = self.work.epoch.device_bytes();
+        let needed = self.work.epoch.device_bytes() + scratch_bytes(self.work.algorithm);
         let free = gpu.details().usable_bytes.unwrap_or(0);
         if needed > free {
             findings.fault(label, DeviceError::TooSmall { needed, free });
@@ -130,16 +137,36 @@ impl Examination {
         Ok(self.references.get_or_init(|| references))
     }
 
-    fn measure_rate(&self, gpu: &mut Gpu, card: &CardInfo) -> Result<Rate, Failure> {
-        let cache = Arc::new(LightCache::new(self.work.epoch)?);
-        gpu.use_variant(None);
-        gpu.warm_up(&self.work, &cache)?;
+    /// The one check on the DAG of the user's block, and in the layout that tuning has chosen.
+    fn examine_as_tuned(
+        &self,
+        gpu: &mut Gpu,
+        cache: &Arc<LightCache>,
+        label: &str,
+        findings: &mut Findings,
+    ) -> Result<(), Failure> {
+        let check = gpu.self_check(&Reference::new(self.work, cache.clone(), FULL_SIZE_NONCES))?;
+        let layout = OrDash(gpu.details().layout);
+        let text = format!("as tuned, on a {layout} DAG of full size, a batch has {check}");
+        if check.has_passed() {
+            findings.ok(label, text);
+        } else {
+            findings.fault(label, format!("{text}; {REMEDY}"));
+        }
+        Ok(())
+    }
 
+    fn measure_rate(
+        &self,
+        gpu: &mut Gpu,
+        card: &CardInfo,
+        cache: &Arc<LightCache>,
+    ) -> Result<Rate, Failure> {
         let identity = card.identity();
         let joules = || self.sensors.as_ref()?.joules(&identity);
         let joules_before = joules();
         let began = Instant::now();
-        let hashrate = gpu.measure_rate(&self.work, &cache, MEASURING_TIME)?;
+        let hashrate = gpu.measure_rate(&self.work, cache, MEASURING_TIME)?;
         let joules_used = joules().zip(joules_before).map(|(after, before)| after - before);
         let watts = match joules_used {
             Some(joules) => Some(joules / began.elapsed().as_secs_f64()),

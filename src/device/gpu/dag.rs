@@ -23,6 +23,8 @@ const CHECK_STRIDE: u32 = 31;
 /// never do better, and would then never mine.
 const TOLERATED_DAMAGE: f64 = 1e-5;
 const MAX_FAILED_CHECKS: u32 = 3;
+/// Each rebuild is sound until it is mirrored, so the count above never sees a bad mirror.
+const MAX_FAILED_MIRRORS: u32 = 3;
 
 /// How much one step may do.
 #[derive(Clone, Copy)]
@@ -58,7 +60,10 @@ pub(super) struct Dag<C: Card> {
     /// One word, in which a check counts the wrong nodes.
     mismatches: C::Buffer,
     pass: Option<Pass>,
+    /// In a row.
     failed_checks: u32,
+    /// Checks that have failed while it was mirrored.
+    failed_mirrors: u32,
 }
 
 /// A pass over the DAG, which builds it or, once it is built, checks it. Each starts from a
@@ -103,6 +108,7 @@ impl<C: Card> Dag<C> {
             build_time: Duration::ZERO,
             pass: Some(Pass::new(cache)),
             failed_checks: 0,
+            failed_mirrors: 0,
         })
     }
 
@@ -226,7 +232,8 @@ impl<C: Card> Dag<C> {
     fn judge_check(&mut self, cache: &Arc<LightCache>) -> Result<Step> {
         let mut mismatches = 0_u32;
         self.mismatches.read(0, bytemuck::bytes_of_mut(&mut mismatches))?;
-        let sampled = self.epoch.dag_nodes().div_ceil(CHECK_STRIDE);
+        let copies = if self.mirror.is_some() { 2 } else { 1 };
+        let sampled = copies * self.epoch.dag_nodes().div_ceil(CHECK_STRIDE);
         let damage = f64::from(mismatches) / f64::from(sampled);
         if damage <= TOLERATED_DAMAGE {
             self.failed_checks = 0;
@@ -234,6 +241,10 @@ impl<C: Card> Dag<C> {
         }
 
         // The first copy is built again, and mirrored afresh from there.
+        if self.mirror.is_some() {
+            self.failed_mirrors += 1;
+            self.stays_plain = self.failed_mirrors >= MAX_FAILED_MIRRORS;
+        }
         self.mirror = None;
         self.is_built = false;
         self.build_time = Duration::ZERO;

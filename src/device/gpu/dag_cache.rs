@@ -226,7 +226,15 @@ impl<C: Card> DagCache<C> {
         self.mirror_builder = None;
     }
 
-    /// Leaves the DAG in use plain, and frees what its mirror had taken so far.
+    /// Frees a mirror, whole or in the making, that tuning has no use for at present.
+    pub fn discard_mirror(&mut self) {
+        self.mirror_builder = None;
+        if let Some(dag) = self.dags.last_mut() {
+            dag.mirror = None;
+        }
+    }
+
+    /// Leaves the DAG in use plain for good, and frees what its mirror had taken so far.
     pub fn give_up_mirroring(&mut self) {
         self.mirror_builder = None;
         if let Some(dag) = self.dags.last_mut() {

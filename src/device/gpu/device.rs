@@ -112,6 +112,8 @@ impl<R: Runtime> Gpu<R> {
     fn start_tuning(&mut self, algorithm: Algorithm) -> Result<()> {
         if self.tuning.as_ref().is_none_or(|tuning| tuning.algorithm != algorithm) {
             self.tuning = Some(self.new_tuning(algorithm)?);
+            // The new tuner would wait for ever for a challenger that is never asked for.
+            self.postponed.clear();
         }
         Ok(())
     }
@@ -198,7 +200,7 @@ impl<R: Runtime> Gpu<R> {
 
     /// To a miner, memory that the kernel needs beside the DAG is part of what the DAG needs.
     fn keep_scratch(&mut self, work: &Work) -> Result<()> {
-        let bytes = recipe_for(&work.algorithm.row().family).scratch_bytes();
+        let bytes = scratch_bytes(work.algorithm);
         self.queue.keep_scratch(&self.card, bytes).map_err(|error| match error {
             DeviceError::TooSmall { free, .. } => {
                 let held = work.epoch.device_bytes();
@@ -215,6 +217,11 @@ impl<R: Runtime> Gpu<R> {
     }
 }
 
+/// The memory that a card needs for `algorithm`, beside the DAG and the light cache.
+pub(crate) fn scratch_bytes(algorithm: Algorithm) -> u64 {
+    recipe_for(&algorithm.row().family).scratch_bytes()
+}
+
 pub(super) fn dag_reads(work: &Work) -> DagReads {
     recipe_for(&work.algorithm.row().family).dag_reads(work.epoch)
 }
@@ -228,6 +235,7 @@ impl<R: Runtime> Device for Gpu<R> {
         self.prepared = None;
         self.start_tuning(work.algorithm)?;
 
+        self.queue.free_scratch_unless(scratch_bytes(work.algorithm));
         // Selected first, so that a DAG that is too large is refused before its cache is built.
         self.dags.select(&self.card, work.epoch, cache)?;
         self.request_kernels(work);

@@ -91,7 +91,7 @@ impl<R: Runtime> Gpu<R> {
         if !is_wanted {
             return (has_one || self.dags.is_mirroring()).then_some(MirrorTask::Drop);
         }
-        if self.dags.could_mirror() {
+        if self.dags.could_mirror() && !self.postponed.contains(&Kernel::Probe) {
             return Some(MirrorTask::Start);
         }
         let can_step = self.dags.is_mirroring() && self.kernels.loaded(Kernel::Probe).is_some();
@@ -109,7 +109,7 @@ impl<R: Runtime> Gpu<R> {
                 self.dags.step_mirroring(&self.card, &probe, cache)
             }
             (Some(MirrorTask::Drop), _) => {
-                self.dags.give_up_mirroring();
+                self.dags.discard_mirror();
                 Ok(())
             }
             _ => Ok(()),

@@ -31,7 +31,7 @@ pub(crate) mod tests;
 
 pub(crate) use card_info::{CardInfo, Limits};
 pub(crate) use compiler::Compiler;
-pub(crate) use device::{Gpu, GpuOptions};
+pub(crate) use device::{Gpu, GpuOptions, scratch_bytes};
 pub(crate) use kernel::{Constant, Kernel, KernelSpec, Search};
 pub(crate) use mirror::Layout;
 pub(crate) use runtime::{

@@ -63,9 +63,14 @@ impl<C: Card> Queue<C> {
         Ok(Queue { in_flight: VecDeque::new(), spare, scratch: None, multiprocessors })
     }
 
+    /// Frees the scratch memory, unless it has just this size. The queue is empty.
+    pub fn free_scratch_unless(&mut self, bytes: u64) {
+        self.scratch.take_if(|scratch| scratch.bytes != bytes);
+    }
+
     /// Holds just so much scratch memory from now on. The queue is empty.
     pub fn keep_scratch(&mut self, card: &C, bytes: u64) -> Result<()> {
-        self.scratch.take_if(|scratch| scratch.bytes != bytes);
+        self.free_scratch_unless(bytes);
         if self.scratch.is_none() && bytes > 0 {
             self.scratch = Some(Scratch { buffer: card.allocate(bytes)?, bytes });
         }

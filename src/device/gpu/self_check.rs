@@ -10,6 +10,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::thread;
 
+use super::recipes::recipe_for;
 use super::{Gpu, Runtime};
 use crate::device::{Batch, Found, Result};
 use crate::pow::{Hashes, LightCache, Target, Work};
@@ -17,7 +18,7 @@ use crate::pow::{Hashes, LightCache, Target, Work};
 /// Each batch's target yields about this many. The mailbox has room for all, with 15 standard
 /// deviations to spare.
 const RESULTS_PER_BATCH: f64 = 640.0;
-/// How many times the large batch fills the card.
+/// How many times the large batch fills the card, and the scratch memory of a kernel that has any.
 const WAVES: u32 = 4;
 /// A sound card falls this many standard deviations short once in a billion batches.
 const SHORTFALL_LIMIT: f64 = 6.0;
@@ -120,7 +121,9 @@ impl<R: Runtime> Gpu<R> {
     /// Checks the variant that the card would mine with. It waits for the card and the compiler.
     pub fn self_check(&mut self, reference: &Reference) -> Result<SelfCheck> {
         self.prepare_now(&reference.work, &reference.cache)?;
-        let large = reference.batch(WAVES * self.resident_threads(&reference.work)?);
+        let resident = self.resident_threads(&reference.work)?;
+        let in_scratch = recipe_for(&reference.work.algorithm.row().family).scratch_nonces();
+        let large = reference.batch(WAVES * resident.max(in_scratch));
         let dense = reference.batch(0);
 
         let mut check = SelfCheck::default();

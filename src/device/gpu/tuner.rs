@@ -24,7 +24,7 @@ const THRIFTIER: f64 = 0.985;
 const HOPELESS: f64 = 0.975;
 
 /// Chooses among values of `T`, each of which stands for a kernel.
-pub(super) struct Tuner<T> {
+pub(super) struct KernelTuner<T> {
     best: T,
     challengers: Vec<T>,
     /// The first challenger's, so far.
@@ -105,11 +105,16 @@ fn median(mut values: Vec<f64>) -> Option<f64> {
     Some((lower + upper) / 2.0)
 }
 
-impl<T: Copy + PartialEq + Display> Tuner<T> {
+impl<T: Copy + PartialEq + Display> KernelTuner<T> {
     /// `candidates` is not empty, and starts with the likeliest.
-    pub fn new(candidates: &[T]) -> Tuner<T> {
+    pub fn new(candidates: &[T]) -> KernelTuner<T> {
         let challengers = candidates[1..].to_vec();
-        Tuner { best: candidates[0], challengers, results: Vec::new(), trial: Trial::default() }
+        KernelTuner {
+            best: candidates[0],
+            challengers,
+            results: Vec::new(),
+            trial: Trial::default(),
+        }
     }
 
     pub fn best(&self) -> T {
@@ -197,7 +202,7 @@ mod tests {
     fn winner(kernels: &[Simulated], seed: u64) -> usize {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut noise = |size: f64| 1.0 + size * (2.0 * random.f64() - 1.0);
-        let mut tuner = Tuner::new(&Vec::from_iter(0..kernels.len()));
+        let mut tuner = KernelTuner::new(&Vec::from_iter(0..kernels.len()));
         for batch in 0..1000 {
             let place = tuner.next();
             let period = batch / 40;

@@ -8,7 +8,7 @@ use std::fmt::Display;
 use std::str::FromStr;
 use std::thread;
 
-use super::tuner::{Measurement, Tuner};
+use super::tuner::{KernelTuner, Measurement};
 use super::{CardInfo, GpuOptions, Layout, Search, Variant};
 use crate::device::{DeviceError, Result, Storage};
 use crate::pow::{Algorithm, Work};
@@ -20,8 +20,8 @@ const NAME_BYTES: usize = 32;
 /// `has_mirror`, in each call, says whether the DAG in use is mirrored for this algorithm.
 pub(super) struct StoredTuning {
     pub algorithm: Algorithm,
-    variants: Tuner<Variant>,
-    layouts: Tuner<Layout>,
+    variants: KernelTuner<Variant>,
+    layouts: KernelTuner<Layout>,
     label: String,
     storage: Storage,
     /// Whether trials are fair enough to be remembered.
@@ -67,8 +67,8 @@ impl StoredTuning {
 
         Ok(StoredTuning {
             algorithm,
-            variants: Tuner::new(&variants),
-            layouts: Tuner::new(&layouts),
+            variants: KernelTuner::new(&variants),
+            layouts: KernelTuner::new(&layouts),
             label,
             storage: options.storage.clone(),
             keeps_results: !options.is_throttled,

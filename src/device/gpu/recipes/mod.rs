@@ -27,6 +27,11 @@ pub(super) trait Recipe {
         0
     }
 
+    /// How many nonces that memory has room for. A longer batch uses each place again.
+    fn scratch_nonces(&self) -> u32 {
+        0
+    }
+
     /// What its search kernel declares after the parameters that every search has.
     fn own_parameters(&self, _work: &Work) -> Vec<u32> {
         Vec::new()

@@ -11,6 +11,7 @@ const SCRATCH_BYTES: u32 = 64 << 20;
 // The sizes of the kernel's structs, which it asserts.
 const POWERS_BYTES: u32 = 3 << 20;
 const TILE_BYTES_PER_ROW: u32 = 7 << 10;
+const NONCES_PER_ROW: u32 = 32;
 const SLAB_BYTES_PER_ROW: u32 = 96;
 const BLOCK_COLUMNS: u32 = 64;
 const RECORD_BYTES: u32 = 208;
@@ -74,6 +75,10 @@ impl Recipe for Octopus {
 
     fn scratch_bytes(&self) -> u64 {
         SCRATCH_BYTES.into()
+    }
+
+    fn scratch_nonces(&self) -> u32 {
+        NONCES_PER_ROW * ((SCRATCH_BYTES - POWERS_BYTES) / TILE_BYTES_PER_ROW)
     }
 
     fn own_parameters(&self, work: &Work) -> Vec<u32> {

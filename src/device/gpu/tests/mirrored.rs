@@ -63,6 +63,29 @@ fn each_family_reads_only_near_rows_and_the_check_covers_both_copies() {
 }
 
 #[test]
+fn a_dag_whose_mirror_keeps_failing_its_check_is_left_plain() {
+    let puzzle = tiny_puzzle("ethash", 0);
+    let mut gpu = open_mirrored("flight4x4");
+    finish_maintenance(&mut gpu, &puzzle);
+    for _ in 0..3 {
+        damage_mirror(&gpu, 32 << 10, 32 << 10);
+        assert_damage_is_mended(&mut gpu, &puzzle);
+    }
+    assert!(!is_mirrored(&gpu));
+}
+
+#[test]
+fn a_mirror_that_tuning_had_no_use_for_can_be_made_again() {
+    let puzzle = tiny_puzzle("ethash", 0);
+    let mut gpu = open_mirrored("flight4x4");
+    for layout in [Layout::Mirrored, Layout::Plain, Layout::Mirrored] {
+        gpu.use_layout(Some(layout));
+        finish_maintenance(&mut gpu, &puzzle);
+        assert_eq!(is_mirrored(&gpu), layout == Layout::Mirrored);
+    }
+}
+
+#[test]
 fn there_is_no_mirror_without_two_sides_or_spare_memory_or_against_the_user_s_wish() {
     let puzzle = tiny_puzzle("ethash", 0);
     for (memory, memory_bytes, layout) in [
