@@ -306,6 +306,7 @@ pub(super) fn describe_pools(pools: &[Pool]) -> Vec<PoolStatus> {
     let describe = |pool: &Pool| PoolStatus {
         url: pool.url.to_string(),
         algorithm: pool.algorithm.name().into(),
+        worker: pool.worker_name(),
         ..PoolStatus::default()
     };
     pools.iter().map(describe).collect()

@@ -1,4 +1,4 @@
-//! Starts all that shows a running farm: the dashboards, the API, and the tables in the log.
+//! Starts all that shows a running farm: the history, the dashboards, the API, and the tables in the log.
 
 use std::sync::mpsc::Sender;
 
@@ -6,10 +6,10 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
 use super::{Context, Failure, process};
-use crate::config::{ApiArgs, Config};
+use crate::config::{ApiArgs, Config, GpuErrorAction};
 use crate::farm::Handle;
 use crate::monitor::tui::Tui;
-use crate::monitor::{self, Access, report};
+use crate::monitor::{self, Access, history, report};
 use crate::stratum::Pool;
 use crate::text::printable;
 
@@ -38,8 +38,13 @@ impl Views {
         let mut tui = None;
         let mut progress = None;
         let mut tasks = JoinSet::new();
+        let restarts = config.rig.on_gpu_error == GpuErrorAction::Restart;
+        let (history, recording) = history::record(farm.clone(), restarts);
+        tasks.spawn(recording);
+
         if config.rig.tui {
-            tui = Some(Tui::start(&context.screen, farm.clone()).map_err(Failure::usage)?);
+            let started = Tui::start(&context.screen, farm.clone(), history.clone());
+            tui = Some(started.map_err(Failure::usage)?);
         } else {
             progress = Some(report::show_progress(&context.screen, farm.clone()));
             let interval = config.rig.report_interval.0;
@@ -53,7 +58,7 @@ impl Views {
         }
         if let Some(listener) = listener {
             tracing::info!("dashboard and API at http://{}", listener.local_addr()?);
-            tasks.spawn(monitor::serve(listener, access(&config.rig.api), farm.clone()));
+            tasks.spawn(monitor::serve(listener, access(&config.rig.api), farm.clone(), history));
         }
         Ok(Views { _tui: tui, _progress: progress, _tasks: tasks })
     }

@@ -192,6 +192,7 @@ impl Feed {
         let standings = self.client.standings.borrow();
         for (index, (pool, standing)) in self.pools.iter_mut().zip(standings.iter()).enumerate() {
             pool.state = standing.state;
+            pool.first_choice = standing.is_first_choice;
             pool.times_not_paying =
                 self.earlier_times_not_paying[index] + standing.times_not_paying;
             if let Some(problem) = &standing.last_problem {
@@ -204,6 +205,7 @@ impl Feed {
     fn on_connected(&mut self, pool: usize, dialect: String) {
         if self.current_pool.is_some_and(|last| last != pool) {
             self.pool_switches += 1;
+            self.message = None;
         }
         self.current_pool = Some(pool);
         self.pools[pool].connected = true;

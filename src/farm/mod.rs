@@ -3,16 +3,19 @@
 //! The `supervisor` runs on the async runtime. It takes jobs from a `feed`, and hands them to one
 //! `worker` thread for each device, through `worker_shared`. A worker's `pipeline` of batches
 //! sends what it finds to the `verifier` threads, whose results return to the supervisor, and
-//! from there go to the pool. The `publisher` puts all that can be watched into one `Status`.
+//! from there go to the pool. The `publisher` puts all that can be watched into one `Status`,
+//! with a verdict on its `health`. `events` reads what has happened from two such snapshots.
 //!
 //! No share reaches a pool unverified, and no worker waits for the network.
 
 mod accuracy;
 mod caches;
 mod device_record;
+pub(crate) mod events;
 mod feed;
 mod handle;
 mod handover;
+mod health;
 mod heat;
 mod meter;
 mod nonces;
@@ -36,6 +39,7 @@ pub(crate) mod tests;
 pub(crate) use caches::Caches;
 pub(crate) use handle::{Control, Handle};
 pub(crate) use handover::Handover;
+pub(crate) use health::{Health, Judge, Level};
 pub(crate) use heat::{HeatLimit, HeatLimits, Thermostat};
 pub(crate) use policy::{OnGpuError, Policy};
 pub(crate) use setup::{DeviceSetup, FarmSetup, LeftOut, Pauses, Resume};

@@ -11,7 +11,7 @@ use super::feed::Feed;
 use super::meter::DelayLog;
 use super::share_stats::ShareStats;
 use super::worker_shared::SwitchKind;
-use super::{DeviceStatus, Implied, Status, sum_known};
+use super::{DeviceStatus, Implied, Judge, Status, sum_known};
 use crate::throttle::Throttle;
 use crate::units::{Hashrate, megahashes_per_joule};
 
@@ -30,6 +30,7 @@ pub(super) struct Publisher {
     /// It can be worked out only while there is a job, so the last one is kept.
     implied: Option<Implied>,
     alarms: Throttle,
+    judge: Judge,
     snapshots: watch::Sender<Arc<Status>>,
 }
 
@@ -45,6 +46,7 @@ impl Publisher {
             epoch_switches: DelayLog::resume(earlier.epoch_switch),
             implied: earlier.implied,
             alarms: Throttle::new(1.0 / SECONDS_BETWEEN_ALARMS, 1.0),
+            judge: Judge::new(earlier),
             snapshots: watch::Sender::default(),
         }
     }
@@ -86,6 +88,7 @@ impl Publisher {
         self.compare_with_shares(&status, &feed.stats, now);
         status.implied = self.implied;
         status.totals.first_hash = self.first_hash;
+        status.health = self.judge.assess(&status);
         self.snapshots.send_replace(Arc::new(status));
     }
 

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::{HeatLimits, Thermostat};
+use super::{Health, HeatLimits, Thermostat};
 use crate::device::{Details, DeviceError, Identity, Readings};
 use crate::pow::Verdict;
 use crate::stratum::PoolState;
@@ -19,6 +19,9 @@ use crate::stratum::PoolState;
 pub(crate) struct Status {
     pub version: String,
     pub uptime_seconds: f64,
+    /// Each process that publishes a snapshot judges it anew.
+    #[serde(skip_deserializing)]
+    pub health: Health,
     /// How often the watchdog has replaced the miner process, and why it last did.
     pub restarts: u64,
     pub last_restart: Option<String>,
@@ -66,11 +69,6 @@ impl Status {
     pub fn connected_pool(&self) -> Option<&PoolStatus> {
         self.pools.iter().find(|pool| pool.connected)
     }
-
-    /// The pool in use, if it has been found not to pay.
-    pub fn unpaying_pool(&self) -> Option<&PoolStatus> {
-        self.pools.iter().find(|pool| pool.state == PoolState::NotPaying)
-    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -78,6 +76,10 @@ pub(crate) struct PoolStatus {
     /// Without login or path.
     pub url: String,
     pub algorithm: String,
+    /// The rig's name there.
+    pub worker: Option<String>,
+    /// The first in its list, or the one that the user has preferred since. The others are backups.
+    pub first_choice: bool,
     pub connected: bool,
     pub dialect: Option<String>,
     pub state: PoolState,
@@ -86,6 +88,19 @@ pub(crate) struct PoolStatus {
     pub last_problem_kind: Option<String>,
     /// How often it has stopped paying while it was being mined.
     pub times_not_paying: u64,
+}
+
+impl PoolStatus {
+    /// `HOST:PORT`.
+    pub fn address(&self) -> &str {
+        self.url.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// Why it is not being mined, starting with its address.
+    pub fn trouble(&self) -> String {
+        let cause = self.last_problem.as_deref().unwrap_or("it is not ready yet");
+        format!("{}: {cause}", self.address())
+    }
 }
 
 /// The job that is being mined.
@@ -108,6 +123,8 @@ pub(crate) struct DeviceStatus {
     pub state: State,
     /// The cause of a fault or a pause.
     pub reason: Option<String>,
+    /// It holds even while a fault is the card's state.
+    pub paused_by_user: bool,
     pub hashrate: Rates,
     pub hashes: u64,
     pub megahashes_per_joule: Option<f64>,
@@ -127,8 +144,6 @@ pub(crate) struct DeviceStatus {
     pub heat: HeatLimits,
     #[serde(skip)]
     pub thermostat: Thermostat,
-    #[serde(skip)]
-    pub paused_by_user: bool,
     /// If the process must be replaced now, this card may be the cause.
     #[serde(skip)]
     pub is_suspect: bool,
@@ -315,6 +330,11 @@ pub(crate) struct Shares {
 }
 
 impl Shares {
+    /// Those that earned nothing.
+    pub fn lost(&self) -> u64 {
+        self.rejected + self.stale + self.invalid + self.unanswered
+    }
+
     /// Moves one pending share to the count for its verdict.
     pub(super) fn record(&mut self, verdict: &Verdict) {
         self.pending -= 1;

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use ring::digest::{SHA256, digest};
 
-use crate::farm::{Control, Handle};
+use super::history::SharedHistory;
+use crate::farm::{Control, Handle, Status};
 
 /// For a connection's first byte, and for the head of each HTTP request.
 pub(super) const READ_TIMEOUT: Duration = Duration::from_secs(5);
@@ -26,6 +27,7 @@ pub(crate) struct Access {
 pub(super) struct Api {
     pub access: Access,
     pub farm: Handle,
+    pub history: SharedHistory,
     /// Whether the port is bound to a loopback address.
     pub is_on_loopback: bool,
 }
@@ -41,6 +43,8 @@ pub(super) enum Denied {
     WrongToken,
     #[error("there is no such device or pool")]
     NotFound,
+    #[error("another device or pool is now at that place; read the status again")]
+    Replaced,
     #[error("the miner is busy or stopping; try again")]
     Busy,
 }
@@ -55,8 +59,19 @@ impl Api {
         expected.as_ref() == offered.as_ref()
     }
 
+    /// Whether a client that knows the token may control the miner.
+    pub fn allows_control(&self) -> bool {
+        self.access.token.is_some() && !self.access.read_only
+    }
+
     /// Passes `control` to the farm. `has_token` is what [`Api::is_token`] said of the client's.
-    pub fn control(&self, has_token: bool, control: Control) -> Result<(), Denied> {
+    /// `expected` is the label or URL that the client believes to be at the place which it names.
+    pub fn control(
+        &self,
+        has_token: bool,
+        control: Control,
+        expected: Option<&str>,
+    ) -> Result<(), Denied> {
         if self.access.read_only {
             return Err(Denied::ReadOnly);
         }
@@ -67,15 +82,22 @@ impl Api {
             return Err(Denied::WrongToken);
         }
 
-        let status = self.farm.snapshot();
-        let target_exists = match control {
-            Control::SetPaused(Some(index), _) => index < status.devices.len(),
-            Control::PreferPool(index) => index < status.pools.len(),
-            _ => true,
-        };
-        if !target_exists {
-            return Err(Denied::NotFound);
-        }
+        check_target(&self.farm.snapshot(), control, expected)?;
         self.farm.controls.try_send(control).map_err(|_| Denied::Busy)
     }
+}
+
+fn check_target(status: &Status, control: Control, expected: Option<&str>) -> Result<(), Denied> {
+    let name = match control {
+        Control::SetPaused(Some(index), _) => {
+            status.devices.get(index).map(|device| &device.identity.label)
+        }
+        Control::PreferPool(index) => status.pools.get(index).map(|pool| &pool.url),
+        _ => return Ok(()),
+    };
+    let name = name.ok_or(Denied::NotFound)?;
+    if expected.is_some_and(|expected| expected != name) {
+        return Err(Denied::Replaced);
+    }
+    Ok(())
 }

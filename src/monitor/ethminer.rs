@@ -12,8 +12,7 @@ use tokio::time::timeout;
 use tokio_util::codec::{Framed, LinesCodec};
 
 use super::api::{Api, Denied};
-use super::report::connected_address;
-use crate::farm::{Control, DeviceStatus, Rates, Shares, State, Status};
+use crate::farm::{Control, DeviceStatus, PoolStatus, Rates, Shares, State, Status};
 
 const MAX_LINE_BYTES: usize = 4096;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -103,7 +102,7 @@ impl Session<'_> {
         let index = params["index"].as_u64().ok_or_else(incomplete)?;
         let pause = params["pause"].as_bool().ok_or_else(incomplete)?;
         let control = Control::SetPaused(Some(index as usize), pause);
-        match self.api.control(self.is_authorized, control) {
+        match self.api.control(self.is_authorized, control, None) {
             Ok(()) => Ok(true.into()),
             Err(Denied::NotFound) => Err(RpcError::new(NO_SUCH_INDEX, Denied::NotFound)),
             Err(denied) => Err(RpcError::new(METHOD_NOT_FOUND, denied)),
@@ -149,7 +148,7 @@ fn stat1(status: &Status) -> Value {
     let second_coin_totals = "0;0;0";
     let second_coin_rates = per_device(|_| "off".into());
     let sensors = per_device(temperature_and_fan);
-    let pool = connected_address(status).unwrap_or_default();
+    let pool = status.connected_pool().map_or("", PoolStatus::address);
     let invalid_and_switches = format!("{};{};0;0", shares.invalid, status.pool_switches);
     json!([
         version(status),

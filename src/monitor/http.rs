@@ -6,7 +6,8 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use axum::extract::{Path, Request, State};
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Path, Query, Request, State};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::{self, Next};
@@ -16,12 +17,14 @@ use axum::{Json, Router};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::net::TcpStream;
 
 use super::api::{Api, Denied, READ_TIMEOUT};
-use super::metrics;
-use crate::farm::Control;
+use super::history::DAY_SECONDS;
+use super::{metrics, report};
+use crate::farm::{Control, Status};
 
 const MAX_HEAD_BYTES: usize = 16 * 1024;
 /// No route reads a body.
@@ -29,6 +32,26 @@ const MAX_BODY_BYTES: u64 = 1024;
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; frame-ancestors 'none'";
 
 type Shared = State<Arc<Api>>;
+
+/// `/api/status`: the snapshot, and what only the views know.
+#[derive(Serialize)]
+pub(super) struct StatusAnswer<'a> {
+    pub worker: &'a str,
+    pub allows_control: bool,
+    #[serde(flatten)]
+    pub status: &'a Status,
+}
+
+#[derive(Deserialize)]
+struct HistoryQuery {
+    seconds: Option<u32>,
+    device: Option<usize>,
+}
+
+#[derive(Deserialize)]
+struct ControlQuery {
+    expect: Option<String>,
+}
 
 /// Serves one connection until it closes.
 pub(super) async fn serve(stream: TcpStream, router: Router) {
@@ -44,6 +67,7 @@ pub(super) fn router(api: Arc<Api>) -> Router {
         .route("/dashboard.css", asset("text/css", include_str!("web/dashboard.css")))
         .route("/dashboard.js", asset("text/javascript", include_str!("web/dashboard.js")))
         .route("/api/status", get(status))
+        .route("/api/history", get(history))
         .route("/metrics", get(metrics_page))
         .route("/health", get(health))
         .route("/api/pause", rig_control(Control::SetPaused(None, true)))
@@ -63,14 +87,21 @@ fn asset(content_type: &'static str, text: &'static str) -> MethodRouter<Arc<Api
 }
 
 fn rig_control(wanted: Control) -> MethodRouter<Arc<Api>> {
-    post(move |api: Shared, headers: HeaderMap| control(api, headers, wanted))
+    post(
+        move |api: Shared, headers: HeaderMap| async move { control(&api, &headers, wanted, None) },
+    )
 }
 
 /// For a route whose path names a device or a pool.
 fn indexed_control(wanted: fn(usize) -> Control) -> MethodRouter<Arc<Api>> {
-    post(move |api: Shared, Path(index): Path<usize>, headers: HeaderMap| {
-        control(api, headers, wanted(index))
-    })
+    post(
+        move |api: Shared,
+              Path(index): Path<usize>,
+              query: Query<ControlQuery>,
+              headers: HeaderMap| async move {
+            control(&api, &headers, wanted(index), query.expect.as_deref())
+        },
+    )
 }
 
 fn ok_response() -> Response {
@@ -86,7 +117,22 @@ async fn dashboard() -> Html<&'static str> {
 }
 
 async fn status(api: Shared) -> Response {
-    Json(api.farm.snapshot()).into_response()
+    let status = api.farm.snapshot();
+    let worker = report::worker_name(&status);
+    Json(StatusAnswer { worker, allows_control: api.allows_control(), status: &status })
+        .into_response()
+}
+
+async fn history(api: Shared, query: Result<Query<HistoryQuery>, QueryRejection>) -> Response {
+    let Ok(query) = query else {
+        let reason = "seconds and device must be whole numbers, as in ?seconds=3600&device=0";
+        return error_response(StatusCode::BAD_REQUEST, reason);
+    };
+    if query.device.is_some_and(|device| device >= api.farm.snapshot().devices.len()) {
+        return error_response(StatusCode::NOT_FOUND, &Denied::NotFound.to_string());
+    }
+    let excerpt = api.history.lock().excerpt(query.seconds.unwrap_or(DAY_SECONDS), query.device);
+    Json(excerpt).into_response()
 }
 
 async fn metrics_page(api: Shared) -> Response {
@@ -96,19 +142,13 @@ async fn metrics_page(api: Shared) -> Response {
 
 async fn health(api: Shared) -> Response {
     let status = api.farm.snapshot();
-    if let Some(device) = status.devices.iter().find(|device| device.state.is_faulty()) {
-        let reason = format!("{} is {}", device.identity.label, device.state);
-        return error_response(StatusCode::SERVICE_UNAVAILABLE, &reason);
+    let health = &status.health;
+    if health.level.is_working() {
+        Json(json!({"ok": true, "health": health})).into_response()
+    } else {
+        let answer = json!({"error": health.summary, "health": health});
+        (StatusCode::SERVICE_UNAVAILABLE, Json(answer)).into_response()
     }
-    if let Some(pool) = status.unpaying_pool() {
-        let cause = pool.last_problem.as_deref().unwrap_or_default();
-        let reason = format!("{} does not pay: {cause}", pool.url);
-        return error_response(StatusCode::SERVICE_UNAVAILABLE, &reason);
-    }
-    if status.hashrate.now() == 0.0 {
-        return error_response(StatusCode::SERVICE_UNAVAILABLE, "not hashing");
-    }
-    ok_response()
 }
 
 fn bearer_token(headers: &HeaderMap) -> Option<&str> {
@@ -118,14 +158,15 @@ fn bearer_token(headers: &HeaderMap) -> Option<&str> {
     text.strip_prefix("Bearer ")
 }
 
-async fn control(api: Shared, headers: HeaderMap, control: Control) -> Response {
-    let has_token = bearer_token(&headers).is_some_and(|token| api.is_token(token));
-    let outcome = api.control(has_token, control);
+fn control(api: &Api, headers: &HeaderMap, control: Control, expected: Option<&str>) -> Response {
+    let has_token = bearer_token(headers).is_some_and(|token| api.is_token(token));
+    let outcome = api.control(has_token, control, expected);
     let Err(denied) = outcome else { return ok_response() };
     let status = match denied {
         Denied::NoToken | Denied::ReadOnly => StatusCode::FORBIDDEN,
         Denied::WrongToken => StatusCode::UNAUTHORIZED,
         Denied::NotFound => StatusCode::NOT_FOUND,
+        Denied::Replaced => StatusCode::CONFLICT,
         Denied::Busy => StatusCode::SERVICE_UNAVAILABLE,
     };
     error_response(status, &denied.to_string())

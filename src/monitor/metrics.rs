@@ -3,9 +3,12 @@
 //! Every metric is always declared, and a sample whose value is unknown is left out. Names, types and
 //! labels are released: add to them, but change none. docs/api.md lists them.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use crate::farm::{DeviceStatus, Implied, PoolStatus, Rates, Rejections, Shares, Status};
+use crate::farm::{
+    DeviceStatus, Health, Implied, Level, PoolStatus, Rates, Rejections, Shares, Status,
+};
 
 pub(super) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
@@ -95,6 +98,7 @@ impl Page<'_> {
 pub(super) fn render(status: &Status) -> String {
     let mut page = Page { text: String::new(), pools: &status.pools, devices: &status.devices };
     rig_metrics(&mut page, status);
+    health_metrics(&mut page, &status.health);
     share_metrics(&mut page, status);
     pool_metrics(&mut page, status);
     device_metrics(&mut page);
@@ -120,6 +124,20 @@ fn rig_metrics(page: &mut Page<'_>, status: &Status) {
     page.single("hashrate_agrees", "1 while accepted shares bear out the counted rate.", agrees);
 }
 
+fn health_metrics(page: &mut Page<'_>, health: &Health) {
+    let levels = Level::ALL
+        .map(|level| Sample::new(f64::from(level == health.level)).with("level", level.name()));
+    page.metric(
+        "health",
+        "1 for the level of the verdict on the rig, and 0 for the others.",
+        levels,
+    );
+
+    let kinds: BTreeSet<_> = health.problems.iter().map(|problem| problem.kind).collect();
+    let problems = kinds.into_iter().map(|kind| Sample::new(1.0).with("kind", kind));
+    page.metric("problem", "1 for each kind of problem that the rig has.", problems);
+}
+
 fn share_metrics(page: &mut Page<'_>, status: &Status) {
     page.metric("shares_total", "Shares by what became of them.", by_outcome(status.shares));
     page.metric("rejections_total", "Rejected shares by reason.", by_reason(status.rejections));
@@ -134,6 +152,9 @@ fn share_metrics(page: &mut Page<'_>, status: &Status) {
 fn pool_metrics(page: &mut Page<'_>, status: &Status) {
     page.per_pool("connected", "1 for the pool in use.", |pool| {
         Some(Sample::new(f64::from(pool.connected)).with("algorithm", &pool.algorithm))
+    });
+    page.per_pool("first_choice", "1 for the pool that is mined whenever it can be.", |pool| {
+        Some(Sample::new(f64::from(pool.first_choice)))
     });
     page.per_pool("state", "1 for the state that it is in.", |pool| {
         Some(Sample::new(1.0).with("state", pool.state.name()))

@@ -6,6 +6,7 @@
 
 mod api;
 mod ethminer;
+pub(crate) mod history;
 mod http;
 pub(crate) mod log;
 mod log_file;

@@ -2,6 +2,7 @@
 //!
 //! The terminal dashboard shows the same rows and totals, so the two always agree.
 
+use std::sync::LazyLock;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::thread;
 use std::time::Duration;
@@ -9,7 +10,8 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::log::Screen;
-use crate::farm::{DeviceStatus, Handle, Implied, State, Status};
+use crate::farm::{DeviceStatus, Handle, Health, Implied, State, Status};
+use crate::text::printable;
 use crate::units::{Difficulty, Hashrate, OrDash};
 
 /// A card that its DAG will outgrow sooner than this gets a line about it.
@@ -39,14 +41,27 @@ pub(super) fn row(device: &DeviceStatus) -> String {
     )
 }
 
-/// The connected pool's `HOST:PORT`.
-pub(super) fn connected_address(status: &Status) -> Option<&str> {
-    status.connected_pool()?.url.rsplit('/').next()
+/// What to call the rig: its name at a pool, or else the machine's own.
+pub(super) fn worker_name(status: &Status) -> &str {
+    static HOST_NAME: LazyLock<String> =
+        LazyLock::new(|| printable(&sysinfo::System::host_name().unwrap_or_default()));
+    status.pools.iter().find_map(|pool| pool.worker.as_deref()).unwrap_or(&HOST_NAME)
 }
 
-/// The rig's rates, its shares, and what those imply.
-pub(super) fn totals(status: &Status) -> [String; 3] {
-    [rates_line(status), shares_line(status), implied_line(status)]
+/// The verdict, and then each problem that it does not name.
+pub(super) fn health_lines(health: &Health) -> Vec<&str> {
+    let problems = health.problems.iter().map(|problem| problem.text.as_str());
+    let others = problems.filter(|text| *text != health.summary);
+    [health.summary.as_str()].into_iter().chain(others).collect()
+}
+
+/// The rig's rates, its shares, what those imply, and its power if that is known.
+pub(super) fn totals(status: &Status) -> Vec<String> {
+    let mut lines = vec![rates_line(status), shares_line(status), implied_line(status)];
+    if let Some(watts) = status.watts {
+        lines.push(format!("{watts:.0} W, {:.3} MH/J", OrDash(status.megahashes_per_joule)));
+    }
+    lines
 }
 
 fn rates_line(status: &Status) -> String {
@@ -94,6 +109,9 @@ pub(crate) async fn log_tables(handle: Handle, interval: Duration) {
         }
         for line in totals(&status) {
             tracing::info!("total {line}");
+        }
+        for line in health_lines(&status.health) {
+            tracing::info!("health {}: {line}", status.health.level.name());
         }
     }
 }

@@ -12,6 +12,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 use super::api::{Access, Api, READ_TIMEOUT};
+use super::history::SharedHistory;
 use super::{ethminer, http};
 use crate::farm::Handle;
 
@@ -45,9 +46,14 @@ impl Drop for Connection {
 }
 
 /// Serves until it is dropped, which closes every connection too.
-pub(crate) async fn serve(listener: TcpListener, access: Access, farm: Handle) {
+pub(crate) async fn serve(
+    listener: TcpListener,
+    access: Access,
+    farm: Handle,
+    history: SharedHistory,
+) {
     let is_on_loopback = listener.local_addr().is_ok_and(|address| address.ip().is_loopback());
-    let api = Arc::new(Api { access, farm, is_on_loopback });
+    let api = Arc::new(Api { access, farm, history, is_on_loopback });
     let router = http::router(api.clone());
     let mut connections: Vec<Connection> = Vec::new();
     loop {

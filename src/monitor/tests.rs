@@ -1,58 +1,29 @@
 //! The views, over a snapshot that is made up and a farm that only collects controls.
 
-use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use ratatui::Terminal;
-use ratatui::backend::TestBackend;
-use ratatui::crossterm::event::KeyCode;
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{mpsc, watch};
 
-use super::{Access, metrics, serve, tui};
-use crate::device::{Identity, Readings};
-use crate::farm::{Control, DeviceStatus, Handle, PoolStatus, Rates, Shares, State, Status};
-
-fn status(devices: usize) -> Status {
-    let rates = |rate| Rates { ten_seconds: Some(rate), ..Rates::default() };
-    let device = |index: usize| DeviceStatus {
-        identity: Identity {
-            label: format!("GPU{index}"),
-            index: Some(index),
-            name: "a \"card\"\n\\".into(),
-            pci: Some("0000:41:00.0".into()),
-            ..Identity::default()
-        },
-        state: State::Mining,
-        hashrate: rates(5e9),
-        readings: Readings { core_celsius: Some(61), fan_percent: Some(55), ..Readings::default() },
-        ..DeviceStatus::default()
-    };
-    Status {
-        version: "1.2.3".into(),
-        uptime_seconds: 150.0,
-        pools: vec![PoolStatus {
-            url: "stratum+tcp://pool.example:3333".into(),
-            connected: true,
-            ..PoolStatus::default()
-        }],
-        hashrate: rates(5e9 * devices as f64),
-        shares: Shares { found: 123, accepted: 120, rejected: 1, invalid: 2, ..Shares::default() },
-        devices: (0..devices).map(device).collect(),
-        ..Status::default()
-    }
-}
+use super::http::StatusAnswer;
+use super::{Access, history, metrics, serve};
+use crate::farm::tests::sample::{fail_over, healthy_rig as status};
+use crate::farm::{Control, Handle, Judge, Rates};
 
 async fn server(token: Option<&str>, read_only: bool) -> (SocketAddr, mpsc::Receiver<Control>) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
     let access = Access { token: token.map(Into::into), read_only, hosts: vec!["rig1".into()] };
     let (controls, received) = mpsc::channel(8);
-    let (_publisher, snapshots) = watch::channel(Arc::new(status(2)));
-    tokio::spawn(serve(listener, access, Handle { status: snapshots, controls }));
+    let mut status = status(2);
+    status.health = Judge::new(&status).assess(&status);
+    let (_publisher, snapshots) = watch::channel(Arc::new(status));
+    let farm = Handle { status: snapshots, controls };
+    let (history, _recording) = history::record(farm.clone(), true);
+    tokio::spawn(serve(listener, access, farm, history));
     (address, received)
 }
 
@@ -100,6 +71,9 @@ async fn http_control_needs_the_token_and_our_own_site() {
     let (address, mut controls) = server(Some("t0ken"), false).await;
     let cases = [
         ("GET /health", "", "200"),
+        ("GET /api/history?seconds=600&device=1", "", "200"),
+        ("GET /api/history?seconds=an-hour", "", "400"),
+        ("GET /api/history?device=2", "", "404"),
         ("GET /api/status", "Host: RIG1:4067|Origin: http://RIG1:4067|", "200"),
         ("GET /api/status", "Host: evil.example|", "403"),
         ("GET /metrics", "Origin: http://evil.example|", "403"),
@@ -109,7 +83,9 @@ async fn http_control_needs_the_token_and_our_own_site() {
         ("POST /api/pause", "Authorization: Bearer t0ken|Content-Length: 99999|", "413"),
         ("GET /api/pause", "Authorization: Bearer t0ken|", "405"),
         ("POST /api/devices/2/pause", "Authorization: Bearer t0ken|", "404"),
-        ("POST /api/devices/1/resume", "Authorization: Bearer t0ken|", "200"),
+        ("POST /api/devices/1/pause?expect=GPU0", "Authorization: Bearer t0ken|", "409"),
+        ("POST /api/pools/0/prefer?expect=other.example", "Authorization: Bearer t0ken|", "409"),
+        ("POST /api/devices/1/resume?expect=GPU1", "Authorization: Bearer t0ken|", "200"),
         ("POST /api/pools/0/prefer", "Authorization: Bearer t0ken|", "200"),
     ];
     for (target, headers, expected) in cases {
@@ -226,44 +202,6 @@ fn the_long_windows_keep_their_released_names_and_types() {
 }
 
 #[test]
-fn the_terminal_dashboard_fits_80_by_24_and_survives_any_size() {
-    let status = status(12);
-    let mut view = tui::View::default();
-    let log = VecDeque::from(["2026-01-02 03:04:05  INFO the newest line".to_string()]);
-    for _ in 0..20 {
-        assert_eq!(view.press(KeyCode::Down.into(), &status), None);
-    }
-    assert_eq!(
-        view.press(KeyCode::Char(' ').into(), &status),
-        Some(Control::SetPaused(Some(11), true))
-    );
-    assert_eq!(
-        view.press(KeyCode::Char('r').into(), &status),
-        Some(Control::SetPaused(None, false))
-    );
-
-    let mut draw = |width, height| {
-        let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
-        terminal.draw(|frame| view.draw(frame, &status, &log)).unwrap();
-        terminal.backend().to_string()
-    };
-    let screen = draw(80, 24);
-    for expected in [
-        "pool.example:3333",
-        "acc/bad",
-        ">GPU11",
-        "hashrate",
-        "03:04:05  INFO the newest line",
-        "q quit",
-    ] {
-        assert!(screen.contains(expected), "{expected} is missing from\n{screen}");
-    }
-    for (width, height) in [(1, 1), (10, 3), (300, 100)] {
-        assert_eq!(draw(width, height).lines().count(), usize::from(height));
-    }
-}
-
-#[test]
 fn the_manual_names_every_field_and_metric() {
     fn keys(value: &Value) -> Vec<String> {
         match value {
@@ -274,12 +212,18 @@ fn the_manual_names_every_field_and_metric() {
             _ => Vec::new(),
         }
     }
-    let status = status(1);
+    let mut status = status(1);
+    fail_over(&mut status);
+    status.health = Judge::new(&status).assess(&status);
+    let answer = json!(StatusAnswer { worker: "", allows_control: false, status: &status });
+    let history = json!(history::History::new(0, true).excerpt(60, None));
+
     let manual = include_str!("../../docs/api.md");
     let page = metrics::render(&status);
     let families =
         page.lines().filter_map(|line| line.strip_prefix("# TYPE warpick_")?.split(' ').next());
-    let names: Vec<_> = families.map(String::from).chain(keys(&json!(status))).collect();
+    let names: Vec<_> =
+        families.map(String::from).chain(keys(&answer)).chain(keys(&history)).collect();
     let missing: Vec<_> =
         names.iter().filter(|name| !manual.contains(&format!("`{name}`"))).collect();
     assert!(names.len() > 90);

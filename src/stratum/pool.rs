@@ -103,6 +103,20 @@ impl Pool {
         format!("{user}{worker}{path}")
     }
 
+    /// The rig's name at the pool: the worker, or what follows the dot in `WALLET.NAME`.
+    pub(crate) fn worker_name(&self) -> Option<String> {
+        if let Some(worker) = &self.worker {
+            return Some(printable(worker));
+        }
+        let login = self.user.split('/').next()?;
+        // The dot in a mail address, or in a node's user name, starts no worker.
+        if login.contains('@') || self.url.http {
+            return None;
+        }
+        let (_wallet, worker) = login.split_once('.')?;
+        (!worker.is_empty()).then(|| printable(worker))
+    }
+
     /// The dialects to try, in order. Wrong greetings can count towards a ban, so they are few.
     pub(super) fn dialects(&self) -> Vec<Dialect> {
         let row = self.algorithm.row();

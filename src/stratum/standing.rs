@@ -6,6 +6,8 @@ use super::fault::Fault;
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Standing {
     pub state: PoolState,
+    /// Whether it is mined whenever it can be.
+    pub is_first_choice: bool,
     /// It stays after the pool has recovered.
     pub last_problem: Option<Fault>,
     /// How often it has ended a spell in which the rig was being paid.

@@ -12,8 +12,9 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use super::events::{self, Event, Kind};
-use crate::farm::{Handle, Status};
+use super::hook_variables::Variables;
+use crate::farm::events::{self, Event, Kind};
+use crate::farm::{Handle, Level, Status};
 use crate::throttle::Throttle;
 
 /// Each kind of event may come so many times at once, and then once a minute.
@@ -53,18 +54,21 @@ impl Hooks {
     }
 
     pub fn on_start(&mut self) {
-        self.run(Event::new(Kind::Start, &self.last_seen));
+        self.announce(&Event::start());
     }
 
     /// For a restart that no snapshot will show, as this process is about to be replaced.
     pub fn on_restart_in_place(&mut self, reason: &str) {
-        self.run(Event::new(Kind::Restart, &self.last_seen).because(Some(reason)));
+        self.announce(&Event::restart(Some(reason)));
     }
 
     /// `reason` is that of a failure.
     pub fn on_stop(&mut self, exit_status: i32, reason: Option<&str>) {
-        let event = Event::new(Kind::Stop, &self.last_seen).because(reason);
-        self.run(event.with("WARPICK_EXIT_STATUS", Some(exit_status)));
+        let level = if reason.is_some() { Level::Error } else { Level::Ok };
+        let event = Event::new(Kind::Stop, level, "warpick stopped").because(reason);
+        let mut variables = Variables::of(&event, &self.last_seen);
+        variables.set("WARPICK_EXIT_STATUS", Some(exit_status));
+        self.run(event.kind, variables);
     }
 
     /// Runs the hook for whatever has happened since the snapshot before.
@@ -72,7 +76,7 @@ impl Hooks {
         let events = events::between(&self.last_seen, &status, self.settings.restarts);
         self.last_seen = status;
         for event in events {
-            self.run(event);
+            self.announce(&event);
         }
     }
 
@@ -91,11 +95,15 @@ impl Hooks {
         }
     }
 
-    fn run(&mut self, event: Event) {
+    fn announce(&mut self, event: &Event) {
+        self.run(event.kind, Variables::of(event, &self.last_seen));
+    }
+
+    fn run(&mut self, kind: Kind, variables: Variables) {
         let Some(program) = &self.settings.program else { return };
-        let name = event.kind.name();
+        let name = kind.name();
         let new_limit = || Limit { throttle: Throttle::new(PER_SECOND, BURST), skipped: 0 };
-        let limit = self.limits.entry(event.kind).or_insert_with(new_limit);
+        let limit = self.limits.entry(kind).or_insert_with(new_limit);
         let is_allowed = limit.throttle.allow(Instant::now());
         if !is_allowed {
             if limit.skipped == 0 {
@@ -106,7 +114,7 @@ impl Hooks {
         }
 
         let mut command = Command::new(program);
-        command.arg(name).envs(event.details).env("WARPICK_SKIPPED", limit.skipped.to_string());
+        command.arg(name).envs(variables.0).env("WARPICK_SKIPPED", limit.skipped.to_string());
         limit.skipped = 0;
         // It must not write over the dashboard, nor hold our output open after we have ended.
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());

@@ -12,7 +12,7 @@
 
 mod card_search;
 mod child_process;
-mod events;
+mod hook_variables;
 mod hooks;
 pub(crate) mod link;
 mod parent;

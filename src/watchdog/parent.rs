@@ -13,7 +13,7 @@ use super::protocol::{FromChild, Inventory, ListedCard, Outcome, Roster, Startup
 use super::recovery::{Fault, Recovery};
 use crate::clock::now;
 use crate::config::{Files, GpuErrorAction};
-use crate::farm::{Control, Handle, Pauses, PoolStatus, Status};
+use crate::farm::{Control, Handle, Judge, Pauses, PoolStatus, Status};
 
 const CONTROL_QUEUE: usize = 64;
 const TICK: Duration = Duration::from_millis(250);
@@ -58,6 +58,7 @@ pub(crate) struct Watchdog {
 
     /// The newest from any child.
     status: Status,
+    judge: Judge,
     restarts: u64,
     last_restart: Option<String>,
     pauses: Pauses,
@@ -92,6 +93,7 @@ impl Watchdog {
             started: now(),
             controls,
             snapshots,
+            judge: Judge::new(&status),
             status,
             restarts: 0,
             last_restart: None,
@@ -383,6 +385,7 @@ impl Watchdog {
         self.status.advance_to((now() - self.started).as_secs_f64());
         self.status.restarts = self.restarts;
         self.status.last_restart.clone_from(&self.last_restart);
+        self.status.health = self.judge.assess(&self.status);
         self.snapshots.send_replace(Arc::new(self.status.clone()));
     }
 }

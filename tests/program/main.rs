@@ -4,6 +4,7 @@
 mod commands;
 mod doctor;
 mod harness;
+mod history;
 mod host;
 mod interop;
 mod mining;

@@ -123,4 +123,6 @@ fn a_hook_hears_which_pool_has_stopped_paying_and_the_backup_is_healthy() {
     hook.gets("pool-not-paying", &format!("WARPICK_POOL=stratum+tcp://{first}"));
     hook.gets("pool-not-paying", "WARPICK_REASON=its job cannot be mined");
     until(|| miner.log(), || miner.get("/health").contains(r#""ok":true"#).then_some(()));
+    hook.gets("health-changed", "WARPICK_HEALTH=warning");
+    hook.gets("health-changed", &format!("WARPICK_TEXT=Mining for the backup {backup}"));
 }

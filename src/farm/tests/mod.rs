@@ -2,4 +2,5 @@ pub(crate) mod fake;
 mod faults;
 mod on_host;
 mod pool_faults;
+pub(crate) mod sample;
 mod simulation;

@@ -172,8 +172,12 @@ impl Selector {
         } else {
             PoolState::Standby
         };
-        let last_problem = record.last_problem.clone();
-        Standing { state, last_problem, times_not_paying: record.times_not_paying }
+        Standing {
+            state,
+            is_first_choice: self.order.first() == Some(&pool),
+            last_problem: record.last_problem.clone(),
+            times_not_paying: record.times_not_paying,
+        }
     }
 
     fn active_pool(&self) -> Option<usize> {

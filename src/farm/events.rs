@@ -1,0 +1,183 @@
+//! What has happened between two snapshots. The hooks and the history both read it from here.
+//!
+//! Snapshots may be skipped, so events are read from counts wherever there is one.
+
+use super::health::cards_are;
+use super::{DeviceStatus, Level, PoolStatus, State, Status};
+use crate::text::printable;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Kind {
+    Start,
+    Restart,
+    Stop,
+    HealthChanged,
+    Paused,
+    Resumed,
+    CardFailed,
+    CardSetAside,
+    CardOverheated,
+    PoolNotPaying,
+    PoolChanged,
+    Block,
+}
+
+impl Kind {
+    /// The hook's argument, and the `kind` in the history. Users' scripts rely on these.
+    pub fn name(self) -> &'static str {
+        match self {
+            Kind::Start => "start",
+            Kind::Restart => "restart",
+            Kind::Stop => "stop",
+            Kind::HealthChanged => "health-changed",
+            Kind::Paused => "paused",
+            Kind::Resumed => "resumed",
+            Kind::CardFailed => "card-failed",
+            Kind::CardSetAside => "card-set-aside",
+            Kind::CardOverheated => "card-overheated",
+            Kind::PoolNotPaying => "pool-not-paying",
+            Kind::PoolChanged => "pool-changed",
+            Kind::Block => "block",
+        }
+    }
+}
+
+/// Something that has happened. Its texts are safe to print.
+#[derive(Debug)]
+pub(crate) struct Event {
+    pub kind: Kind,
+    /// How bad the news is.
+    pub level: Level,
+    /// A sentence for the operator, with the reason in it.
+    pub text: String,
+    pub reason: Option<String>,
+    /// What it is about, by its place in the later snapshot.
+    pub card: Option<usize>,
+    pub pool: Option<usize>,
+}
+
+impl Event {
+    pub fn new(kind: Kind, level: Level, text: &str) -> Event {
+        Event { kind, level, text: printable(text), reason: None, card: None, pool: None }
+    }
+
+    pub fn start() -> Event {
+        Event::new(Kind::Start, Level::Ok, "warpick started")
+    }
+
+    pub fn restart(reason: Option<&str>) -> Event {
+        Event::new(Kind::Restart, Level::Warning, "The miner was restarted").because(reason)
+    }
+
+    pub fn because(mut self, reason: Option<&str>) -> Event {
+        self.reason = reason.map(printable);
+        if let Some(reason) = &self.reason {
+            self.text += &format!(": {reason}");
+        }
+        self
+    }
+}
+
+/// `restarts` is whether a card that needs a new process gets one, and so is not set aside.
+pub(crate) fn between(before: &Status, after: &Status, restarts: bool) -> Vec<Event> {
+    let mut events = Vec::new();
+    let unseen = DeviceStatus::default();
+    for (place, card) in after.devices.iter().enumerate() {
+        let earlier = before.devices.get(place).unwrap_or(&unseen);
+        for event in card_events(earlier, card, restarts) {
+            events.push(Event { card: Some(place), ..event });
+        }
+    }
+    events.extend(pause_events(before, after));
+    events.extend(pool_events(before, after));
+    for _ in before.blocks..after.blocks {
+        events.push(Event::new(Kind::Block, Level::Ok, "A block was found"));
+    }
+    if after.restarts > before.restarts {
+        events.push(Event::restart(after.last_restart.as_deref()));
+    }
+
+    let health = &after.health;
+    if health.settled != before.health.settled {
+        let event = Event::new(Kind::HealthChanged, health.settled, &health.summary);
+        events.push(Event { reason: Some(health.summary.clone()), ..event });
+    }
+    events
+}
+
+fn card_events(before: &DeviceStatus, after: &DeviceStatus, restarts: bool) -> Vec<Event> {
+    let is_set_aside = |device: &DeviceStatus| match &device.state {
+        state if state.needs_restart() => !restarts,
+        state => matches!(state, State::LeftOut(_) | State::SetAside(_)),
+    };
+    let event = |kind, level, happened: &str| {
+        Event::new(kind, level, &format!("{} {happened}", after.identity.label))
+    };
+    let reason = after.reason.as_deref();
+
+    let mut events = Vec::new();
+    if after.faults > before.faults {
+        events.push(event(Kind::CardFailed, Level::Error, "failed").because(reason));
+    }
+    if is_set_aside(after) && !is_set_aside(before) {
+        events.push(event(Kind::CardSetAside, Level::Error, "was set aside").because(reason));
+    }
+    if after.thermostat.is_too_hot && !before.thermostat.is_too_hot {
+        let paused = event(Kind::CardOverheated, Level::Warning, "was paused");
+        events.push(paused.because(Some("too hot")));
+    }
+    events
+}
+
+/// One event for all the cards that were paused together, and one for those that were resumed.
+fn pause_events(before: &Status, after: &Status) -> Vec<Event> {
+    let mut events = Vec::new();
+    for (kind, is_paused) in [(Kind::Paused, true), (Kind::Resumed, false)] {
+        let mut changed = Vec::new();
+        for (earlier, card) in before.devices.iter().zip(&after.devices) {
+            if card.paused_by_user == is_paused && earlier.paused_by_user != is_paused {
+                changed.push(card);
+            }
+        }
+        if !changed.is_empty() {
+            let text = format!("{} {} by request", cards_are(&changed), kind.name());
+            events.push(Event::new(kind, Level::Paused, &text));
+        }
+    }
+    events
+}
+
+fn pool_events(before: &Status, after: &Status) -> Vec<Event> {
+    let mut events = Vec::new();
+    for (place, pool) in after.pools.iter().enumerate() {
+        let earlier = before.pools.get(place).map_or(0, |pool| pool.times_not_paying);
+        if pool.times_not_paying > earlier {
+            let text = format!("{} stopped paying", pool.address());
+            let event = Event::new(Kind::PoolNotPaying, Level::Error, &text);
+            events.push(Event { pool: Some(place), ..event.because(pool.last_problem.as_deref()) });
+        }
+    }
+    if after.pool_switches > before.pool_switches {
+        events.extend(pool_change(after, before.totals.last_pool, after.totals.last_pool));
+    }
+    events
+}
+
+fn pool_change(status: &Status, from: Option<usize>, to: Option<usize>) -> Option<Event> {
+    let pool = status.pools.get(to?)?;
+    let event = if pool.first_choice {
+        let text = format!("Changed to {}, the first choice", pool.address());
+        Event::new(Kind::PoolChanged, Level::Ok, &text)
+    } else {
+        // A move up the list is no fault of the pool that was left.
+        let left = from.and_then(|place| status.pools.get(place));
+        let failed = left.filter(|left| left.first_choice || from < to);
+        let reason = failed.map(PoolStatus::trouble);
+        let mut text = format!("Changed to the backup {}", pool.address());
+        if let Some(reason) = &reason {
+            text += &format!(". {reason}");
+        }
+        Event { reason, ..Event::new(Kind::PoolChanged, Level::Warning, &text) }
+    };
+    Some(Event { pool: to, ..event })
+}

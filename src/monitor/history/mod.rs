@@ -1,0 +1,145 @@
+//! The last day of the rig and of each card: rate, power, temperatures, shares and events.
+//!
+//! It is a view like the others, so it lives in the watchdog and outlasts any miner process. Nothing
+//! is written to disk. The figures are kept at three resolutions, each with a fixed number of points,
+//! so the memory depends only on the number of cards: 39 kB for each.
+//!
+//! Times are those of the wall clock, so that a suspended rig leaves a gap. When that clock is set
+//! back, all that is kept moves back with it.
+
+mod series;
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::Serialize;
+
+use crate::farm::events::{self, Event};
+use crate::farm::{Handle, Level, Status};
+use series::{Columns, Sample, Series};
+
+pub(super) const DAY_SECONDS: u32 = 86_400;
+/// The seconds of one point and of the whole series, the finest first.
+const RESOLUTIONS: [(u32, u32); 3] = [(2, 600), (10, 3600), (120, DAY_SECONDS)];
+const MAX_EVENTS: usize = 200;
+
+/// Seconds since 1970.
+pub(super) type UnixTime = i64;
+
+/// A history that one task writes and the views read. No holder of the lock waits for anything.
+pub(crate) type SharedHistory = Arc<Mutex<History>>;
+
+pub(crate) struct History {
+    /// Whether a card that needs a new process gets one.
+    restarts: bool,
+    last_seen: Arc<Status>,
+    last_time: UnixTime,
+    /// In the order of `RESOLUTIONS`.
+    series: Vec<Series>,
+    /// The oldest first.
+    events: VecDeque<PastEvent>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(super) struct PastEvent {
+    pub time: UnixTime,
+    pub kind: &'static str,
+    pub level: Level,
+    pub text: String,
+}
+
+/// A stretch of the history that ends now. Its JSON form is `/api/history`.
+#[derive(Debug, Serialize)]
+pub(super) struct Excerpt {
+    #[serde(flatten)]
+    pub columns: Columns,
+    /// All that are kept, whatever the stretch.
+    pub events: Vec<PastEvent>,
+}
+
+pub(super) fn unix_now() -> UnixTime {
+    chrono::Utc::now().timestamp()
+}
+
+/// Starts a history. The future keeps it up for as long as there is a farm.
+pub(crate) fn record(
+    mut farm: Handle,
+    restarts: bool,
+) -> (SharedHistory, impl Future<Output = ()>) {
+    let started = unix_now() - farm.snapshot().uptime_seconds as UnixTime;
+    let history = Arc::new(Mutex::new(History::new(started, restarts)));
+    let written = history.clone();
+    let recording = async move {
+        while farm.status.changed().await.is_ok() {
+            written.lock().observe(farm.snapshot(), unix_now());
+        }
+    };
+    (history, recording)
+}
+
+impl History {
+    pub(super) fn new(started: UnixTime, restarts: bool) -> History {
+        let series = RESOLUTIONS.map(|(step, span)| Series::new(step, span, started));
+        let mut history = History {
+            restarts,
+            last_seen: Arc::default(),
+            last_time: started,
+            series: series.into(),
+            events: VecDeque::new(),
+        };
+        history.add_event(Event::start());
+        history
+    }
+
+    pub(super) fn observe(&mut self, status: Arc<Status>, now: UnixTime) {
+        let set_back = (self.last_time - now).max(0);
+        for event in &mut self.events {
+            event.time -= set_back;
+        }
+        self.last_time = now;
+
+        let samples = Sample::all_between(&self.last_seen, &status);
+        for series in &mut self.series {
+            series.add(&samples, now);
+        }
+        for event in events::between(&self.last_seen, &status, self.restarts) {
+            self.add_event(event);
+        }
+        self.events.retain(|event| now - event.time <= UnixTime::from(DAY_SECONDS));
+        self.last_seen = status;
+    }
+
+    fn add_event(&mut self, event: Event) {
+        if self.events.len() == MAX_EVENTS {
+            self.forget_an_event();
+        }
+        let Event { kind, level, text, .. } = event;
+        self.events.push_back(PastEvent { time: self.last_time, kind: kind.name(), level, text });
+    }
+
+    /// The oldest of the commonest kind goes, so that one failing card cannot hide all other news.
+    fn forget_an_event(&mut self) {
+        let mut counts = BTreeMap::new();
+        for event in &self.events {
+            *counts.entry(event.kind).or_insert(0) += 1;
+        }
+        let commonest = counts.into_iter().max_by_key(|(_, count)| *count).map(|(kind, _)| kind);
+        if let Some(oldest) = self.events.iter().position(|event| Some(event.kind) == commonest) {
+            self.events.remove(oldest);
+        }
+    }
+
+    /// The last `seconds` of one device, or else of the rig, as finely as they are kept.
+    pub(super) fn excerpt(&self, seconds: u32, device: Option<usize>) -> Excerpt {
+        let coarsest = &self.series[RESOLUTIONS.len() - 1];
+        let finest = self.series.iter().find(|series| series.reaches_back(seconds));
+        Excerpt {
+            columns: finest.unwrap_or(coarsest).columns(seconds, device),
+            events: self.events.iter().cloned().collect(),
+        }
+    }
+}
