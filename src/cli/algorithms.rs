@@ -121,17 +121,16 @@ impl Fit {
 }
 
 fn show(rows: &[Row], cards: &[CardSize]) {
-    let mut heading = String::from("algorithm        coins        height  epoch        DAG");
+    let mut heading = String::from("algorithm           height  epoch        DAG");
     for card in cards {
         heading += &format!("{:>20}", format!("{} fits to", card.label));
     }
-    say(heading);
+    say(format!("{heading}  coins"));
 
     for row in rows {
         let mut line = format!(
-            "{:<16} {:<9} {:>9} {:>6} {:>10}",
+            "{:<16} {:>9} {:>6} {:>10}",
             row.name,
-            row.coins.join(" "),
             row.height,
             OrDash(row.epoch),
             OrDash(row.dag_bytes.map(Bytes))
@@ -139,6 +138,7 @@ fn show(rows: &[Row], cards: &[CardSize]) {
         for fit in &row.cards {
             line += &format!("{:>20}", fit.limit());
         }
-        say(line);
+        line += &format!("  {}", row.coins.join(" "));
+        say(line.trim_end());
     }
 }

@@ -53,6 +53,8 @@ pub(super) struct Invocation {
     pub config: Option<Config>,
     /// For the log, once there is one.
     pub notices: Vec<String>,
+    /// Another miner's line, as it would be written for warpick.
+    pub own_spelling: Option<String>,
 }
 
 /// The parser of the whole command line.
@@ -69,10 +71,12 @@ pub(super) fn parse(
     let mut arguments =
         arguments.map_err(|_| Failure::usage("an argument is not valid UTF-8; type it again"))?;
     let mut notices = Vec::new();
+    let mut own_spelling = None;
     if let Some(start) = start_of_mining_flags(&arguments) {
         let translation = config::translate(arguments.split_off(start))?;
         arguments = translation.arguments;
         notices = translation.notices;
+        own_spelling = translation.own_spelling;
     }
 
     let matches = match_arguments(&arguments)?;
@@ -82,7 +86,7 @@ pub(super) fn parse(
     if let Some(config) = &config {
         notices.extend_from_slice(&config.warnings);
     }
-    Ok(Invocation { command, config, notices })
+    Ok(Invocation { command, config, notices, own_spelling })
 }
 
 /// `None` if the arguments are for another command.

@@ -72,11 +72,15 @@ fn run(started: Instant, log: &mut Option<Log>) -> Result<(), Failure> {
     }
 
     let arguments = std::env::args_os().skip(1);
-    let Invocation { command, config, notices } = commands::parse(arguments, Files::default())?;
+    let Invocation { command, config, notices, own_spelling } =
+        commands::parse(arguments, Files::default())?;
     let options = options_for_log(&command, config.as_ref());
     let log = log.insert(Log::start(&options).map_err(Failure::usage)?);
     for notice in notices {
         tracing::warn!("{notice}");
+    }
+    if let Some(line) = own_spelling {
+        tracing::info!("in warpick's own spelling, that is: {line}");
     }
 
     let context = Context { started, screen: log.screen.clone() };

@@ -39,7 +39,7 @@ pub(crate) struct PoolArgs {
     /// The algorithm, or auto to guess it; `warpick algorithms` lists them
     #[arg(short, long, alias = "algorithm")]
     pub algo: Option<AlgorithmChoice>,
-    /// Choose the algorithm by the coin's ticker
+    /// Choose the algorithm by the coin's ticker or name
     #[arg(long, value_name = "TICKER", value_parser = Algorithm::for_coin)]
     pub coin: Option<Algorithm>,
     /// Use the rules of the coin's test network

@@ -17,6 +17,16 @@ use crate::text::printable;
 /// How alike an unknown key and a real one must be, from 0 to 1, for that to be suggested.
 const SUGGESTION_LIKENESS: f64 = 0.75;
 
+/// Keys by which other miners' files are known.
+const JSON_KEYS: [(&str, &str); 6] = [
+    ("pool_configs", "BzMiner"),
+    ("donate-level", "xmrig"),
+    ("api-bind-http", "T-Rex"),
+    ("retry-pause", "T-Rex or xmrig"),
+    ("secondary-url", "NBMiner"),
+    ("POOLS", "lolMiner"),
+];
+
 /// What is wrong, and where in the text.
 struct SpannedError {
     span: Range<usize>,
@@ -60,7 +70,25 @@ fn parse(bytes: &[u8]) -> Result<Layers, String> {
     let (text, ..) = encoding_rs::UTF_8.decode(bytes);
     // Text pasted from a web page has these for spaces.
     let text = text.replace('\u{a0}', " ");
+    if let Some(message) = about_json(&text) {
+        return Err(message);
+    }
     read_document(&text).map_err(|error| error.describe(&text))
+}
+
+/// What to tell the user, if the text is JSON. No TOML file starts as that does.
+fn about_json(text: &str) -> Option<String> {
+    let is_comment = |line: &str| ["//", "/*", "*"].iter().any(|start| line.starts_with(start));
+    let first = text.lines().map(str::trim).find(|line| !line.is_empty() && !is_comment(line))?;
+    if !first.starts_with('{') {
+        return None;
+    }
+    let telling_key = JSON_KEYS.iter().find(|(key, _)| text.contains(&format!("\"{key}\"")));
+    let miner = telling_key.map_or("another miner", |(_, miner)| miner);
+    Some(format!(
+        "1:1: this is JSON, and looks like {miner}'s config file, but warpick reads TOML; give its \
+         settings as flags (-a ALGO -o URL -u WALLET), and --dry-run prints them as a file for -c"
+    ))
 }
 
 fn read_document(text: &str) -> Result<Layers, SpannedError> {
@@ -102,18 +130,21 @@ fn parse_toml(text: &str) -> Result<DeTable<'_>, SpannedError> {
         Ok(document) => return Ok(document.into_inner()),
         Err(error) => error,
     };
+    let span = error.span().unwrap_or(0..0);
     let advice = if text.contains('\0') {
         "save the file as UTF-8"
+    } else if text.get(span.clone()).is_some_and(|key| key.eq_ignore_ascii_case("gpus")) {
+        "beside [[gpus]] tables, write the list of cards as devices = \"0,1\""
     } else {
         "text goes in straight quotes, and a path with \\ in single ones"
     };
     // The error's own `Display` would quote the line, password and all.
     let message = format!("{}; {advice}", error.message());
-    Err(SpannedError::new(error.span().unwrap_or(0..0), message))
+    Err(SpannedError::new(span, message))
 }
 
 fn expand(layer: Layer, table: Range<usize>) -> Result<Layer, SpannedError> {
-    layer.expanded().map_err(|error| SpannedError::new(table, error))
+    layer.with_coin_as_algorithm().map_err(|error| SpannedError::new(table, error))
 }
 
 fn require(layer: &Layer, key: &str, table: Range<usize>) -> Result<(), SpannedError> {
@@ -128,18 +159,36 @@ fn take_tables<'a>(
     document: &mut DeTable<'a>,
     name: &str,
 ) -> Result<Vec<Spanned<DeTable<'a>>>, SpannedError> {
-    let removed = document.remove(name);
-    let Some(value) = removed else { return Ok(Vec::new()) };
-    let not_tables = || {
-        let advice = format!("start each with a line [[{name}]], in double brackets");
-        SpannedError::new(value.span(), advice)
-    };
-    let mut tables = Vec::new();
-    for item in value.get_ref().as_array().ok_or_else(not_tables)?.iter() {
-        let table = item.get_ref().as_table().ok_or_else(not_tables)?;
-        tables.push(Spanned::new(item.span(), table.clone()));
+    let mut keys = Vec::new();
+    for (key, value) in document.iter() {
+        // `gpus = "0,1"` is the flag of that name.
+        let is_flag = name == "gpus" && is_plain_value(value.get_ref());
+        if key.get_ref().eq_ignore_ascii_case(name) && !is_flag {
+            keys.push(key.get_ref().to_string());
+        }
     }
+    let mut tables = Vec::new();
+    for value in keys.iter().filter_map(|key| document.remove(key.as_str())) {
+        let not_tables = || {
+            let advice = format!("start each with a line [[{name}]], in double brackets");
+            SpannedError::new(value.span(), advice)
+        };
+        for item in value.get_ref().as_array().ok_or_else(not_tables)?.iter() {
+            let table = item.get_ref().as_table().ok_or_else(not_tables)?;
+            tables.push(Spanned::new(item.span(), table.clone()));
+        }
+    }
+    // Tables whose names differ in case still count in the order of the file.
+    tables.sort_by_key(|table| table.span().start);
     Ok(tables)
+}
+
+/// Whether it is neither a table nor a list of tables.
+fn is_plain_value(value: &DeValue<'_>) -> bool {
+    match value.as_array() {
+        Some(items) => items.iter().any(|item| !item.get_ref().is_table()),
+        None => !value.is_table(),
+    }
 }
 
 /// The flag that has this name, and its parser.
@@ -161,7 +210,7 @@ fn read_table(
     let mut layer = Layer::default();
     for (key, value) in table {
         let written = key.get_ref();
-        let name = written.replace('_', "-");
+        let name = written.to_lowercase().replace('_', "-");
         let Some((parser, arg)) = find(parsers, &name) else {
             let advice = advice_on_unknown(&name, parsers, elsewhere);
             return Err(SpannedError::new(
@@ -190,8 +239,7 @@ fn advice_on_unknown(name: &str, parsers: &[&Command], elsewhere: &[&Command]) -
     }
     let flags = parsers.iter().flat_map(|parser| parser.get_arguments());
     let keys = flags.filter_map(Arg::get_long).chain(["pools", "gpus"]);
-    let name = name.to_lowercase();
-    let likeness = |key: &str| strsim::jaro_winkler(key, &name);
+    let likeness = |key: &str| strsim::jaro_winkler(key, name);
     match keys.max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
         Some(key) if likeness(key) > SUGGESTION_LIKENESS => {
             format!("did you mean {:?}?", key.replace('-', "_"))

@@ -12,6 +12,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command};
 
 use super::layers::{Layer, Layers, PRIVATE, parser_for};
 use super::{ConfigError, GpuArgs, PoolArgs, RigArgs};
+use crate::stratum::PoolUrl;
 
 /// Lets `-d` and each pool flag that takes a value be given many times.
 pub(crate) fn repeatable(mine: Command) -> Command {
@@ -74,8 +75,8 @@ fn given<T: clap::Args>(matches: &ArgMatches) -> Vec<GivenFlag> {
     parser_for::<T>().get_arguments().filter_map(|arg| GivenFlag::read(matches, arg)).collect()
 }
 
-/// `matches` are those of `MineArgs`, made [`repeatable`].
-pub(super) fn read(matches: &ArgMatches) -> Result<Layers, ConfigError> {
+/// `matches` are those of `MineArgs`, made [`repeatable`]. `from_file` is what their pools inherit.
+pub(super) fn read(matches: &ArgMatches, from_file: &Layer) -> Result<Layers, ConfigError> {
     let mut layers = Layers::default();
     for flag in given::<RigArgs>(matches).into_iter().chain(given::<GpuArgs>(matches)) {
         let values: Vec<_> = flag.occurrences.into_iter().map(|each| each.value).collect();
@@ -86,8 +87,8 @@ pub(super) fn read(matches: &ArgMatches) -> Result<Layers, ConfigError> {
         given::<PoolArgs>(matches).into_iter().partition(|flag| flag.from_environment);
     layers.pool_defaults = last_values(&from_environment);
     match flags.iter().find(|flag| flag.key == "url") {
-        Some(urls) => layers.pools = assign_to_pools(&flags, urls)?,
-        None => layers.pool_overrides = last_values(&flags).expanded()?,
+        Some(urls) => layers.pools = assign_to_pools(&flags, urls, from_file)?,
+        None => layers.pool_overrides = last_values(&flags).with_coin_as_algorithm()?,
     }
     Ok(layers)
 }
@@ -109,10 +110,13 @@ struct PoolLayout {
     runs: Vec<Range<usize>>,
     /// Whether a pool's flags stand before its `-o`, as in `-u A -o X -u B -o Y`.
     flags_come_first: bool,
+    /// On such a line, where the logins stand if they follow their pools all the same, as in
+    /// `-a A -o X -u U -a B -o Y -u V`. Otherwise it is empty.
+    trailing_logins: Vec<usize>,
 }
 
 impl PoolLayout {
-    fn new(flags: &[GivenFlag], urls: &GivenFlag) -> PoolLayout {
+    fn new(flags: &[GivenFlag], urls: &GivenFlag, from_file: &Layer) -> PoolLayout {
         let url_positions: Vec<usize> = urls.positions().collect();
         let others: Vec<_> = flags.iter().filter(|flag| flag.key != "url").collect();
         let other_positions: Vec<usize> = others.iter().flat_map(|flag| flag.positions()).collect();
@@ -131,7 +135,24 @@ impl PoolLayout {
         // A flag that is given only once says nothing about the line's order.
         let mut repeated = others.iter().filter(|flag| flag.occurrences.len() > 1);
         let flags_come_first = repeated.any(|flag| flag.occurrences[0].position < url_positions[0]);
-        PoolLayout { url_positions, runs, flags_come_first }
+        let mut layout =
+            PoolLayout { url_positions, runs, flags_come_first, trailing_logins: Vec::new() };
+        if flags_come_first && needs_login(&urls.occurrences[0].value, from_file) {
+            layout.trailing_logins = layout.find_trailing_logins(&others).unwrap_or_default();
+        }
+        layout
+    }
+
+    /// `None` unless each `-u` follows a pool of its own, and the first comes before any flag is
+    /// given again.
+    fn find_trailing_logins(&self, flags: &[&GivenFlag]) -> Option<Vec<usize>> {
+        let user = flags.iter().find(|flag| flag.key == "user")?;
+        let logins: Vec<usize> = user.positions().collect();
+        let pools_before: Vec<usize> = logins.iter().map(|at| self.urls_before(*at)).collect();
+        let has_pool_each = pools_before[0] > 0 && pools_before.is_sorted_by(|a, b| a < b);
+        let first_repeat = flags.iter().filter_map(|flag| flag.positions().nth(1)).min()?;
+        let is_paired_by_count = logins.len() == 1 || logins.len() == self.pool_count();
+        (has_pool_each && logins[0] < first_repeat && !is_paired_by_count).then_some(logins)
     }
 
     fn pool_count(&self) -> usize {
@@ -150,10 +171,23 @@ impl PoolLayout {
         self.pool_count() > 1 && (!is_private || belongs_to_no_pool)
     }
 
+    /// Whether this use of a flag is for the pools after it, and not for those before.
+    fn stands_first(&self, flag: &GivenFlag, position: usize) -> bool {
+        if self.trailing_logins.is_empty() {
+            return self.flags_come_first;
+        }
+        // What stands between a pool and its login is that pool's too.
+        let is_before_login = |login: &usize| {
+            position <= *login && self.urls_before(position) == self.urls_before(*login)
+        };
+        let stood_first_before = self.urls_before(flag.occurrences[0].position) == 0;
+        stood_first_before && !self.trailing_logins.iter().any(is_before_login)
+    }
+
     /// The run of pools that a flag at `position` goes with.
-    fn nearest_run(&self, position: usize) -> Range<usize> {
+    fn nearest_run(&self, flag: &GivenFlag, position: usize) -> Range<usize> {
         let urls_before = self.urls_before(position);
-        let nearest_pool = if self.flags_come_first {
+        let nearest_pool = if self.stands_first(flag, position) {
             urls_before.min(self.pool_count() - 1)
         } else {
             urls_before.saturating_sub(1)
@@ -173,7 +207,7 @@ impl PoolLayout {
         // Several values for one run go to its pools in turn, and the last to all that are left.
         let mut next_pool = 0;
         for occurrence in &flag.occurrences {
-            let run = self.nearest_run(occurrence.position);
+            let run = self.nearest_run(flag, occurrence.position);
             let first = next_pool.clamp(run.start, run.end - 1);
             for pool in &mut pools[first..run.end] {
                 pool.set(&flag.key, &occurrence.value);
@@ -183,9 +217,19 @@ impl PoolLayout {
     }
 }
 
+/// Whether the pool at `url` cannot be mined without a `-u`.
+fn needs_login(url: &str, from_file: &Layer) -> bool {
+    let is_bare = url.parse::<PoolUrl>().is_ok_and(|url| !url.http && url.user.is_none());
+    is_bare && from_file.get("user").is_none()
+}
+
 /// One layer for each `-o`, by the rules at the top of this file.
-fn assign_to_pools(flags: &[GivenFlag], urls: &GivenFlag) -> Result<Vec<Layer>, ConfigError> {
-    let layout = PoolLayout::new(flags, urls);
+fn assign_to_pools(
+    flags: &[GivenFlag],
+    urls: &GivenFlag,
+    from_file: &Layer,
+) -> Result<Vec<Layer>, ConfigError> {
+    let layout = PoolLayout::new(flags, urls, from_file);
     let mut shared = Layer::default();
     let mut own_layers = vec![Layer::default(); layout.pool_count()];
     for flag in flags {
@@ -195,7 +239,7 @@ fn assign_to_pools(flags: &[GivenFlag], urls: &GivenFlag) -> Result<Vec<Layer>, 
             layout.distribute(flag, &mut own_layers);
         }
     }
-    inherit(&own_layers, &shared.expanded()?)
+    inherit(&own_layers, &shared.with_coin_as_algorithm()?, from_file)
 }
 
 /// A `--pass` that may go on to the next pool.
@@ -205,11 +249,18 @@ struct Password<'a> {
 }
 
 /// Completes each pool's own flags with the shared ones, and then with those of the pool before.
-fn inherit(own_layers: &[Layer], shared: &Layer) -> Result<Vec<Layer>, ConfigError> {
+fn inherit(
+    own_layers: &[Layer],
+    shared: &Layer,
+    from_file: &Layer,
+) -> Result<Vec<Layer>, ConfigError> {
     let mut pools: Vec<Layer> = Vec::new();
     let mut password: Option<Password<'_>> = None;
     for given in own_layers {
-        let own = given.clone().expanded()?;
+        let own = given.clone().with_coin_as_algorithm()?;
+        let highest_first = [Some(&own), Some(shared), pools.last(), Some(from_file)];
+        let algorithm = highest_first.into_iter().flatten().find_map(|layer| layer.get("algo"));
+        let own = own.with_login_of_url(algorithm);
         let keeps_login = own.get("user").is_none();
         let is_node = given.url().is_some_and(|url| url.http);
 

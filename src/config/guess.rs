@@ -1,9 +1,13 @@
 //! `-a auto`, for the command lines of miners that knew only one algorithm and so name none.
 
 use crate::pow::Algorithm;
+use crate::stratum::split_conflux_prefix;
 
 /// The algorithm that a wallet's form or a pool's name suggests, if either does.
 pub(super) fn algorithm(login: &str, host: &str) -> Option<Algorithm> {
+    if is_conflux_wallet(login) {
+        return Some(named("octopus"));
+    }
     let wallet = login.split(['.', '/']).next().unwrap_or(login);
     let name = match from_wallet(wallet, host) {
         Some(name) => name,
@@ -23,16 +27,13 @@ fn named(name: &str) -> Algorithm {
     name.parse().expect("these names are in the table")
 }
 
-/// Whether it has the form of an address on Conflux or on its test network.
-pub(super) fn is_conflux_wallet(wallet: &str) -> bool {
-    let address = wallet.strip_prefix("cfx:").or_else(|| wallet.strip_prefix("cfxtest:"));
-    address.is_some_and(|address| address.len() == 42)
+/// Whether it starts with an address on Conflux or on its test network. A rig's name may follow.
+pub(super) fn is_conflux_wallet(login: &str) -> bool {
+    let Some((_prefix, rest)) = split_conflux_prefix(login) else { return false };
+    rest.bytes().take_while(u8::is_ascii_alphanumeric).count() == 42
 }
 
 fn from_wallet(wallet: &str, host: &str) -> Option<&'static str> {
-    if is_conflux_wallet(wallet) {
-        return Some("octopus");
-    }
     if !wallet.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
         return None;
     }

@@ -5,18 +5,14 @@
 
 use clap::{Arg, Args, Command};
 
-use super::{AlgorithmChoice, ConfigError, guess};
+use super::{ConfigError, guess};
 use crate::pow::{Algorithm, ProtocolFamily};
 use crate::stratum::PoolUrl;
 
 /// Keys that do not spread from one pool to another, which must not learn its password.
 pub(super) const PRIVATE: [&str; 3] = ["pass", "tls-fingerprint", "dialect"];
 /// Keys that say who mines and what, which a pool on the command line takes from the file's first.
-const IDENTITY: [&str; 7] =
-    ["algo", "testnet", "user", "worker", "proxy", "conflux user", "conflux worker"];
-/// Marks the keys of a URL's login as Octopus reads it. The algorithm may come from any layer, so
-/// both readings are kept until all are stacked.
-const FOR_CONFLUX: &str = "conflux ";
+const IDENTITY: [&str; 5] = ["algo", "testnet", "user", "worker", "proxy"];
 
 /// Some settings, in order.
 ///
@@ -91,55 +87,34 @@ impl Layer {
         self.get("url")?.parse().ok()
     }
 
-    /// Adds the keys that a pool's settings only imply, so that they stack as its own: the
-    /// algorithm of a coin, and the login inside a URL.
-    pub fn expanded(self) -> Result<Layer, ConfigError> {
+    /// Replaces a coin by its algorithm, so that the two stack as one key.
+    pub fn with_coin_as_algorithm(self) -> Result<Layer, ConfigError> {
         let mut implied = Layer::default();
         if let Some(algorithm) = self.algorithm_of_coin()? {
             implied.set("algo", algorithm.name());
         }
-        if let Some(url) = self.url() {
-            implied.add_login("", &url);
-            let for_conflux = url.clone().with_conflux_login();
-            if for_conflux != url {
-                implied.add_login(FOR_CONFLUX, &for_conflux);
-            }
-        }
         Ok(Layer::stack([&implied, &self.only(|key| key != "coin")]))
     }
 
-    fn add_login(&mut self, prefix: &str, url: &PoolUrl) {
-        let password = url.password.as_ref().map(|secret| &secret.0);
-        let parts =
-            [("user", url.user.as_ref()), ("worker", url.worker.as_ref()), ("pass", password)];
-        for (key, value) in parts {
-            if let Some(value) = value {
-                self.set(&format!("{prefix}{key}"), value);
-            }
-        }
-    }
-
-    /// A complete pool's layer, with the one reading of its login that suits its algorithm.
-    fn with_login_settled(self) -> Layer {
-        let is_conflux = match self.get("algo").map(str::parse) {
-            Some(Ok(AlgorithmChoice::Named(algorithm))) => {
-                algorithm.row().protocol_family == ProtocolFamily::Conflux
-            }
-            _ => self.get("conflux user").is_some_and(guess::is_conflux_wallet),
+    /// Adds the login inside the pool's URL, so that it stacks as the pool's own keys do.
+    /// `algorithm` is what the pool comes to, which decides how that login is read.
+    pub fn with_login_of_url(&self, algorithm: Option<&str>) -> Layer {
+        let Some(url) = self.url() else { return self.clone() };
+        let for_conflux = url.clone().with_conflux_login();
+        let is_conflux = match algorithm.map(str::parse::<Algorithm>) {
+            Some(Ok(algorithm)) => algorithm.row().protocol_family == ProtocolFamily::Conflux,
+            _ => for_conflux.user.as_deref().is_some_and(guess::is_conflux_wallet),
         };
-        let mut settled = Layer::default();
-        for (key, value) in self.0 {
-            match key.strip_prefix(FOR_CONFLUX) {
-                None => settled.set(&key, value),
-                Some(_) if !is_conflux => {}
-                Some(key) => {
-                    // What the other reading took for a password comes just before.
-                    settled.0.pop_if(|(earlier, _)| key == "user" && earlier == "pass");
-                    settled.set(key, value);
-                }
+        let url = if is_conflux { for_conflux } else { url };
+
+        let mut implied = Layer::default();
+        let password = url.password.map(|secret| secret.0);
+        for (key, value) in [("user", url.user), ("worker", url.worker), ("pass", password)] {
+            if let Some(value) = value {
+                implied.set(key, value);
             }
         }
-        settled
+        Layer::stack([&implied, self])
     }
 
     /// Fails if the layer names another algorithm too.
@@ -178,29 +153,38 @@ impl Layer {
 }
 
 impl Layers {
+    /// The file's pools, each complete in itself, under `flags` that name no pool.
+    pub fn pools_under(&self, flags: &Layers) -> Vec<Layer> {
+        let complete = |pool: &Layer| {
+            Layer::stack([&self.pool_defaults, &flags.pool_defaults, pool, &flags.pool_overrides])
+        };
+        let with_login = |pool: &Layer| pool.with_login_of_url(complete(pool).get("algo"));
+        self.pools.iter().map(|pool| complete(&with_login(pool))).collect()
+    }
+
+    /// What the file gives to a pool on the command line: `-c FILE -o URL` is the file's miner at
+    /// another pool. No flag has a say in how this is read, so none can turn a password into a login.
+    pub fn for_other_pools(&self) -> Layer {
+        let pools = self.pools_under(&Layers::default());
+        let identity = pools.first().map(|first| first.only(|key| IDENTITY.contains(&key)));
+        Layer::stack([&self.pool_defaults.without_private(), &identity.unwrap_or_default()])
+    }
+
     /// The flags' layers over the file's. Each of the resulting pools is complete in itself.
     pub fn over(self, file: Layers) -> Layers {
-        let mut pools = Vec::new();
-        if self.pools.is_empty() {
-            for pool in &file.pools {
-                let layers = [&file.pool_defaults, &self.pool_defaults, pool, &self.pool_overrides];
-                pools.push(Layer::stack(layers));
-            }
+        let pools = if self.pools.is_empty() {
+            file.pools_under(&self)
         } else {
-            // `-c FILE -o URL` is the file's miner at another pool, which gets none of its secrets.
-            let file_defaults = file.pool_defaults.without_private();
-            let first_pool = file.pools.first().cloned().unwrap_or_default();
-            let identity = first_pool.only(|key| IDENTITY.contains(&key));
-            for pool in &self.pools {
-                pools.push(Layer::stack([&file_defaults, &identity, &self.pool_defaults, pool]));
-            }
-        }
+            let inherited = file.for_other_pools();
+            let complete = |pool| Layer::stack([&inherited, &self.pool_defaults, pool]);
+            self.pools.iter().map(complete).collect()
+        };
 
         // A flag is for every device, even one that has a table of its own.
         let not_overridden = |gpu: &Layer| gpu.only(|key| self.rig.get(key).is_none());
         Layers {
             rig: Layer::stack([&file.rig, &self.rig]),
-            pools: pools.into_iter().map(Layer::with_login_settled).collect(),
+            pools,
             gpus: file.gpus.iter().map(not_overridden).collect(),
             ..Layers::default()
         }

@@ -70,7 +70,7 @@ impl Config {
             Some(path) => file::read(path, &mut files)?,
             None => Layers::default(),
         };
-        let flags = flags::read(matches)?;
+        let flags = flags::read(matches, &file.for_other_pools())?;
         let warnings = warnings::about_overrides(&flags, &file);
         let layers = flags.over(file);
         if layers.pools.is_empty() {

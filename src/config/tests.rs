@@ -67,6 +67,65 @@ fn a_conflux_wallet_survives_flags_the_file_and_urls() {
 }
 
 #[test]
+fn a_conflux_wallet_may_be_verbose_in_any_case_and_have_a_rig_after_it() {
+    let address = "aak2rra2njvd77ezwjvx04kkds9fzagfe6ku8scz91";
+    let wallets = [
+        format!("CFX:TYPE.USER:{}", address.to_uppercase()),
+        format!("cfxtest:type.user:{address}"),
+        format!("Cfx:{address}"),
+    ];
+    let cases = [
+        ("-a octopus -o tcp://WALLET@a:1", "WALLET x"),
+        ("-a octopus -o tcp://WALLET.r@a:1", "WALLET.r x"),
+        ("-a octopus -o tcp://WALLET:s@a:1 -w r", "WALLET.r s"),
+        ("-P stratum://WALLET.r:s@a:1", "WALLET.r s"),
+        ("-P stratum://WALLET/r@a:1", "WALLET/r x"),
+        ("-a auto -o a:1 -u WALLET/r", "WALLET/r x"),
+        ("-a auto -o a:1 -O WALLET.r:s", "WALLET.r s"),
+    ];
+    for wallet in wallets {
+        for (line, login) in cases {
+            let line = line.replace("WALLET", &wallet);
+            let expected = format!("octopus a {}", login.replace("WALLET", &wallet));
+            assert_eq!(pools(flags(&line)), [expected], "{line}");
+        }
+    }
+}
+
+#[test]
+fn the_password_of_a_user_named_cfx_reaches_no_other_pool() {
+    for algorithm in ["algo = 'ethash'", "algo = 'auto'", ""] {
+        let file = format!("{algorithm}\n[[pools]]\nurl = 'tcp://cfx:secret.too@a:1'");
+        let other_pool = with_file(file, &["-a", "octopus", "-o", "b:1"]);
+        assert_eq!(pools(other_pool), ["octopus b cfx x"], "{algorithm}");
+    }
+}
+
+#[test]
+fn logins_may_follow_their_pools_on_a_line_that_starts_with_an_algorithm() {
+    let cases = [
+        ("-a rvn -o a:1 -u U -o b:1 -a etc -u V -o c:1", "etchash b V x"),
+        ("-a rvn -o a:1 -u U -a etc -o b:1 -u V -o c:1", "etchash b V x"),
+        ("-a rvn -o a:1 -u U -o b:1 -a etc -o c:1 -u V", "kawpow b U x"),
+    ];
+    for (line, second) in cases {
+        assert_eq!(pools(flags(line)), ["kawpow a U x", second, "etchash c V x"], "{line}");
+    }
+    let with_passwords = flags("-a rvn -o a:1 -u U -p s -o b:1 -a etc -u V -p t -o c:1");
+    assert_eq!(pools(with_passwords), ["kawpow a U s", "etchash b V t", "etchash c V t"]);
+}
+
+#[test]
+fn gpus_is_a_list_of_cards_as_well_as_the_name_of_their_tables() {
+    for list in ["'0,1'", "[0, 1]"] {
+        let config = with_file(format!("gpus = {list}\n{CLEAN}"), &[]).unwrap();
+        assert_eq!(config.rig.devices.devices.unwrap().0, [0, 1].map(DeviceName::Index));
+    }
+    let both = with_file(format!("gpus = '0,1'\n{CLEAN}[[gpus]]\ndevice = 0"), &[]).unwrap_err();
+    assert!(both.starts_with("FILE:13:") && both.contains("as devices = "), "{both}");
+}
+
+#[test]
 fn each_flag_goes_to_the_pool_that_it_is_meant_for() {
     let cases = [
         ("-a kawpow -o a:1 -o b:1 -u W -p s", ["kawpow a W s", "kawpow b W s"]),
@@ -172,7 +231,8 @@ fn a_file_means_the_same_however_it_was_saved() {
         .replace("exit", "EXIT")
         .replace("true", "'Yes'")
         .replace("\"W\"", "\"W \"");
-    let forms: [Vec<u8>; 5] = [
+    let forms: [Vec<u8>; 6] = [
+        CLEAN.replace("algo", "ALGO").replace("pools", "Pools").replace("url", "Url").into(),
         format!("\u{feff}{CLEAN}").into(),
         CLEAN.replace('\n', " \r\n").replace(" =", "\u{a0}=").into(),
         utf16(u16::to_le_bytes),
@@ -185,6 +245,41 @@ fn a_file_means_the_same_however_it_was_saved() {
     }
     assert!(!clean.contains("secret"));
     assert_eq!(with_file(&clean, &[]).unwrap().shown, clean, "what --dry-run prints is a file too");
+}
+
+#[test]
+fn tables_keep_their_order_whatever_their_case() {
+    let file = format!("{CLEAN}[[POOLS]]\nurl = 'b:1'\nUSER = 'V'\n[[pools]]\nurl = 'tcp://U@c:1'");
+    assert_eq!(
+        pools(with_file(file, &[])),
+        ["kawpow a W.r secret", "kawpow b V x", "kawpow c U x"]
+    );
+}
+
+#[test]
+fn another_miners_file_is_named_as_such() {
+    let file = "/* rig */\n{\n \"pools\": [{\"pass\": \"secret\"}], \"api-bind-http\": \"0\"\n}";
+    let error = with_file(file, &[]).unwrap_err();
+    assert!(error.contains("JSON, and looks like T-Rex's") && !error.contains("secret"), "{error}");
+}
+
+#[test]
+fn a_coin_is_known_by_its_ticker_and_by_its_name() {
+    let cases = [
+        ("ethash", "eth ETHW octa"),
+        ("etchash", "etc Ethereum-Classic"),
+        ("kawpow", "rvn Ravencoin XNA neurai NEOX neoxa SATOX AIPG clore quai"),
+        ("meowpow", "meowcoin"),
+        ("octopus", "cfx conflux"),
+    ];
+    for (algorithm, names) in cases {
+        for name in names.split(' ') {
+            for flag in ["-a", "--coin"] {
+                let config = flags(&format!("{flag} {name} -o a:1 -u W"));
+                assert_eq!(pools(config), [format!("{algorithm} a W x")], "{flag} {name}");
+            }
+        }
+    }
 }
 
 #[test]

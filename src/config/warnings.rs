@@ -28,9 +28,9 @@ pub(super) fn about_overrides(flags: &Layers, file: &Layers) -> Vec<String> {
 }
 
 fn pools_differ_in(file: &Layers, key: &str) -> bool {
-    let default = file.pool_defaults.get(key);
-    let value_of = |pool: &Layer| pool.get(key).or(default).map(str::to_lowercase);
-    file.pools.windows(2).any(|pair| value_of(&pair[0]) != value_of(&pair[1]))
+    let pools = file.pools_under(&Layers::default());
+    let value_of = |pool: &Layer| pool.get(key).map(str::to_lowercase);
+    pools.windows(2).any(|pair| value_of(&pair[0]) != value_of(&pair[1]))
 }
 
 /// `layers` are those that `config` was made from.

@@ -39,9 +39,6 @@ impl LogFile {
     }
 
     fn reopen(&mut self) -> io::Result<()> {
-        if let Some(folder) = self.path.parent() {
-            fs::create_dir_all(folder)?;
-        }
         self.file = open_to_append(&self.path)?;
         Ok(())
     }
@@ -59,7 +56,11 @@ impl LogFile {
     }
 }
 
+/// Makes the folder too: Rigel's start scripts all name one that is not there yet.
 fn open_to_append(path: &Path) -> io::Result<File> {
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder)?;
+    }
     File::options().create(true).append(true).open(path)
 }
 
@@ -78,7 +79,7 @@ mod tests {
     #[test]
     fn four_old_files_are_kept_whatever_is_deleted_meanwhile() {
         let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("warpick.log");
+        let path = folder.path().join("logs/warpick.log");
         let mut log = LogFile::open(&path, 1).unwrap();
         for line in b"aabbccddeeff" {
             log.write(&[*line]).unwrap();

@@ -10,7 +10,7 @@ use super::program::{MathOp, STANDARD_MATH, ZANO_MATH};
 
 /// A proof of work of the Ethash and ProgPoW family, under one network's rules.
 ///
-/// Parse one from its name; case and punctuation do not matter.
+/// Parse one from its name or from a coin's; case and punctuation do not matter.
 #[derive(Clone, Copy)]
 pub struct Algorithm(&'static Row);
 
@@ -20,6 +20,8 @@ pub(crate) struct Row {
     aliases: &'static [&'static str],
     /// Tickers of the coins that use it.
     pub coins: &'static [&'static str],
+    /// Those coins' names, and what else other miners call them.
+    coin_names: &'static [&'static str],
     /// The row for the test network, where its rules differ.
     testnet: Option<&'static str>,
     /// In blocks.
@@ -147,6 +149,7 @@ const BASE: Row = Row {
     name: "",
     aliases: &[],
     coins: &[],
+    coin_names: &[],
     testnet: None,
     epoch_length: 30_000,
     fork: Fork::None,
@@ -176,10 +179,17 @@ const FIRO: Row = Row {
 };
 
 static TABLE: [Row; 14] = [
-    Row { name: "ethash", aliases: &["daggerhashimoto"], ..BASE },
+    Row {
+        name: "ethash",
+        aliases: &["daggerhashimoto"],
+        coins: &["ETHW", "OCTA"],
+        coin_names: &["eth", "ethereum", "ethereumpow", "octaspace"],
+        ..BASE
+    },
     Row {
         name: "etchash",
         coins: &["ETC"],
+        coin_names: &["ethereumclassic"],
         testnet: Some("etchash-mordor"),
         fork: Fork::DoubledEpochs { from_height: 11_700_000 },
         typical_height: 25_950_000,
@@ -187,7 +197,8 @@ static TABLE: [Row; 14] = [
     },
     Row {
         name: "kawpow",
-        coins: &["RVN", "QUAI"],
+        coins: &["RVN", "QUAI", "XNA", "NEOX", "SATOX", "AIPG", "CLORE"],
+        coin_names: &["ravencoin", "raven", "neurai", "neoxa", "satoxcoin", "aipowergrid"],
         epoch_length: 7500,
         family: Family::ProgPow(KAWPOW),
         typical_height: 4_690_001,
@@ -204,6 +215,7 @@ static TABLE: [Row; 14] = [
     Row {
         name: "evrprogpow",
         coins: &["EVR"],
+        coin_names: &["evrmore"],
         epoch_length: 12_000,
         sizes: Sizes { dag_start_mib: 3072, ..ETHASH_SIZES },
         family: Family::ProgPow(ProgPow { wrapping: padded_with!(b"EVRMORE-PROGPOW"), ..KAWPOW }),
@@ -213,6 +225,7 @@ static TABLE: [Row; 14] = [
     Row {
         name: "meowpow",
         coins: &["MEWC"],
+        coin_names: &["meowcoin"],
         epoch_length: 7500,
         fork: Fork::QuadrupledSizes { from_height: 825_000 },
         family: Family::ProgPow(ProgPow {
@@ -228,7 +241,9 @@ static TABLE: [Row; 14] = [
     },
     Row {
         name: "meraki",
+        aliases: &["progpowtelestai"],
         coins: &["TLS"],
+        coin_names: &["telestai"],
         epoch_length: 27_500,
         family: Family::ProgPow(ProgPow { cache_ops: 12, math_ops: 5, rounds: 32, ..KAWPOW }),
         typical_height: 1_270_000,
@@ -271,6 +286,7 @@ static TABLE: [Row; 14] = [
     Row {
         name: "octopus",
         coins: &["CFX"],
+        coin_names: &["conflux"],
         epoch_length: 524_288,
         sizes: Sizes {
             cache_step_kib: 64,
@@ -306,9 +322,10 @@ impl Algorithm {
         TABLE.iter().map(Algorithm)
     }
 
-    /// The algorithm of the coin with this ticker, such as `RVN`.
+    /// The algorithm of the coin with this ticker or name, such as `RVN` or `Ravencoin`.
     pub fn for_coin(ticker: &str) -> Result<Algorithm, UnknownAlgorithm> {
-        let has_coin = |row: &&Row| row.coins.iter().any(|coin| same_name(coin, ticker));
+        let has_coin =
+            |row: &&Row| row.coins.iter().chain(row.coin_names).any(|coin| same_name(coin, ticker));
         if let Some(row) = TABLE.iter().find(has_coin) {
             return Ok(Algorithm(row));
         }
@@ -352,6 +369,9 @@ impl FromStr for Algorithm {
         };
         if let Some(row) = TABLE.iter().find(has_name) {
             return Ok(Algorithm(row));
+        }
+        if let Ok(algorithm) = Algorithm::for_coin(name) {
+            return Ok(algorithm);
         }
         let names: Vec<_> = Algorithm::all().map(Algorithm::name).collect();
         Err(UnknownAlgorithm { kind: "algorithm", given: name.into(), choices: names.join(", ") })

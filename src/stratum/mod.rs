@@ -50,4 +50,4 @@ pub(crate) use standing::{PoolState, Standing};
 pub(crate) use stream::Stream;
 pub(crate) use tls::{Fingerprint, Trust};
 pub use url::UrlError;
-pub(crate) use url::{Address, PoolUrl, Proxy};
+pub(crate) use url::{Address, PoolUrl, Proxy, split_conflux_prefix};

@@ -49,7 +49,7 @@ pub(crate) struct PoolUrl {
     pub user: Option<String>,
     pub worker: Option<String>,
     pub password: Option<Secret>,
-    /// Another reading of the login, if it could be a Conflux wallet with no password.
+    /// Another reading of the login, if it starts as a Conflux wallet does.
     conflux_login: Option<ConfluxLogin>,
 }
 
@@ -59,19 +59,32 @@ struct ConfluxLogin {
     /// Secret, since it may be a password after all.
     wallet: Secret,
     worker: Option<Secret>,
+    password: Option<Secret>,
 }
 
 impl ConfluxLogin {
     fn parse(credentials: &str) -> Option<ConfluxLogin> {
-        let (network, rest) = split_at_last(credentials, ':');
-        let is_network = ["cfx", "cfxtest"].iter().any(|name| name.eq_ignore_ascii_case(network));
-        if !is_network || rest.is_none() {
-            return None;
-        }
-        let (wallet, worker) = split_at_last(credentials, '.');
-        let secret = |text| Secret(decode_login(text));
-        Some(ConfluxLogin { wallet: secret(wallet), worker: worker.map(secret) })
+        let (prefix, rest) = split_conflux_prefix(credentials)?;
+        let (name, password) = split_at_last(rest, ':');
+        let (address, worker) = split_at_last(name, '.');
+        let secret = |text: &str| Secret(decode_login(text));
+        Some(ConfluxLogin {
+            wallet: secret(&format!("{prefix}{address}")),
+            worker: worker.map(secret),
+            password: password.map(secret),
+        })
     }
+}
+
+/// Splits a login after the `cfx:` of a Conflux wallet, or after the `CFX:TYPE.USER:` of its
+/// verbose form. `None` if it does not start so, in any letter case.
+pub(crate) fn split_conflux_prefix(login: &str) -> Option<(&str, &str)> {
+    const TYPES: [&str; 4] = ["type.user:", "type.contract:", "type.builtin:", "type.null:"];
+    let lowercase = login.to_ascii_lowercase();
+    let address =
+        ["cfx:", "cfxtest:"].iter().find_map(|network| lowercase.strip_prefix(network))?;
+    let address = TYPES.iter().find_map(|kind| address.strip_prefix(kind)).unwrap_or(address);
+    Some(login.split_at(login.len() - address.len()))
 }
 
 impl PoolUrl {
@@ -79,7 +92,7 @@ impl PoolUrl {
     pub fn with_conflux_login(self) -> PoolUrl {
         let Some(login) = self.conflux_login.clone() else { return self };
         let worker = login.worker.map(|name| name.0);
-        PoolUrl { user: Some(login.wallet.0), worker, password: None, ..self }
+        PoolUrl { user: Some(login.wallet.0), worker, password: login.password, ..self }
     }
 }
 
@@ -198,20 +211,20 @@ impl FromStr for PoolUrl {
         let (protocol, transport) = match scheme.as_str() {
             "stratum" | "tcp" => ("stratum", "tcp"),
             "stratums" | "stratumss" | "ssl" | "tls" => ("stratum", "tls"),
-            "http" | "getwork" => ("http", "tcp"),
+            "http" | "getwork" | "stratum+http" => ("http", "tcp"),
             "https" => ("http", "tls"),
             other => other.split_once('+').ok_or(BAD_SCHEME)?,
         };
         let tls = match transport {
             "tcp" => false,
-            "tls" | "tls12" | "ssl" => true,
+            "tls" | "tls12" | "ssl" | "tcps" => true,
             _ => return Err(BAD_SCHEME),
         };
         let dialect = match protocol {
             "stratum" | "http" => None,
             "stratum1" | "ethproxy" => Some(Dialect::EthProxy),
             "stratum2" | "ethstratum" | "nicehash" => Some(Dialect::NiceHash),
-            "stratum3" => Some(Dialect::Eip1571),
+            "stratum3" | "ethstratum2" => Some(Dialect::Eip1571),
             _ => return Err(BAD_SCHEME),
         };
 
@@ -299,6 +312,8 @@ mod tests {
             ("stratum1+tls12://pool.example:1", true, Some(Dialect::EthProxy)),
             ("stratum2+ssl://pool.example:1", true, Some(Dialect::NiceHash)),
             ("stratum3+tcp://pool.example:1", false, Some(Dialect::Eip1571)),
+            ("ethstratum2+ssl://pool.example:1", true, Some(Dialect::Eip1571)),
+            ("stratum+tcps://pool.example:1", true, None),
         ];
         for (text, tls, dialect) in cases {
             let parsed = url(text);

@@ -1,0 +1,271 @@
+//! Turns other miners' command lines into ours.
+//!
+//! A line of our own flags keeps its meaning. Whatever is ignored gets a notice, and whatever cannot
+//! be honoured is an error. Each flag is first translated alone, by the table in `foreign`. Then
+//! `pools` and `rig` do what depends on the whole line.
+
+mod pools;
+mod rig;
+mod settings;
+mod spelling;
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, VecDeque};
+
+use settings::Setting;
+pub(super) use settings::Settings;
+use spelling::{Flag, Spellings};
+
+use super::ConfigError;
+use super::foreign::{self, Line, Miner, Row, Treatment, is_off, is_on, is_value};
+use crate::text::printable;
+
+/// The flags that a benchmark has no use for.
+const MINING_ONLY: [&str; 9] = [
+    "--url",
+    "--user",
+    "--pass",
+    "--worker",
+    "--api-bind",
+    "--api-token",
+    "--report-interval",
+    "--on-gpu-error",
+    "--poll-interval",
+];
+
+/// How ethminer, which knows only one algorithm, is given a pool.
+const ETHMINER_POOLS: [&str; 5] = ["-P", "-S", "-F", "--stratum", "--farm"];
+
+/// The arguments of `mine`, translated.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Translation {
+    /// Starts with the command that they turn out to be for.
+    pub arguments: Vec<String>,
+    /// What the user should know about the translation.
+    pub notices: Vec<String>,
+    /// The same line for the user to adopt, with no password. `None` if it was ours already.
+    pub own_spelling: Option<String>,
+}
+
+/// Translates the arguments that follow `warpick` or `warpick mine`.
+pub(crate) fn translate(arguments: Vec<String>) -> Result<Translation, ConfigError> {
+    let mut translator = Translator::new(arguments);
+    while let Some(argument) = translator.unread.pop_front() {
+        translator.translate_one(&argument)?;
+        if translator.ours.has("--list-devices") {
+            let arguments = vec!["devices".into()];
+            return Ok(Translation { arguments, notices: Vec::new(), own_spelling: None });
+        }
+    }
+    translator.finish()
+}
+
+struct Translator {
+    line: Line,
+    spellings: Spellings,
+    unread: VecDeque<String>,
+    ours: Settings,
+    /// The flags of the pools that the line gives by number.
+    backups: BTreeMap<char, Settings>,
+    notices: Vec<String>,
+    /// The first flag that nobody knows.
+    unknown: Option<String>,
+    is_foreign: bool,
+    /// Whether the pools were given as by a miner that knows only one algorithm.
+    implies_algorithm: bool,
+}
+
+impl Translator {
+    fn new(arguments: Vec<String>) -> Translator {
+        let line = Line::new(&arguments);
+        Translator {
+            implies_algorithm: line.miner == Some(Miner::PhoenixMiner),
+            line,
+            spellings: Spellings::new(),
+            unread: arguments.into(),
+            ours: Settings::default(),
+            backups: BTreeMap::new(),
+            notices: Vec::new(),
+            unknown: None,
+            is_foreign: false,
+        }
+    }
+
+    fn notice(&mut self, text: impl Into<String>) {
+        let text = text.into();
+        if !self.notices.contains(&text) {
+            self.notices.push(text);
+        }
+    }
+
+    fn translate_one(&mut self, argument: &str) -> Result<(), ConfigError> {
+        if is_value(argument) {
+            // It belongs to no flag that we know. The parser will say so.
+            self.ours.0.push(Setting::switch(argument));
+            return Ok(());
+        }
+        let next_value = self.unread.front().filter(|next| is_value(next)).cloned();
+        let flag = self.spellings.read(argument, next_value.is_some(), &self.line);
+        let value = flag.attached.clone().or(next_value).unwrap_or_default();
+        self.is_foreign |= flag.is_respelt;
+
+        if let Some(row) = foreign::look_up(&flag.name, &value, &self.line) {
+            self.is_foreign = true;
+            return self.apply(row, &flag);
+        }
+        if self.spellings.ours(&flag.name).is_some() {
+            self.is_foreign |= flag.name.contains('_');
+            let setting = self.read_as(&flag.name, &flag);
+            self.ours.0.extend(setting);
+            return Ok(());
+        }
+        if !is_left_to_parser(argument) {
+            self.unknown.get_or_insert(flag.name);
+        }
+        self.ours.0.push(Setting::switch(argument));
+        Ok(())
+    }
+
+    fn apply(&mut self, row: &Row, flag: &Flag) -> Result<(), ConfigError> {
+        let name = printable(&flag.name);
+        match row.treatment {
+            Treatment::Refuse(why) => {
+                return Err(ConfigError(format!("{name} is not possible: {why}")));
+            }
+            Treatment::Ignore(why) => {
+                self.take_values(flag);
+                self.notice(format!("{name} is ignored: {why}"));
+            }
+            Treatment::Rename(ours) => {
+                self.implies_algorithm |= ETHMINER_POOLS.contains(&name.as_str());
+                let setting = self.read_as(ours, flag);
+                self.ours.0.extend(setting);
+            }
+            Treatment::Backup(ours) => {
+                let number = name.chars().last().filter(char::is_ascii_digit).unwrap_or('1');
+                let setting = self.read_as(ours, flag).filter(|setting| setting.value.is_some());
+                let setting = setting.ok_or(ConfigError(format!("{name} needs a value")))?;
+                self.backups.entry(number).or_default().0.push(setting);
+            }
+            Treatment::Set(ours) => {
+                self.take_values(flag);
+                match ours.split_once('=') {
+                    Some((ours, value)) => self.ours.add(ours, value),
+                    None => self.ours.0.push(Setting::switch(ours)),
+                }
+            }
+            Treatment::Piece(piece) => {
+                let value = self.take_values(flag);
+                self.ours.add(piece, value);
+            }
+            Treatment::Convert(_, convert) => {
+                let value = self.take_values(flag);
+                convert(&value, &mut self.ours)
+                    .map_err(|remedy| ConfigError(format!("{name}: {remedy}")))?;
+            }
+        }
+        if let Some(notice) = row.notice {
+            self.notice(format!("{name} {notice}"));
+        }
+        Ok(())
+    }
+
+    /// The words up to the next flag, joined by commas. A stray URL is left for the parser to refuse.
+    fn take_values(&mut self, flag: &Flag) -> String {
+        let mut values = Vec::from_iter(flag.attached.clone());
+        let count = self.unread.iter().take_while(|word| is_value(word) && !word.contains("://"));
+        values.extend(self.unread.drain(..count.count()));
+        values.join(",")
+    }
+
+    /// Reads `flag` as the one of ours that is called `name`. `None` for a switch that is set to
+    /// off. A value that is missing is left for the parser to ask for.
+    fn read_as(&mut self, name: &str, flag: &Flag) -> Option<Setting> {
+        let arg = self.spellings.ours(name).expect("the table renames only to flags of ours");
+        let long = format!("--{}", arg.get_long().unwrap_or_default());
+        if !arg.get_action().takes_values() {
+            if let Some(value) = &flag.attached {
+                // The parser will say that a switch takes none.
+                return Some(Setting::switch(&format!("{long}={value}")));
+            }
+            let word = self.unread.pop_front_if(|next| is_on(next) || is_off(next));
+            let is_wanted = !word.is_some_and(|word| is_off(&word));
+            return is_wanted.then(|| Setting::switch(&long));
+        }
+
+        let may_be_anything = arg.is_allow_hyphen_values_set();
+        let is_pool_list = long == "--url" && self.line.miner == Some(Miner::BzMiner);
+        let is_list = is_pool_list || self.spellings.is_list(arg);
+        let mut value = flag.attached.clone();
+        if value.is_none() {
+            value = self.unread.pop_front_if(|next| may_be_anything || is_value(next));
+        }
+        if is_list && let Some(list) = &mut value {
+            while let Some(next) = self.unread.pop_front_if(|next| is_value(next)) {
+                *list += &format!(",{next}");
+                self.is_foreign = true;
+            }
+        }
+        Some(Setting { flag: long, value })
+    }
+
+    /// Does what depends on the whole line.
+    fn finish(mut self) -> Result<Translation, ConfigError> {
+        self.finish_pools()?;
+        self.finish_rig()?;
+
+        let is_benchmark = self.line.has("-M -Z --benchmark --simulation") && self.is_foreign;
+        if is_benchmark {
+            self.drop_mining_flags();
+        } else if let Some(unknown) = &self.unknown {
+            let nearest = self.spellings.nearest(unknown);
+            // What has an `@` may be a URL with its password.
+            let shown = if unknown.contains('@') { "***".into() } else { printable(unknown) };
+            return Err(ConfigError(format!(
+                "unexpected argument '{shown}'; the nearest known flag is '{nearest}', \
+                 and `warpick mine --help` lists warpick's own"
+            )));
+        }
+        if is_benchmark || self.implies_algorithm {
+            self.add_default_algorithm(if is_benchmark { "ethash" } else { "auto" });
+        }
+        if std::env::var_os("SSL_NOVERIFY").is_some() {
+            self.notice(
+                "SSL_NOVERIFY is ignored: certificates are still verified; see --tls-fingerprint",
+            );
+        }
+
+        let command = if is_benchmark { "bench" } else { "mine" };
+        let own_spelling =
+            self.is_foreign.then(|| format!("warpick {command} {}", self.ours.as_typed()));
+        let mut arguments = vec![command.to_owned()];
+        arguments.extend(self.ours.arguments());
+        Ok(Translation { arguments, notices: self.notices, own_spelling })
+    }
+
+    fn drop_mining_flags(&mut self) {
+        for flag in MINING_ONLY {
+            let dropped = self.ours.take(flag);
+            if dropped.is_some() {
+                self.notice(format!("{flag} is ignored in a benchmark"));
+            }
+        }
+    }
+
+    fn add_default_algorithm(&mut self, algorithm: &str) {
+        if ["--algo", "--coin", "--config"].iter().any(|flag| self.ours.has(flag)) {
+            return;
+        }
+        self.notice(format!(
+            "no algorithm is named, so this is -a {algorithm}; check that it is the right one"
+        ));
+        self.ours.add("--algo", algorithm);
+    }
+}
+
+/// The parser's own flags, and a run of letters that starts with our only one-letter switch.
+fn is_left_to_parser(argument: &str) -> bool {
+    ["-h", "--help", "-V", "--version", "--"].contains(&argument) || argument.starts_with("-R")
+}

@@ -1,0 +1,100 @@
+//! The parts of a translation that concern the rig, and that depend on the whole line.
+
+use super::Translator;
+use crate::config::ConfigError;
+use crate::config::foreign::{Miner, piece};
+
+/// T-Rex's intensities, which are powers of two and all near full speed.
+const T_REX_INTENSITIES: std::ops::RangeInclusive<u8> = 8..=25;
+
+impl Translator {
+    pub(super) fn finish_rig(&mut self) -> Result<(), ConfigError> {
+        self.settle_api();
+        self.settle_temperatures();
+        self.warn_of_intensity();
+        let is_log_wanted = self.ours.take(piece::LOG_ON).is_some();
+        if is_log_wanted && !self.ours.has("--log-file") {
+            self.ours.add("--log-file", "warpick.log");
+        }
+        self.read_device_digits()
+    }
+
+    /// A port that is given with no address stays on loopback, whatever the other miner's default.
+    fn settle_api(&mut self) {
+        let host = self.ours.take(piece::API_HOST);
+        let is_enabled = self.ours.take(piece::API_DEFAULT_PORT).is_some();
+        let is_read_only = self.ours.take(piece::API_READ_ONLY).is_some();
+        let is_off = self.ours.take(piece::API_OFF).is_some();
+        if is_off {
+            self.ours.take("--api-bind");
+            return;
+        }
+        if is_enabled && !self.ours.has("--api-bind") {
+            let port = match self.line.miner {
+                Some(Miner::SrbMiner) => "21550",
+                Some(Miner::PhoenixMiner) => "3333",
+                _ => "4014",
+            };
+            self.ours.add("--api-bind", port);
+        }
+        if (host.is_some() || is_read_only) && !self.ours.has("--api-bind") {
+            self.notice("the API's flags name no port, so none is opened; see --api-bind");
+        }
+
+        for bind in self.ours.values_mut("--api-bind") {
+            match &host {
+                Some(_) if bind.contains(':') => {}
+                Some(host) if host.contains(':') => *bind = format!("[{host}]:{bind}"),
+                Some(host) => *bind = format!("{host}:{bind}"),
+                None => {}
+            }
+            if is_read_only && !bind.contains('-') {
+                let port_start = bind.rfind(':').map_or(0, |colon| colon + 1);
+                bind.insert(port_start, '-');
+            }
+        }
+    }
+
+    fn settle_temperatures(&mut self) {
+        let are_for_memory = self.ours.take(piece::LIMITS_ARE_FOR_MEMORY).is_some();
+        for setting in &mut self.ours.0 {
+            if are_for_memory && let Some(ending) = setting.flag.strip_prefix("--temp-") {
+                setting.flag = format!("--memory-temp-{ending}");
+            }
+        }
+    }
+
+    fn warn_of_intensity(&mut self) {
+        let is_t_rex =
+            |value: &str| value.parse().is_ok_and(|number| T_REX_INTENSITIES.contains(&number));
+        if self.ours.values_mut("--intensity").any(|list| list.split(',').any(is_t_rex)) {
+            self.notice(
+                "--intensity is a percentage of the time here, while T-Rex's 8 to 25 is near full \
+                 speed; leave it out for full speed, or add % to say that you mean it",
+            );
+        }
+    }
+
+    /// PhoenixMiner has one character for each card, or numbers with commas between them.
+    fn read_device_digits(&mut self) -> Result<(), ConfigError> {
+        let first_number = self.ours.take(piece::FIRST_DEVICE_NUMBER);
+        let Some(list) = self.ours.take(piece::DEVICE_DIGITS) else { return Ok(()) };
+        let first_number = u32::from(first_number.is_none_or(|number| number != "0"));
+        let numbers: Vec<Option<u32>> = if list.contains(',') {
+            list.split_terminator(',').map(|number| number.parse().ok()).collect()
+        } else {
+            list.chars().map(|digit| digit.to_digit(36)).collect()
+        };
+
+        let mut devices = Vec::new();
+        for number in numbers {
+            let Some(index) = number.and_then(|number| number.checked_sub(first_number)) else {
+                let remedy = "-gpus has a digit for each card, counted from 1 unless -gbase 0";
+                return Err(ConfigError(remedy.into()));
+            };
+            devices.push(index.to_string());
+        }
+        self.ours.add("--devices", devices.join(","));
+        Ok(())
+    }
+}

@@ -1,0 +1,167 @@
+//! Each miner's lines in its documented form, beside the line of ours that does the same.
+
+use super::translate;
+use crate::config::foreign::{self, Line, TABLE, Treatment};
+use crate::config::{Config, ConfigError};
+
+/// Pairs of lines: theirs, and after `=>` ours. A line that starts with `#` names the miner.
+const LINES: &str = include_str!("../../../tests/data/other-miners.txt");
+
+fn words(line: &str) -> Vec<&str> {
+    line.split_whitespace().collect()
+}
+
+fn resolve(line: &str) -> Result<Config, ConfigError> {
+    Config::from_arguments(&words(line))
+}
+
+/// All that `--dry-run` shows, and the secrets that it hides.
+fn meaning(line: &str) -> String {
+    let config = resolve(line).unwrap_or_else(|error| panic!("{line}: {error}"));
+    let is_said = |line: &&str| !line.starts_with("pass") && *line != "worker = \"\"";
+    let shown: Vec<_> = config.shown.lines().filter(is_said).collect();
+    let passwords: Vec<_> = config.pools.iter().map(|pool| &pool.password.0).collect();
+    let token = config.rig.api.api_token.as_ref().map(|token| &token.0);
+    format!("{shown:#?} {passwords:?} {token:?}")
+}
+
+fn translated(line: &str) -> super::Translation {
+    translate(words(line).into_iter().map(Into::into).collect()).unwrap()
+}
+
+#[test]
+fn each_miners_lines_do_what_they_did_there() {
+    let miners: Vec<_> = LINES.split("# ").skip(1).collect();
+    assert_eq!(miners.len(), 12);
+    for section in miners {
+        let lines: Vec<_> = section.lines().skip(1).filter(|line| !line.is_empty()).collect();
+        assert!(lines.len() >= 2 * 5, "{section}");
+        for pair in lines.chunks(2) {
+            let ours = pair[1].strip_prefix("=> ").unwrap();
+            assert_eq!(translated(ours).own_spelling, None, "{ours}");
+            assert_eq!(meaning(pair[0]), meaning(ours), "{}", pair[0]);
+        }
+    }
+}
+
+#[test]
+fn what_could_be_misread_gets_a_notice() {
+    for (line, notice) in [
+        ("-s a:1 -w 0", "read as --no-watchdog"),
+        ("-s a:1 -w 1", "a worker named 1"),
+        ("-o a:1 -u [1]W", "[1] before a value"),
+        ("--ssl 1 -s a:1 --ssl 0 -s b:1", "for one pool, in the order given"),
+        ("--api-bind-http 0", "no port is opened"),
+        ("-r 5", "counts retries"),
+        ("--intensity 22", "T-Rex's 8 to 25"),
+        ("--no-strict-ssl", "still verified"),
+        ("--watchdog_script=x.sh", "no script"),
+    ] {
+        let notices = translated(line).notices;
+        assert!(notices.len() == 1 && notices[0].contains(notice), "{line}: {notices:?}");
+    }
+}
+
+#[test]
+fn our_own_lines_keep_their_meaning() {
+    let start = "-a kawpow -u W -o a:1";
+    for (more, expected) in [
+        ("-w 0", "worker = \"0\""),
+        ("-wdog", "worker = \"dog\""),
+        ("-u1", "user = \"1\""),
+        ("--api-bind 0", "api_bind = \"0\""),
+        ("--intensity 22%", "intensity = \"22%\""),
+        ("-r aAddress", "reward_address = \"aAddress\""),
+        ("-Rw r", "report_hashrate = true"),
+        ("-p b:2", "\"b:2\""),
+        ("-p c=RVN,mc=RVN", "\"c=RVN,mc=RVN\""),
+        ("-p --zil", "\"--zil\""),
+    ] {
+        let line = format!("{start} {more}");
+        assert!(meaning(&line).replace('\\', "").contains(expected), "{line}");
+        assert_eq!(translated(&line).notices, [""; 0], "{line}");
+    }
+}
+
+#[test]
+fn what_cannot_be_honoured_is_refused_with_its_reason() {
+    for (more, reason) in [
+        ("-a ethash+kheavyhash", "dual mining"),
+        ("-a ethash;kaspa", "dual mining"),
+        ("-o [2]b:1", "dual mining"),
+        ("--dual-algo kawpow --url2 b:1", "dual mining"),
+        ("--dualmode ALEPHDUAL", "dual mining"),
+        ("--a2 zil", "dual mining"),
+        ("--zil", "dual mining"),
+        ("-dpool b:1", "dual mining"),
+        ("--disable-cpu --algorithm etchash --pool b:1", "dual mining"),
+        ("--pool_strategy=load_balance", "as backups"),
+        ("-a progpow_quai", "unknown algorithm"),
+        ("--devices AMD", "no OpenCL"),
+        ("--cuda 0", "no OpenCL"),
+        ("--disable 1:0", "name the cards"),
+        ("--enable 10:0", "not certain which card"),
+        ("--tmode junction --tstop 90", "--memory-temp-stop"),
+        ("--temp-limit tx[1-2]", "write tc["),
+        ("--json user.json --profile ETC", "another miner's settings file"),
+        ("-o b:1 -o c:1 --ssl 1 --ssl 1 --ssl 0 --ssl 0", "not certain which pools"),
+        ("--tor 1", "--proxy socks5://"),
+        ("--noeval \u{2013}tstop 80", "unexpected argument"),
+        ("-wal2 V", "needs its own URL"),
+        ("-gpus 012", "counted from 1"),
+        ("-w --no-color", "a value is required"),
+        ("--wroker r", "nearest known flag is '--worker'"),
+        ("--temperature-limt 80", "nearest known flag is '--temperature-limit'"),
+        ("-wal V -workr", "unexpected argument '-workr'"),
+    ] {
+        let error = resolve(&format!("-a ethash -u W -o a:1 {more}")).unwrap_err().0;
+        assert!(error.contains(reason), "{more}: {error}");
+    }
+}
+
+#[test]
+fn tls_words_that_stand_before_too_many_pools_are_refused() {
+    let error = resolve("-a ethash -u W --ssl 0 -s a:1 --ssl 1 -s b:1 -s c:1").unwrap_err().0;
+    assert!(error.contains("not certain which pools"), "{error}");
+}
+
+#[test]
+fn the_line_is_printed_in_our_spelling_with_no_password() {
+    let line = "-a rvn -w W#1 -p tcp://U:secret@a:1 --pool_password secret --http_password secret \
+                -x me:secret@p:1 --nc 1";
+    assert_eq!(
+        translated(line).own_spelling.unwrap(),
+        "warpick mine --algo rvn --user 'W#1' --url 'tcp://U:***@a:1' --pass '***' \
+         --api-token '***' --proxy 'me:***@p:1'"
+    );
+    assert!(!translated("-P tcp://cfx:secret@a:1").own_spelling.unwrap().contains("secret"));
+}
+
+#[test]
+fn every_row_can_be_reached_and_names_flags_of_ours() {
+    let spellings = super::Spellings::new();
+    let line = Line::new(&[]);
+    for row in TABLE {
+        if let Treatment::Rename(ours) | Treatment::Backup(ours) = row.treatment {
+            assert!(spellings.ours(ours).is_some(), "{ours}");
+        }
+        for flag in row.spellings().filter(|_| matches!(row.when, foreign::When::Always)) {
+            let is_reached = |value: &str| {
+                foreign::look_up(flag, value, &line).is_some_and(|found| std::ptr::eq(found, row))
+            };
+            assert!(is_reached("") || is_reached("word"), "an earlier row hides {flag}");
+        }
+    }
+}
+
+/// `WARPICK_RECORD=1` writes the table.
+#[test]
+fn the_manual_has_the_table() {
+    let page = std::fs::read_to_string("docs/switching.md").unwrap();
+    let (prose, table) = page.split_at(page.find("| Flags | When |").unwrap());
+    if std::env::var_os("WARPICK_RECORD").is_some() {
+        std::fs::write("docs/switching.md", format!("{prose}{}", foreign::markdown())).unwrap();
+    } else {
+        assert!(table == foreign::markdown(), "run this test with WARPICK_RECORD=1");
+    }
+}

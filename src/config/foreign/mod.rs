@@ -1,0 +1,131 @@
+//! Other miners' flags as one table of data, which `compat` applies and the manual prints.
+//!
+//! The first row that fits a flag counts. A flag that no row fits is one of ours, or unknown.
+
+mod convert;
+mod line;
+mod table;
+
+pub(super) use convert::{is_off, is_on, split_user_and_password};
+pub(super) use line::{Line, Miner, is_pool_address, is_value};
+pub(super) use table::{DUAL_MINING, TABLE};
+
+use super::compat::Settings;
+
+/// Pieces of a setting that other miners give apart. Each text is a key in `Settings` until
+/// `compat` has put the pieces together, and is also what the manual says.
+pub(super) mod piece {
+    pub const PORT: &str = "the port of the pool's URL";
+    pub const ALGORITHM_VARIANT: &str = "`--algo`, in place of the one given";
+    pub const API_HOST: &str = "the address in `--api-bind`";
+    pub const API_DEFAULT_PORT: &str = "`--api-bind`, at that miner's usual port";
+    pub const API_OFF: &str = "no `--api-bind`";
+    pub const API_READ_ONLY: &str = "a minus before the port in `--api-bind`";
+    pub const LOG_ON: &str = "`--log-file warpick.log`, unless a file is named";
+    pub const LIMITS_ARE_FOR_MEMORY: &str = "`--memory-temp-stop` and `--memory-temp-start`";
+    pub const DEVICE_DIGITS: &str = "`--devices`, counted from 0";
+    pub const FIRST_DEVICE_NUMBER: &str = "the number from which `-gpus` counts";
+}
+
+/// Some flags, and what becomes of them.
+#[derive(Clone, Copy)]
+pub(super) struct Row {
+    /// With spaces between them. `_` and `-` are alike, and a last `*` stands for any ending.
+    pub flags: &'static str,
+    pub when: When,
+    pub treatment: Treatment,
+    /// What the user must be told, though the flag is translated.
+    pub notice: Option<&'static str>,
+}
+
+/// What tells a flag from others that are spelt the same. Each text is for the manual.
+#[derive(Clone, Copy)]
+#[cfg_attr(not(test), expect(dead_code, reason = "a test prints the manual's table"))]
+pub(super) enum When {
+    Always,
+    On(Miner),
+    /// A test of the flag's first value, which is empty if it has none.
+    Value(&'static str, fn(&str) -> bool),
+    LineAndValue(&'static str, fn(&Line, &str) -> bool),
+}
+
+/// What becomes of a flag. Its values are the words up to the next flag, joined by commas.
+#[derive(Clone, Copy)]
+#[cfg_attr(not(test), expect(dead_code, reason = "a test prints the manual's table"))]
+pub(super) enum Treatment {
+    /// Our flag of this name, with the same value.
+    Rename(&'static str),
+    /// The same, for the backup pool whose number ends the flag.
+    Backup(&'static str),
+    /// This flag of ours or this `piece`, with a fixed value after a `=` if it needs one.
+    Set(&'static str),
+    /// One of `piece`, with the same value.
+    Piece(&'static str),
+    /// What the manual says, and the way from the value to our settings or to an error.
+    Convert(&'static str, fn(&str, &mut Settings) -> Result<(), String>),
+    /// With the reason, for the user.
+    Ignore(&'static str),
+    Refuse(&'static str),
+}
+
+/// Whether two flags differ at most in `_` and `-`.
+pub(super) fn is_same_flag(a: &str, b: &str) -> bool {
+    a.replace('_', "-") == b.replace('_', "-")
+}
+
+impl Row {
+    pub fn spellings(&self) -> impl Iterator<Item = &'static str> + use<> {
+        self.flags.split_whitespace()
+    }
+
+    pub fn has(&self, flag: &str) -> bool {
+        self.spellings().any(|spelling| match spelling.strip_suffix('*') {
+            Some(start) => flag.get(..start.len()).is_some_and(|own| is_same_flag(own, start)),
+            None => is_same_flag(flag, spelling),
+        })
+    }
+
+    fn applies(&self, line: &Line, value: &str) -> bool {
+        match self.when {
+            When::Always => true,
+            When::On(miner) => line.miner == Some(miner),
+            When::Value(_, test) => test(value),
+            When::LineAndValue(_, test) => test(line, value),
+        }
+    }
+}
+
+/// `value` is the flag's first, or empty.
+pub(super) fn look_up(flag: &str, value: &str, line: &Line) -> Option<&'static Row> {
+    TABLE.iter().find(|row| row.has(flag) && row.applies(line, value))
+}
+
+/// Every flag that the table spells out in full.
+pub(super) fn spellings() -> impl Iterator<Item = &'static str> {
+    TABLE.iter().flat_map(Row::spellings).filter(|spelling| !spelling.ends_with('*'))
+}
+
+/// The table as the manual has it.
+#[cfg(test)]
+pub(super) fn markdown() -> String {
+    let mut text = String::from("| Flags | When | In warpick |\n| --- | --- | --- |\n");
+    for row in TABLE {
+        let flags: Vec<_> = row.spellings().map(|flag| format!("`{flag}`")).collect();
+        let when = match row.when {
+            When::Always => String::new(),
+            When::On(miner) => format!("on {miner:?}'s line"),
+            When::Value(text, _) | When::LineAndValue(text, _) => text.into(),
+        };
+        let treatment = match row.treatment {
+            Treatment::Rename(flag) => format!("`{flag}`"),
+            Treatment::Backup(flag) => format!("`{flag}` of a backup pool"),
+            Treatment::Set(ours) if ours.starts_with('-') => format!("`{ours}`"),
+            Treatment::Set(piece) => piece.into(),
+            Treatment::Piece(text) | Treatment::Convert(text, _) => text.into(),
+            Treatment::Ignore(why) => format!("ignored: {why}"),
+            Treatment::Refuse(why) => format!("**refused**: {why}"),
+        };
+        text += &format!("| {} | {when} | {treatment} |\n", flags.join(" "));
+    }
+    text
+}

@@ -1,0 +1,237 @@
+//! The rows. A row with a condition stands before the row for the same flag without one.
+//!
+//! `docs/switching.md` prints this table, and a test keeps the two alike.
+
+use std::path::Path;
+
+use super::Miner::*;
+use super::Treatment::{self, *};
+use super::When::{self, *};
+use super::convert::{self, is_number, is_off, is_on};
+use super::line::is_ticker;
+use super::{Row, piece};
+
+pub(in crate::config) const DUAL_MINING: &str =
+    "dual mining is not supported; a card mines one coin at a time, so keep the first coin's flags";
+
+const TUNED: Treatment = Ignore("the kernels tune themselves; see --variant and --intensity");
+const NVIDIA_ONLY: Treatment = Ignore("CUDA is always used, and the CPU does not mine");
+const RETRIED: Treatment = Ignore("pools are retried for ever, with back-off");
+const DETECTED: Treatment = Ignore("the pool's dialect is detected; see --dialect");
+const DISPLAY: Treatment = Ignore("warpick has its own display; see --tui and --report-interval");
+const WATCHED: Treatment =
+    Ignore("warpick has its own watchdog, and will run no script and no reboot; see --on-event");
+const NO_OPENCL: Treatment = Refuse("warpick has no OpenCL; it mines on NVIDIA cards, with CUDA");
+const FAILOVER_ONLY: Treatment = Refuse("pools are used in order, as backups, and in no other way");
+const UNCERTAIN_SETTING: Treatment =
+    Refuse("warpick changes no clock, power limit or fan; use nvidia-smi");
+
+const OFF: When = Value("with 0, off or false", is_off);
+const NUMBER: When = Value("with a number", is_number);
+const ANY_VALUE: When = Value("with a value", |value| !value.is_empty());
+const NO_VALUE: When = Value("with no value", str::is_empty);
+
+const fn row(flags: &'static str, treatment: Treatment) -> Row {
+    when(Always, flags, treatment)
+}
+
+const fn when(when: When, flags: &'static str, treatment: Treatment) -> Row {
+    Row { flags, when, treatment, notice: None }
+}
+
+impl Row {
+    const fn saying(self, notice: &'static str) -> Row {
+        Row { notice: Some(notice), ..self }
+    }
+}
+
+fn is_one_of(value: &str, words: &str) -> bool {
+    words.split(' ').any(|word| word.eq_ignore_ascii_case(value))
+}
+
+#[rustfmt::skip]
+pub(in crate::config) static TABLE: &[Row] = &[
+    // Algorithms and coins.
+    row("--a1 --algorithm-gpu -ag --force_algo", Rename("--algo")),
+    when(Value("with auto", |value| value == "auto"), "--coin", Set("--algo=auto")),
+    when(Value("with a ticker", is_ticker), "-c", Rename("--coin")),
+    row("--eth_variant_mode", Piece(piece::ALGORITHM_VARIANT)),
+    when(Value("with none or off", |value| is_one_of(value, "none off")), "--dualmode", Ignore("one coin is mined")),
+    row("--dual* --zil* --a2 --a3 --p2 --p3 --w2 --w3 --r2 --algo2 --coin2 --lhr-algo --lhr-coin --algorithm-cpu \
+         -ac --maxdualimpact --max_dual_autotune_drop --enablezilcache --pool_password2 --alph --alph_* --karlsen* --pyrin* \
+         --secondary-* --dalgo --dserver --dport --duser --dpass --dworker --dssl --dproto -do -du -dp \
+         -dpool -dwal -dpass -dpsw -dworker -dcoin --kas --kas_* --iron --iron_* --ton --ton_*", Refuse(DUAL_MINING)),
+
+    // Pools and logins.
+    when(Value("with exit", |value| value == "exit"), "-P --pool", Set("--exit-after-last-pool")),
+    when(ANY_VALUE, "-P -S -F --stratum --farm -epool --p1", Rename("--url")),
+    when(On(LolMiner), "-p", Rename("--url")),
+    when(On(BzMiner), "-p", Rename("--url")),
+    when(On(BzMiner), "-w", Rename("--user")),
+    when(On(BzMiner), "-r", Rename("--worker")),
+    row("-n --port", Piece(piece::PORT)),
+    row("-ewal --w1", Rename("--user")),
+    row("-epsw --pool_password --pool_password1", Rename("--pass")),
+    row("-eworker --r1 --eth_worker", Rename("--worker")),
+    row("-O --userpass", Convert("`--user` and `--pass`", convert::user_and_password)),
+    row("-o1 -o2 --url1 --url2 -pool2 -FS -FF --stratum-failover --farm-failover", Backup("--url")),
+    when(On(NbMiner), "-u1 -u2", Backup("--user")),
+    when(On(NbMiner), "-p1 -p2", Backup("--pass")),
+    row("--user1 --user2 -wal2", Backup("--user")),
+    row("--password1 --password2 --pass2", Backup("--pass")),
+    row("--worker2", Backup("--worker")),
+    when(Value("with failover or priority", |value| is_one_of(value, "failover priority")), "--pool_strategy", Ignore("pools are always used in order")),
+    row("--pool_strategy --pool_quota --pool_ratio --maintenance_* --load-balance --rotate --round-robin", FAILOVER_ONLY),
+    row("-x --socks5", Rename("--proxy")),
+    when(OFF, "--tor", Ignore("there is no proxy without --proxy")),
+    row("--tor --tor_exit_node", Refuse("Tor is not built in; run it, and add --proxy socks5://127.0.0.1:9050")),
+    when(ANY_VALUE, "--tls", Convert("TLS or none, for one pool each if there are as many", convert::tls)),
+    row("--ssl", Convert("the same", convert::tls)),
+    row("--no-strict-ssl --strict-ssl --ssl_verify --ssl_verification --no-sni --forced-tls12 -weakssl",
+        Ignore("certificates are still verified; see --tls-fingerprint")),
+    row("--ethstratum --proto --protocol --esm --nicehash --eth_stratum_mode --stratum-protocol -SP -SC -proto2 -esm \
+         -allpools -allcoins -coin2 --pool_force_ensub --pool_broken_rpc", DETECTED),
+    row("--pool_no_ensub --no-extranonce --disable-extranonce-subscribe", Set("--no-extranonce-subscribe")),
+    row("-RH", Set("--report-hashrate")),
+    row("--no-hashrate-report --eth_hash_report --prog_hash_report -rate -erate", Ignore("the hashrate is reported only with --report-hashrate")),
+
+    // Retries and time limits.
+    when(NUMBER, "-r", Ignore("a number there counts retries, and pools are retried for ever")),
+    when(NUMBER, "-R", RETRIED),
+    row("--retries --retry-pause --retry-delay --retry-time --farm-retries --give-up-limit --reconnect_count \
+         --pool_reconnect_timeout_ms --max-rejects --max-rejected-shares --reconnect-on-fail-shares \
+         --pool_max_rejects --max-no-submit-responses -fret -retrydelay", RETRIED),
+    when(Value("with 0", |value| value == "0"), "--job-timeout", Ignore("a pool that sends no jobs is always left")),
+    row("-T --timeout --max-latency --pool_connect_TO --pool_rpc_TO --pool_share_limit_ms --max-no-share-sent \
+         -ftimeout -ftime", Ignore("see --reply-timeout and --job-timeout")),
+    row("--back-to-main-pool-sec --main-pool-reconnect -ptimeout", Rename("--failover-return")),
+    row("--failover-timeout", Convert("`--failover-return`, in seconds", convert::failover_minutes)),
+    row("--farm-recheck", Convert("`--poll-interval`, in seconds", convert::poll_milliseconds)),
+    row("-k --keepalive --send-stales --send-stale --no-stale-shares --no_stale_submit --allow_stales -stales -estale",
+        Ignore("warpick looks after the connection and after late shares by itself")),
+    row("--dns-over-https --dns-https-server --dns-ipv6 --enable-dns-over-https --dns_https --dns_https_sni --secure_dns", Ignore("the system looks up names; see --proxy")),
+    row("--time-limit --exit-on-high-power -timeout -pauseat -resumeat --fork-at",
+        Refuse("warpick neither stops nor changes coins on such a condition; use a timer or --on-event")),
+    row("--exit-on-connection-lost", Set("--exit-after-last-pool")),
+
+    // Devices.
+    when(Value("with ALL or NVIDIA", |value| is_one_of(value, "all nvidia")), "-d --devices", Ignore("every NVIDIA card mines")),
+    when(Value("with AMD", |value| is_one_of(value, "amd")), "-d --devices", NO_OPENCL),
+    when(LineAndValue("with no value, on BzMiner's line", |line, value| line.miner == Some(BzMiner) && value.is_empty()), "--devices", Set("--list-devices")),
+    row("--cu-devices --cuda-devices --gpu-id", Convert("`--devices`", convert::device_list)),
+    row("--enable", Convert("`--devices`, for buses up to 9", convert::bus_addresses)),
+    row("-gpus", Piece(piece::DEVICE_DIGITS)),
+    row("-gbase", Piece(piece::FIRST_DEVICE_NUMBER)),
+    row("--disable --pool_devices1 --devicesbypcie --ab-indexing -di", Refuse("name the cards to use with -d, as `warpick devices` lists them")),
+    row("--pci-indexing --bus_reorder", Ignore("cards are always numbered in PCI order")),
+    row("--cpu", Set("--devices=cpu")),
+    when(OFF, "--cuda --nvidia", NO_OPENCL),
+    when(LineAndValue("with a value, or beside `--cuda`", |line, value| !value.is_empty() || line.has("--cuda -U")), "--opencl", NVIDIA_ONLY),
+    when(ANY_VALUE, "--amd --intel", NVIDIA_ONLY),
+    when(Value("with amd or 2", |value| is_one_of(value, "amd 2")), "--opencl-platforms --platform", NO_OPENCL),
+    row("-G --opencl --amd --cl-* --opencl-devices --disable-gpu --disable-gpu-nvidia", NO_OPENCL),
+    row("-U --cuda --nvidia --platform --opencl-platform --opencl-platforms --cuda-loader --disable-cpu --no-cpu --disable-gpu-amd \
+         --disable-gpu-intel --no-cl --disable_opencl --no-adl --no-igcl --no-sysfs", NVIDIA_ONLY),
+
+    // Temperatures.
+    when(On(GMiner), "-t", Rename("--temp-stop")),
+    when(Value("with `tc[..]` or `tm[..]`", |value| value.contains('[')), "--temp-limit",
+        Convert("the four temperature flags", convert::temperature_ranges)),
+    row("--temperature-limit --tl --templimit --temp_limit --gpu-temp-limit --gpu-off-temperature", Rename("--temp-stop")),
+    row("--temperature-start --ts --temp_resume --gpu-temp-resume", Rename("--temp-start")),
+    row("-tm --templimit_mem --mem_temp_limit", Rename("--memory-temp-stop")),
+    row("--mem_temp_resume", Rename("--memory-temp-start")),
+    when(Value("with edge", |value| is_one_of(value, "edge")), "--tmode", Ignore("--temp-stop watches the core")),
+    when(Value("with memory", |value| is_one_of(value, "memory")), "--tmode", Set(piece::LIMITS_ARE_FOR_MEMORY)),
+    row("--tmode --shutdown-temperature -tmax -ttli",
+        Refuse("a hot card can only be paused; use --temp-stop or --memory-temp-stop")),
+    row("-tt", Ignore("that is the fan's target, and the driver goes on setting the fan")),
+
+    // Clocks, power and fans.
+    row("--pl --cclock --mclock --lock-cclock --lock-mclock --fan --cclk --mclk --coff --moff --fan-control --oc_* --gpu-cclock* \
+         --gpu-mclock* --gpu-coffset* --gpu-moffset* --gpu-plimit* --gpu-fan* --gpu-core-* --gpu-memory-* --gpu-powerlimit \
+         --power-limit --clk_* --tfan -powlim -fanmin -fanmax",
+        UNCERTAIN_SETTING),
+    row("--mt --memory-tweak --cv --lock-cv --lock_voltage --cvddc --pstate --p2state -mvddc -straps",
+        Ignore("warpick changes no voltage, memory timing or power state")),
+
+    // The API.
+    when(Value("with 0", |value| value == "0"), "--api-bind-http --api-port --apiport --api --http-port -cdmport -mport",
+        Ignore("0 means no API, so no port is opened")),
+    when(NO_VALUE, "--api_listen", Set("--api-bind=4028")),
+    when(NO_VALUE, "--cm_api_listen", Set("--api-bind=3333")),
+    row("--api-port --apiport --api --http-port --api_listen --cm_api_listen -cdmport -mport", Rename("--api-bind")),
+    row("--apihost --http-host --http_address", Piece(piece::API_HOST)),
+    when(OFF, "--http_enabled --api-enable -cdm", Set(piece::API_OFF)),
+    when(Value("with 1", is_on), "-cdm", Set(piece::API_READ_ONLY)),
+    row("--api-read-only", Set(piece::API_READ_ONLY)),
+    row("--http_enabled --api-enable -cdm", Piece(piece::API_DEFAULT_PORT)),
+    row("--api-key --http-access-token --http_password --cm_api_password -cdmpass -mpsw", Rename("--api-token"))
+        .saying("is now the token for control; whoever can reach the API can read it without"),
+    row("-b --api-bind-telnet -J --json-response --api-rig-name --api-worker-id --api-id --http-no-restricted -cdmrs",
+        Ignore("warpick has its own API; see --api-bind")),
+
+    // Logs and display.
+    when(On(BzMiner), "-o", Rename("--log-file")),
+    when(On(BzMiner), "-v", Ignore("see --log-level")),
+    when(NUMBER, "-l", Rename("--report-interval")),
+    when(NO_VALUE, "--log_file", Set(piece::LOG_ON)),
+    row("-l --log-path --logfile", Rename("--log-file")),
+    when(OFF, "--log", Ignore("no file is written without --log-file")),
+    row("--log", Set(piece::LOG_ON)),
+    row("-logdir -logsmaxsize --log-cycle --log-file-mode --log_rotate --clear_log_file", Ignore("see --log-file and --log-file-size")),
+    row("-v --verbosity --verbose", Convert("`--log-level`", convert::log_mask)),
+    row("-P --protocol-dump --log-network --log_stratum --pool_debug", Set("--log-level=trace")),
+    row("--print-time --stats-interval --gpu-report-interval --longstats --report_interval_s --log_interval", Rename("--report-interval")),
+    when(Value("with 0", |value| value == "0" && !Path::new(value).is_file()), "-c --color", Set("--no-color")),
+    when(Value("with 1", |value| value == "1" && !Path::new(value).is_file()), "-c --color", DISPLAY),
+    row("--disable_colors --no-colour", Set("--no-color")),
+    row("--stdout", Ignore("logs go to standard error; add 2>&1")),
+    row("-q --quiet --no-tui --hide-date --nc --extended-log --log-no-job --log_date --log_newjob --long-timestamps --long-format \
+         --timeprint --shortstats --statsformat --digits --basecolor --compactaccept --temperature-color -N --hashrate-avr --sharerate-avr \
+         --gpu-report-interval-s --hashrate-avg --power-avg --no-pool-url --temperature-color-mem --silence --vstats --hstats \
+         --short_stats --force_colors --eth_no_job_logs --log_solutions --immediate_log --hide_disabled_devices --set-console-title --no-new-block-info --print-full --print-power --print-statistics --print-debug --health-print-time --no-title \
+         --pec --electricity_cost --debug -gswin -gsi -astats -dbg -prate", DISPLAY),
+    row("--HWMON --nvml --no-nvml --no-health --gpu-sensors-disable -hwm", Ignore("the sensors are always read")),
+
+    // Watchdogs.
+    when(LineAndValue("with 0, on GMiner's line", |line, value| line.miner == Some(GMiner) && value == "0"), "-w", Set("--no-watchdog"))
+        .saying("0 turns GMiner's watchdog off, so it is read as --no-watchdog; for a worker of that name, write --worker 0"),
+    when(LineAndValue("with 1, on GMiner's line", |line, value| line.miner == Some(GMiner) && value == "1"), "-w", Rename("--worker"))
+        .saying("1 is read as a worker named 1; if it is to turn GMiner's watchdog on, leave it out"),
+    when(OFF, "--watchdog -wdog -wd", Set("--no-watchdog")),
+    row("--watchdog_disabled --disable-worker-watchdog --disable-gpu-watchdog --disablewatchdog", Set("--no-watchdog")),
+    when(Value("with exit", |value| value == "exit"), "--watchdog", Set("--on-gpu-error=exit"))
+        .saying("exit ends warpick with status 4, not 42"),
+    row("--exit --exit-on-cuda-error", Set("--on-gpu-error=exit")),
+    row("--watchdog --watchdog_script --watchdogscript --watchdog-exit-mode --watchdog_mode --watchdog_restart_delay --share-check \
+         --script-* --min_rig_speed --enable-restart-on-rejected --no_gpu_monitor --eth_hashwatch --hung_gpu_* --reboot-script-gpu-watchdog \
+         --crash_script --event_script -wdog -wd -wdtimeout -rmode -Rmode -minRigSpeed", WATCHED),
+
+    // Tuning, and what warpick does not have.
+    when(Value("with 0, auto or a fraction", |value| is_one_of(value, "0 auto") || value.contains('.')), "--intensity", TUNED),
+    row("-i --i1 --kernel --low-load --lhr* --keep-gpu-busy --gpu-intensity --gpu-boost --gpu-auto-tune --gpu-threads --mode --oc \
+         --progpow-kernel --prog_config --eth_config --opencl-threads --opencl-launch --cu-grid-size --cu-block-size --cu-streams \
+         --cu-schedule --cu-parallel-hash --cuda-grid-size --cuda-block-size --cuda-streams --cuda-schedule --cuda-parallel-hash \
+         --cuda-bfactor-hint --cuda-bsleep-hint --tune --no-interrupt --workmulti --zombie-tune --gpu-progpow-safe --multiple-instance \
+         -openclLocalWork -openclGlobalMultiplier -acm -nvdo -gt -mi -li -dcri -ethi -etha -asm -clKernel -clNew -clf -nvKernel -nvNew -nvf", TUNED),
+    row("-L --dag-load-mode --dag-build-mode --gpu-init-mode --safe_dag --cache_dag --enable-dag-cache --extra-dag-epoch --keepfree \
+         --4g-alloc-size --eth_4g_max_alloc --disable-dag-verify --dag_mode --dag_limit --dag_gen_limit --dagdelay \
+         --ethash-cache-dag --kawpow-cache-dag --no-dag-split --rebuild-defect --eth_dag_* --eth_alloc_epoch --eth_stagger -daglim -eres -lidag -gser -dagrestart -rvram",
+        Ignore("each card builds and keeps its own DAG; see --keep-epochs")),
+    row("--noeval --no-eval --validate-shares --cpu-check --no_cpu_check --cpu_validate", Ignore("every share is checked on the CPU")),
+    row("--ergodicity --nonce-start --nonce-range-size", Ignore("each job gets its own starting nonce")),
+    row("-t --threads --cpu-threads --cpu-priority --cpu-affinity --no-huge-pages --disable-huge-pages --miner-priority --randomx-*", Ignore("the CPU does not mine")),
+    row("--donate-level --donate-over-proxy --fee --community_fund --extra_dev_fee -nofee", Ignore("warpick takes no fee")),
+    row("--autoupdate --no-autosave --user-agent", Ignore("warpick does not update itself, save settings or change its name")),
+    row("-B --background", Refuse("warpick stays in the foreground; for a benchmark, use `warpick bench`")),
+    row("--execute --execute-at-start --startup-script --start_script", Refuse("warpick runs no other miner's script; see --on-event")),
+    when(ANY_VALUE, "--json --profile -config",
+        Refuse("another miner's settings file cannot be read; give its pool and wallet as flags, and --dry-run prints them as a file for -c")),
+
+    // Other commands.
+    row("-M -Z --benchmark --simulation", Convert("`warpick bench`", convert::benchmark)),
+    row("--diff", Ignore("a benchmark needs no difficulty")),
+    row("--list-devices --list --device-info --devices-info --print-devices", Set("--list-devices")),
+    row("-H --help-ext", Set("--help")),
+];
