@@ -208,11 +208,15 @@ pub(super) fn launch(
     on_gpu_error: OnGpuError,
     resume: Resume,
 ) -> Launch<'_> {
+    let mut pools = config.pools.clone();
+    for (pool, earlier) in pools.iter_mut().zip(&resume.earlier.pools) {
+        pool.last_dialect = earlier.dialect.as_ref().and_then(|name| name.parse().ok());
+    }
     Launch {
         args: &config.rig.devices,
         gpus: &config.gpus,
         pools: &config.pools,
-        client: Client::start_with(config.pools.clone(), options, Arc::new(Network)),
+        client: Client::start_with(pools, options, Arc::new(Network)),
         policy: Policy { on_gpu_error, ..Policy::default() },
         resume,
     }

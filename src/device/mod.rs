@@ -162,6 +162,10 @@ pub(crate) trait Device {
     /// Asks for this epoch's DAG to be built as maintenance, if memory allows.
     fn build_ahead(&mut self, _cache: &Arc<LightCache>) {}
 
+    /// Gives up whatever holds a light cache in the host's memory, which has run short. Call it
+    /// only after `prepare` has said `NeedsCache`.
+    fn release_light_caches(&mut self) {}
+
     /// Asks for the kernel of work that may come soon to be made ready, as maintenance.
     fn compile_ahead(&mut self, _work: &Work) {}
 

@@ -68,6 +68,7 @@ impl Feed {
     /// `pools` describes the client's pools, in the same order. The counts go on from `earlier`.
     pub fn new(client: Client, mut pools: Vec<PoolStatus>, earlier: &Status, now: Instant) -> Feed {
         for (pool, earlier) in pools.iter_mut().zip(&earlier.pools) {
+            pool.dialect.clone_from(&earlier.dialect);
             pool.last_problem.clone_from(&earlier.last_problem);
             pool.last_problem_kind.clone_from(&earlier.last_problem_kind);
             pool.times_not_paying = earlier.times_not_paying;

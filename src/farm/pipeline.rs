@@ -43,8 +43,20 @@ struct InFlight {
     batch: Batch,
     cancelled: bool,
     had_results: bool,
-    /// Not `turn_began`, which can predate a slow kernel load.
-    first_polled: Option<Instant>,
+    last_polled: Option<Instant>,
+    /// Counted from its first poll, since `turn_began` can predate a slow kernel load.
+    waited: Duration,
+}
+
+impl InFlight {
+    /// A gap between polls counts for no more than `longest_gap`. In a longer one, the whole
+    /// miner was stopped or suspended, which is no fault of the device's.
+    fn note_poll(&mut self, longest_gap: Duration, now: Instant) {
+        if let Some(last_polled) = self.last_polled {
+            self.waited += (now - last_polled).min(longest_gap);
+        }
+        self.last_polled = Some(now);
+    }
 }
 
 impl Pipeline {
@@ -140,7 +152,8 @@ impl Pipeline {
                 batch,
                 cancelled: false,
                 had_results: false,
-                first_polled: None,
+                last_polled: None,
+                waited: Duration::ZERO,
             });
             self.pacing.progress.get_or_insert(Progress { hashes: 0, at: now });
         }
@@ -201,9 +214,10 @@ impl Pipeline {
             }
 
             let BatchState::Done { hashed, busy } = state else {
-                let first_polled = *oldest.first_polled.get_or_insert(now);
+                oldest.note_poll(self.context.policy.hang / 4, now);
+                let waited = oldest.waited;
                 self.in_flight.push_front(oldest);
-                return self.check_for_hang(now - first_polled);
+                return self.check_for_hang(waited);
             };
             self.record_end(&oldest, hashed, busy, now)?;
         }

@@ -309,7 +309,7 @@ impl Worker {
     ) -> Result<Option<Duration>, DeviceError> {
         match device.prepare(&assignment.job.work, assignment.ready_cache()) {
             Ok(Readiness::Ready) => Ok(None),
-            Ok(Readiness::NeedsCache) => Ok(Some(self.wait_for_cache(assignment))),
+            Ok(Readiness::NeedsCache) => Ok(Some(self.wait_for_cache(device, assignment))),
             Ok(Readiness::Compiling) => {
                 self.state = State::Compiling;
                 Ok(Some(WAITING))
@@ -330,11 +330,13 @@ impl Worker {
         }
     }
 
-    fn wait_for_cache(&mut self, assignment: &Assignment) -> Duration {
+    fn wait_for_cache(&mut self, device: &mut dyn Device, assignment: &Assignment) -> Duration {
         let pending = assignment.cache.as_ref();
         let outcome = pending.and_then(|pending| pending.get());
         if let Some(Err(CacheError::NoMemory(reason))) = outcome {
-            // It is the host that failed, so the card keeps its DAGs.
+            // It is the host that failed, so the card stays open with its finished DAGs.
+            device.release_light_caches();
+            self.building_ahead = None;
             self.state = State::Recovering(DeviceError::Failed(reason.clone()));
             return IDLE;
         }

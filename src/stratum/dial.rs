@@ -63,6 +63,8 @@ struct Turns {
     current: Option<SocketAddr>,
     /// Those that have had their turn, longest ago first.
     past: VecDeque<SocketAddr>,
+    /// How many the name had at the last lookup.
+    count: usize,
 }
 
 impl Dialer {
@@ -85,8 +87,15 @@ impl Dialer {
         turns.past.push_back(address);
     }
 
-    fn put_in_turn(&self, addresses: &mut [SocketAddr]) {
+    /// Whether the name has several addresses, and only one has had a turn.
+    pub fn is_at_first_of_several(&self) -> bool {
         let turns = self.turns();
+        turns.count > 1 && turns.past.is_empty()
+    }
+
+    fn put_in_turn(&self, addresses: &mut [SocketAddr]) {
+        let mut turns = self.turns();
+        turns.count = addresses.len();
         addresses.sort_by_key(|address| {
             let last_turn = turns.past.iter().position(|past| past == address);
             (turns.current != Some(*address), last_turn)

@@ -22,6 +22,8 @@ impl Endpoint {
         let pool = Arc::new(pool);
         let dialer = Arc::new(Dialer::new(network));
         let http = Arc::new(HttpClient::new(dialer.clone(), pool.clone()));
-        Endpoint { pool, dialer, memory: Arc::default(), http }
+        let memory = Arc::new(Memory::default());
+        memory.set_dialect(pool.last_dialect);
+        Endpoint { pool, dialer, memory, http }
     }
 }

@@ -14,12 +14,12 @@ use tokio::time::timeout;
 
 use super::alarm::Alarm;
 use super::connection::Connection;
-use super::courier::{Courier, Report};
 use super::endpoint::Endpoint;
 use super::fault::Fault;
 use super::login::log_in;
 use super::selector::{Decision, Input, Selector};
 use super::session::Session;
+use super::submitter::{Report, Submitter};
 use super::{Command, Dial, Event, Options, Pool, Standing};
 use crate::clock::now;
 use crate::pow::{Epoch, Hash256, Share, Verdict};
@@ -62,8 +62,8 @@ pub(super) struct Failover {
     /// The connection just made, until the selector has decided on it.
     offered: Option<Connection>,
     /// Connections that we have left, until they have given their last verdicts.
-    parting: FuturesUnordered<BoxFuture<'static, Session>>,
-    courier: Courier,
+    closing: FuturesUnordered<BoxFuture<'static, Session>>,
+    submitter: Submitter,
     /// The epoch that our user has said no card has room for.
     too_big: Option<Epoch>,
     channels: Channels,
@@ -87,8 +87,8 @@ impl Failover {
             switch_notice: options.switch_notice,
             current: None,
             offered: None,
-            parting: FuturesUnordered::new(),
-            courier: Courier::new(),
+            closing: FuturesUnordered::new(),
+            submitter: Submitter::new(),
             too_big: None,
             channels,
             rig: Hash256(std::array::from_fn(|_| fastrand::u8(..))),
@@ -131,8 +131,8 @@ impl Failover {
             command = self.channels.commands.recv() => {
                 self.on_command(command.ok_or(Stopped)?).await?;
             }
-            report = self.courier.next_report() => self.on_report(report).await?,
-            Some(session) = self.parting.next() => self.on_parted(session).await?,
+            report = self.submitter.next_report() => self.on_report(report).await?,
+            Some(session) = self.closing.next() => self.on_closed(session).await?,
             (pool, outcome) = next_outcome(&mut self.entries) => self.on_outcome(pool, outcome),
             () = self.alarm.wait(self.selector.deadline(now())) => {
                 self.selector.handle(Input::Timeout, now());
@@ -219,7 +219,7 @@ impl Failover {
     }
 
     async fn submit(&mut self, share: Share) -> Result<(), Stopped> {
-        let Some(share) = self.courier.take(share) else { return Ok(()) };
+        let Some(share) = self.submitter.take(share) else { return Ok(()) };
         let Some(current) = &mut self.current else {
             return self.emit_from_stratum(Event::local_verdict(share, Verdict::Stale)).await;
         };
@@ -292,14 +292,14 @@ impl Failover {
     /// Ends a sound connection. Mining does not wait for the verdicts that it still owes.
     fn leave(&mut self) {
         let Some(Current { mut connection, .. }) = self.current.take() else { return };
-        self.parting.push(Box::pin(async move {
+        self.closing.push(Box::pin(async move {
             let verdicts = connection.run_until(|session| !session.awaits_verdicts());
             let _ = timeout(LAST_VERDICTS_TIMEOUT, verdicts).await;
             connection.session
         }));
     }
 
-    async fn on_parted(&mut self, mut session: Session) -> Result<(), Stopped> {
+    async fn on_closed(&mut self, mut session: Session) -> Result<(), Stopped> {
         session.close();
         for event in session.events {
             self.emit_from_stratum(event).await?;
@@ -310,16 +310,16 @@ impl Failover {
     /// Gives the shares that are on their way a last chance, before the client stops.
     async fn finish_shares(&mut self) -> Result<(), Stopped> {
         self.leave();
-        while let Some(session) = self.parting.next().await {
-            self.on_parted(session).await?;
+        while let Some(session) = self.closing.next().await {
+            self.on_closed(session).await?;
         }
         let end = now() + self.entries[0].endpoint.pool.timeouts.reply;
-        while !self.courier.is_idle() {
-            let report = tokio::time::timeout_at(end.into(), self.courier.next_report()).await;
+        while !self.submitter.is_idle() {
+            let report = tokio::time::timeout_at(end.into(), self.submitter.next_report()).await;
             let Ok(report) = report else { break };
             self.on_report(report).await?;
         }
-        for event in self.courier.abandon().await {
+        for event in self.submitter.abandon().await {
             self.emit(event).await?;
         }
         Ok(())
@@ -332,7 +332,7 @@ impl Failover {
         for event in std::mem::take(&mut current.connection.session.events) {
             match &event {
                 Event::Job(job) if dialect.is_http() => {
-                    self.courier.note_template(pool, &self.entries[pool].endpoint, dialect, job);
+                    self.submitter.note_template(pool, &self.entries[pool].endpoint, dialect, job);
                 }
                 // A share that we held back as stale says nothing of the pool.
                 Event::Verdict { verdict: Verdict::Stale, latency: None, .. } => {}

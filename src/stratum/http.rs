@@ -154,9 +154,14 @@ fn failed(error: hyper::Error) -> Fault {
 
 /// The JSON in a response, or the node's own words on why there is none.
 pub(super) fn read_response(pool: &Pool, status: StatusCode, body: Bytes) -> Result<Bytes, Fault> {
-    let is_denial = matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
-    // Nodes send their RPC errors with status 400, 404 or 500.
-    if !is_denial && body.trim_ascii_start().starts_with(b"{") {
+    let may_be_answer = match status.as_u16() {
+        200..300 => body.trim_ascii_start().starts_with(b"{"),
+        // A denial, or a gateway's own trouble.
+        401 | 403 | 429 | 502 | 504 => false,
+        // Nodes send their RPC errors with status 400, 404 or 500.
+        _ => wire::is_answer(&body),
+    };
+    if may_be_answer {
         return Ok(body);
     }
 
@@ -181,6 +186,6 @@ pub(super) fn read_response(pool: &Pool, status: StatusCode, body: Bytes) -> Res
             Fault::TurnedAway(words)
         }
         _ if text.contains("HTTPS") => Fault::WrongTransport(format!("{words}; use https://")),
-        _ => Fault::WrongDialect(format!("no JSON, but {words}")),
+        _ => Fault::WrongDialect(format!("no JSON-RPC answer, but {words}")),
     })
 }

@@ -22,7 +22,7 @@ pub(super) enum Link {
     Http(HttpLink),
 }
 
-/// A node's polls and hashrate reports. Its blocks go by the `courier`.
+/// A node's polls and hashrate reports. Its blocks go by the `submitter`.
 pub(super) struct HttpLink {
     client: Arc<HttpClient>,
     reply_timeout: Duration,

@@ -109,8 +109,19 @@ async fn detect(endpoint: &Endpoint, pool: &Arc<Pool>) -> Result<Connection, Fau
         };
         tracing::debug!("{} in dialect {dialect}: {fault}", pool.url.address);
 
-        if matches!(fault, Fault::WrongDialect(_)) {
-            memory.set_dialect(None);
+        let is_mute = !session.has_heard_anything();
+        let is_silent = is_mute && matches!(fault, Fault::Silent(..));
+        if is_silent && is_guessing && endpoint.dialer.is_at_first_of_several() {
+            // A dead address is likelier than a pool that ignores this greeting.
+            endpoint.dialer.move_on();
+            guesses.push_front(Guess { dialect, pool });
+        } else if matches!(fault, Fault::WrongDialect(_)) {
+            memory.forget_dialect(dialect);
+        } else if is_mute && memory.dialect() == Some(dialect) {
+            let may_have_changed = memory.note_mute_login(now());
+            if !may_have_changed {
+                return Err(fault);
+            }
         } else if shows_dialect(&fault, session, memory) {
             memory.set_dialect(Some(dialect));
             return Err(fault);
@@ -136,8 +147,8 @@ fn explain(fault: Fault, session: &Session) -> Fault {
 
 fn transport_hint(session: &Session) -> &'static str {
     match (session.pool.url.http, session.pool.url.tls) {
-        (false, false) => "; if this port is for TLS, use stratum+ssl://",
-        (false, true) => "",
+        (false, false) => "; if this port is for TLS, use stratum+ssl://, or for a node http://",
+        (false, true) => "; if this port is a node's, use https://",
         (true, false) => "; if this port is for stratum, use stratum+tcp://, or for TLS https://",
         (true, true) => "; if this port is for stratum, use stratum+ssl://",
     }

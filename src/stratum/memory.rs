@@ -13,90 +13,119 @@ use super::Dialect;
 const GREETINGS_REFUSED_FOR: Duration = Duration::from_secs(3600);
 /// A server with only one greeting to refuse can be asked sooner at first, within that limit.
 const EARLY_RETRIES: [Duration; 2] = [Duration::from_secs(5), Duration::from_secs(60)];
+/// A server that says nothing in its dialect for this long may have been replaced by another.
+const MUTE_FOR: Duration = Duration::from_secs(120);
 /// One hang-up after a request may be chance.
 const HANG_UPS_THAT_REFUSE: u32 = 2;
 
 /// Shared by all of a pool's sessions. It holds only our own methods' names, so it stays small.
 #[derive(Default)]
-pub(super) struct Memory(Mutex<Lessons>);
+pub(super) struct Memory(Mutex<Facts>);
 
 #[derive(Default)]
-struct Lessons {
+struct Facts {
     dialect: Option<Dialect>,
-    refused_greetings: HashMap<Dialect, Refusal>,
+    /// While it says nothing in that dialect, when the others are next worth a try.
+    next_search: Option<Instant>,
+    refused_greetings: HashMap<Dialect, RefusedGreeting>,
     /// Optional methods, which are never sent again.
     refused_methods: HashSet<String>,
+    /// By method, how many connections in a row have ended just after it.
     hang_ups: HashMap<String, u32>,
     times_forgotten: usize,
     has_warned: bool,
 }
 
-struct Refusal {
+struct RefusedGreeting {
     words: String,
     at: Instant,
 }
 
 impl Memory {
-    fn lessons(&self) -> MutexGuard<'_, Lessons> {
+    fn facts(&self) -> MutexGuard<'_, Facts> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The dialect that the server has shown a sign of.
     pub fn dialect(&self) -> Option<Dialect> {
-        self.lessons().dialect
+        self.facts().dialect
     }
 
     pub fn set_dialect(&self, dialect: Option<Dialect>) {
-        self.lessons().dialect = dialect;
+        let mut facts = self.facts();
+        facts.dialect = dialect;
+        facts.next_search = None;
+    }
+
+    /// The server has not understood this dialect.
+    pub fn forget_dialect(&self, dialect: Dialect) {
+        self.facts().dialect.take_if(|known| *known == dialect);
+    }
+
+    /// The server has said nothing to a login in its own dialect. Returns whether to try the
+    /// others, which is seldom: it may only be down, and count them against us.
+    pub fn note_mute_login(&self, now: Instant) -> bool {
+        let mut facts = self.facts();
+        let next_search = facts.next_search.get_or_insert(now + MUTE_FOR);
+        let is_due = now >= *next_search;
+        if is_due {
+            *next_search = now + GREETINGS_REFUSED_FOR;
+        }
+        is_due
     }
 
     /// The server has said that it does not know the method with which this dialect opens.
     pub fn note_refused_greeting(&self, dialect: Dialect, words: String, now: Instant) {
-        self.lessons().refused_greetings.insert(dialect, Refusal { words, at: now });
+        self.facts().refused_greetings.insert(dialect, RefusedGreeting { words, at: now });
     }
 
     /// The words in which the server refused this dialect's greeting, if it has.
     pub fn refusal_of(&self, dialect: Dialect) -> Option<String> {
-        self.lessons().refused_greetings.get(&dialect).map(|refusal| refusal.words.clone())
+        self.facts().refused_greetings.get(&dialect).map(|refusal| refusal.words.clone())
     }
 
     /// Whether it has refused a greeting with this dialect's method. The parameters may have been
     /// the cause, so that makes the dialect unlikely, not impossible.
     pub fn is_unlikely(&self, dialect: Dialect) -> bool {
-        let lessons = self.lessons();
-        lessons.refused_greetings.keys().any(|refused| refused.greeting() == dialect.greeting())
+        let facts = self.facts();
+        facts.refused_greetings.keys().any(|refused| refused.greeting() == dialect.greeting())
     }
 
     /// For when every greeting has been refused.
     pub fn forget_old_refusals(&self, now: Instant) {
-        let mut lessons = self.lessons();
-        let wait = match EARLY_RETRIES.get(lessons.times_forgotten) {
-            Some(early) if lessons.refused_greetings.len() == 1 => *early,
+        let mut facts = self.facts();
+        let wait = match EARLY_RETRIES.get(facts.times_forgotten) {
+            Some(early) if facts.refused_greetings.len() == 1 => *early,
             _ => GREETINGS_REFUSED_FOR,
         };
-        if lessons.refused_greetings.values().all(|refusal| now - refusal.at >= wait) {
-            lessons.refused_greetings.clear();
-            lessons.times_forgotten += 1;
+        if facts.refused_greetings.values().all(|refusal| now - refusal.at >= wait) {
+            facts.refused_greetings.clear();
+            facts.times_forgotten += 1;
         }
     }
 
     pub fn note_refused_method(&self, method: String) {
-        self.lessons().refused_methods.insert(method);
+        self.facts().refused_methods.insert(method);
     }
 
     /// The server closed the connection in place of an answer to an optional request.
     pub fn note_hang_up(&self, method: &str) {
-        *self.lessons().hang_ups.entry(method.into()).or_default() += 1;
+        *self.facts().hang_ups.entry(method.into()).or_default() += 1;
+    }
+
+    /// A connection has outlasted a request with this method.
+    pub fn note_tolerated(&self, method: &str) {
+        self.facts().hang_ups.remove(method);
     }
 
     pub fn refuses_method(&self, method: &str) -> bool {
-        let lessons = self.lessons();
-        let hang_ups = lessons.hang_ups.get(method).copied().unwrap_or(0);
-        lessons.refused_methods.contains(method) || hang_ups >= HANG_UPS_THAT_REFUSE
+        let facts = self.facts();
+        let hang_ups = facts.hang_ups.get(method).copied().unwrap_or(0);
+        facts.refused_methods.contains(method) || hang_ups >= HANG_UPS_THAT_REFUSE
     }
 
     /// True only the first time, for a habit that is worth one warning.
     pub fn may_warn(&self) -> bool {
-        !std::mem::replace(&mut self.lessons().has_warned, true)
+        !std::mem::replace(&mut self.facts().has_warned, true)
     }
 }

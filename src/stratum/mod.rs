@@ -3,13 +3,12 @@
 //! From the inside out: a `dialect` knows the shape of its messages; a `session` is one
 //! connection's state, with no I/O and no clock; a `connection` joins that to a `link`; `login`
 //! finds the dialect; the `selector` decides which pool to mine, also with no I/O; `failover`
-//! carries its decisions out; the `courier` takes blocks to nodes; and the `client` is the handle
+//! carries its decisions out; the `submitter` takes blocks to nodes; and the `client` is the handle
 //! on all that.
 
 mod alarm;
 mod client;
 mod connection;
-mod courier;
 mod dial;
 mod dialect;
 mod endpoint;
@@ -27,6 +26,7 @@ mod selector;
 mod session;
 mod standing;
 mod stream;
+mod submitter;
 mod tls;
 mod url;
 mod wire;

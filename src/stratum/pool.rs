@@ -48,6 +48,8 @@ pub struct Pool {
     pub(crate) password: Secret,
     /// Overrides detection.
     pub(crate) dialect: Option<Dialect>,
+    /// What it spoke before a restart. Searching afresh each time could earn a ban.
+    pub(crate) last_dialect: Option<Dialect>,
     pub(crate) trust: Trust,
     pub(crate) proxy: Option<Proxy>,
     /// Where a Firo node is to pay a block.
@@ -77,6 +79,7 @@ impl Pool {
             password: url.password.clone().unwrap_or(Secret("x".into())),
             url,
             dialect: None,
+            last_dialect: None,
             trust: Trust::Public,
             proxy: None,
             reward_address: None,

@@ -10,6 +10,9 @@ use crate::pow::{Verdict, parse_hex_u64, strip_0x};
 
 pub(super) const AGENT: &str = concat!("warpick/", env!("CARGO_PKG_VERSION"));
 const MAX_JOB_ID_BYTES: usize = 256;
+/// JSON-RPC's own codes.
+const METHOD_NOT_FOUND: i64 = -32601;
+const INTERNAL_ERROR: i64 = -32603;
 
 pub(super) enum Message {
     /// A request, or a notification if `id` is null.
@@ -60,10 +63,16 @@ fn is_error(error: &Value) -> bool {
         Value::Null => false,
         Value::Bool(is_error) => *is_error,
         Value::Number(code) => code.as_i64() != Some(0),
-        Value::String(text) => !text.is_empty(),
-        Value::Array(parts) => !parts.is_empty(),
-        Value::Object(members) => !members.is_empty(),
+        Value::String(text) => !text.is_empty() && !text.eq_ignore_ascii_case("ok"),
+        Value::Array(parts) => parts.iter().any(is_error),
+        Value::Object(members) => members.values().any(is_error),
     }
+}
+
+/// Whether it is an answer to a JSON-RPC request, and not some other JSON, such as a gateway's.
+pub(super) fn is_answer(body: &[u8]) -> bool {
+    let object: Map<String, Value> = serde_json::from_slice(body).unwrap_or_default();
+    object.contains_key("result") || object.get("error").is_some_and(is_error)
 }
 
 impl RpcError {
@@ -92,7 +101,7 @@ impl RpcError {
     }
 
     pub fn is_unknown_method(&self) -> bool {
-        self.code == Some(-32601) || self.says(Meaning::UnknownMethod)
+        self.code == Some(METHOD_NOT_FOUND) || self.says(Meaning::UnknownMethod)
     }
 
     /// Whether the request was in a dialect that the server does not speak.
@@ -102,9 +111,10 @@ impl RpcError {
 
     /// Whether the server is busy, full or broken.
     pub fn is_trouble(&self) -> bool {
-        // JSON-RPC's internal error; a node without peers, syncing, or starting; EIP-1571's.
-        let has_such_code = matches!(self.code, Some(-32603 | -9 | -10 | -28 | 500..600));
-        let only_puts_us_off = self.says(Meaning::TryLater) && !self.says(Meaning::BadLogin);
+        // A node without peers, syncing, or starting; then HTTP's and EIP-1571's.
+        let has_such_code =
+            matches!(self.code, Some(INTERNAL_ERROR | -9 | -10 | -28 | 429 | 500..600));
+        let only_puts_us_off = self.says(Meaning::TryAgain) && !self.says(Meaning::BadLogin);
         let says_so = has_such_code || self.says(Meaning::Trouble) || only_puts_us_off;
         says_so && !self.is_unknown_method()
     }
@@ -116,7 +126,8 @@ impl RpcError {
     /// Whether, as the answer to a login, it finds fault with the login itself.
     pub fn is_bad_login(&self) -> bool {
         let has_such_code = matches!(self.code, Some(24 | 300..=399 | 401));
-        (has_such_code || self.says(Meaning::BadLogin)) && !self.is_trouble()
+        let says_so = self.says(Meaning::BadLogin) || self.says(Meaning::FailedLogin);
+        (has_such_code || says_so) && !self.is_trouble()
     }
 
     /// What it makes of a share.
@@ -128,10 +139,14 @@ impl RpcError {
 /// For the requests whose only good answer is yes, however the server says it.
 pub(super) fn affirmed(outcome: Outcome) -> Result<(), RpcError> {
     let result = outcome?;
-    let (answer, reason) = match &result {
-        Value::Array(_) => (&result[0], &result[1]),
-        Value::Object(_) => (&result["status"], &result["message"]),
-        _ => (&result, &Value::Null),
+    let answer = match &result {
+        Value::Array(_) => &result[0],
+        Value::Object(_) => first_member(&result, &["status", "accepted"]),
+        _ => &result,
+    };
+    let reason = match &result {
+        Value::Array(_) => &result[1],
+        _ => first_member(&result, &["message", "reason", "error"]),
     };
     if *answer == true || answer.as_str().is_some_and(wording::is_acceptance) {
         return Ok(());
@@ -140,17 +155,30 @@ pub(super) fn affirmed(outcome: Outcome) -> Result<(), RpcError> {
     Err(RpcError { code: None, text: text.into() })
 }
 
-/// Whether it has the shape of a job in some dialect: a list with a header and a seed in it.
-pub(super) fn is_job(value: &Value) -> bool {
-    let is_hash = |item: &&Value| item.as_str().is_some_and(|text| strip_0x(text).len() == 64);
-    value
-        .as_array()
-        .is_some_and(|items| items.len() >= 3 && items.iter().filter(is_hash).count() >= 2)
+/// The first of these members that is there, or null.
+fn first_member<'a>(object: &'a Value, keys: &[&str]) -> &'a Value {
+    keys.iter().find_map(|key| object.get(key)).unwrap_or(&Value::Null)
 }
 
-/// Whether a result is work, good or bad, rather than a yes or a no such as `[false, "why"]`.
+fn is_hash(value: &Value) -> bool {
+    value.as_str().is_some_and(|text| strip_0x(text).len() == 64)
+}
+
+/// Whether it has the shape of a job in some dialect: a list with a header and a seed in it.
+pub(super) fn is_job(value: &Value) -> bool {
+    let Some(items) = value.as_array() else { return false };
+    let hashes = items.iter().filter(|item| is_hash(item)).count();
+    items.len() >= 3 && hashes >= 2
+}
+
+/// Whether a result is work, good or bad, rather than a verdict such as `[false, "why"]` or
+/// `["OK"]`. An empty list is the lack of work.
 pub(super) fn may_be_work(result: &Value) -> bool {
-    result.is_array() && !result[0].is_boolean()
+    match result.as_array().map(Vec::as_slice) {
+        None | Some([Value::Bool(_), ..]) => false,
+        Some([first] | [first, _]) => is_hash(first),
+        Some(_) => true,
+    }
 }
 
 /// What to do instead, if a line shows that the port is not one for plain stratum.

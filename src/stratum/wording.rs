@@ -13,11 +13,18 @@ pub(super) enum Meaning {
     NotUnderstood,
     /// The server is busy, full or broken.
     Trouble,
-    /// It only asks us to come back, which a refusal may do too.
-    TryLater,
+    /// It asks for another try, which a refusal may do too.
+    TryAgain,
+    /// It finds fault with the login.
     BadLogin,
+    /// The login has failed, which may be either side's fault.
+    FailedLogin,
     NoWork,
 }
+
+/// A node's error can be megabytes long, and says what it means at its start.
+const MAX_CHARACTERS: usize = 1024;
+const LOGIN: &str = "login|auth*|address|wallet|user*|account|password|credential*|worker*|miner";
 
 /// A text that is one of these, and nothing more, says yes.
 const ACCEPTANCES: [&str; 6] = ["ok", "true", "accepted", "share accepted", "success", "valid"];
@@ -28,6 +35,8 @@ const WORDINGS: &[(Meaning, &[&str])] = &[
     (Meaning::Stale, &["stale*|inconclusive|outdated|obsolete|too old|too late|already solved"]),
     (Meaning::Stale, &["nojob|no job|no such job|old job|bad prevblk|wrong work|unknown work"]),
     (Meaning::Stale, &["invalid job*|unknown job*|wrong job*|bad job*|unknown header"]),
+    (Meaning::Stale, &["jobnotfound|late share|no active job|inactive job"]),
+    (Meaning::Stale, &["job|jobid", "is invalid|is unknown|not active|cannot find|not find"]),
     (
         Meaning::Stale,
         &[
@@ -36,23 +45,36 @@ const WORDINGS: &[(Meaning, &[&str])] = &[
         ],
     ),
     (Meaning::Duplicate, &["duplicate*|already submitted|already known"]),
-    (Meaning::UnknownMethod, &["method*|unknown command|unsupported request"]),
+    (Meaning::UnknownMethod, &["unknown command|unsupported request"]),
+    (
+        Meaning::UnknownMethod,
+        &[
+            "method*",
+            "not|notfound|no|unknown|unsupported|unrecogni*|unexpected|undefined|unhandled|\
+             unimplemented|invalid|illegal|bad|wrong|disabled|doesn t",
+        ],
+    ),
     (Meaning::NotUnderstood, &["not supported|unsupported|not subscribed"]),
     (Meaning::Trouble, &["busy|overload*|full|too many|limit*|capacity|exceeded|temporar*"]),
+    (Meaning::Trouble, &["quota|throttl*|slots|out of memory|later|wait|shortly"]),
+    (Meaning::Trouble, &["max|maximum", "reached|connections|workers|miners|clients"]),
+    (Meaning::Trouble, &["unreachable|gateway|crashed|econn*|cannot connect|not connect"]),
+    (Meaning::Trouble, &["connection refused|connection reset|connection lost|no connection"]),
     (Meaning::Trouble, &["internal|server error|exception|database|db|redis|backend|upstream"]),
     (Meaning::Trouble, &["unavailable|not available|maintenance|offline|down|timeout|timed out"]),
     (Meaning::Trouble, &["sync*|not ready|not connected|starting|restart*|loading|warming"]),
     (Meaning::NoWork, &["no work|no job|no mining work|not ready|not connected|sync*"]),
-    (Meaning::TryLater, &["again|later|retry|wait"]),
+    (Meaning::TryAgain, &["again|retry"]),
     (Meaning::BadLogin, &["unauthori*|not authori*|denied|blacklisted"]),
     (
         Meaning::BadLogin,
         &[
-            "login|auth*|address|wallet|user*|account|password|credential*|worker*|miner",
+            LOGIN,
             "invalid|not valid|not a valid|wrong|bad|incorrect|malformed|unknown|missing|\
-             required|not found|no such|not exist*|not registered|fail*|refused|rejected",
+             required|not found|no such|not exist*|not registered|unsupported",
         ],
     ),
+    (Meaning::FailedLogin, &[LOGIN, "fail*|refused|rejected"]),
 ];
 
 pub(super) fn is_acceptance(text: &str) -> bool {
@@ -74,7 +96,7 @@ pub(super) fn says(text: &str, meaning: Meaning) -> bool {
 fn words_of(text: &str) -> String {
     let mut words = String::from(" ");
     let mut follows_lower_case = false;
-    for character in text.chars().chain([' ']) {
+    for character in text.chars().take(MAX_CHARACTERS).chain([' ']) {
         let is_in_word = character.is_alphanumeric();
         let starts_word = follows_lower_case && character.is_uppercase();
         if (starts_word || !is_in_word) && !words.ends_with(' ') {

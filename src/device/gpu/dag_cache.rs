@@ -157,6 +157,12 @@ impl<C: Card> DagCache<C> {
         true
     }
 
+    /// Frees the DAGs that are still being built or checked, and so hold a light cache on the host.
+    pub fn drop_unfinished(&mut self) {
+        self.mirror_builder = None;
+        self.dags.retain(|dag| !dag.has_task());
+    }
+
     /// Whether it is time for `evict`.
     pub fn is_due_to_evict(&self) -> bool {
         let has_spare = self.dags.len() > 1 || self.dags.iter().any(|dag| dag.mirror.is_some());

@@ -313,6 +313,11 @@ impl<R: Runtime> Device for Gpu<R> {
         self.to_build_ahead = Some(cache.clone());
     }
 
+    fn release_light_caches(&mut self) {
+        self.to_build_ahead = None;
+        self.dags.drop_unfinished();
+    }
+
     fn compile_ahead(&mut self, work: &Work) {
         let of_its_own = match &self.tuning {
             Some(tuning) if tuning.algorithm == work.algorithm => Ok(self.best_kernel(work)),

@@ -186,6 +186,21 @@ fn a_failing_card_shows_zero_within_ten_seconds_and_is_recovered() {
 }
 
 #[test]
+fn the_time_in_which_the_miner_was_stopped_is_no_hang() {
+    with_two_cards(async |rig| {
+        rig.mine("kawpow", 1, 2.0).await;
+        // As with SIGSTOP or a suspend, the clock jumps and the batch is where it was.
+        rig.set_ailment(0, Ailment::Hangs);
+        tokio::time::advance(Duration::from_secs(12)).await;
+        rig.pass(0.3).await;
+        rig.set_ailment(0, Ailment::None);
+        rig.pass(1.0).await;
+        assert_eq!(rig.device(0).faults, 0);
+        assert_eq!(rig.device(0).state, State::Mining);
+    });
+}
+
+#[test]
 fn an_error_that_only_a_restart_clears_ends_the_farm_or_sets_the_card_aside() {
     for ailment in [Ailment::Poisoned, Ailment::Blocks] {
         with_two_cards(async |rig| {

@@ -46,9 +46,7 @@ impl Protocol for Conflux {
 
     fn notified(&mut self, pool: &Pool, method: &str, params: &Value) -> Option<Vec<Action>> {
         match method {
-            "mining.notify" => {
-                Some(vec![Action::for_job(self.read_job(pool, params), &Value::Null)])
-            }
+            "mining.notify" => Some(vec![Action::for_job(self.read_job(pool, params))]),
             "mining.set_extranonce" => {
                 Some(Vec::from_iter(set_extranonce(&mut self.extranonce, &params[0])))
             }

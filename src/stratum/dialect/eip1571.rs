@@ -50,19 +50,20 @@ impl Eip1571 {
 
 impl Protocol for Eip1571 {
     fn greet(&self, pool: &Pool) -> Action {
-        let (host, port) = (&pool.url.address.host, format!("{:x}", pool.url.address.port));
+        let host = &pool.url.address.host;
+        let port = format!("{:x}", pool.url.address.port);
         let params = json!({"agent": wire::AGENT, "host": host, "port": port, "proto": NAME});
         Action::Request(RequestKind::Hello, json!({"method": "mining.hello", "params": params}))
     }
 
-    fn answered(&mut self, pool: &Pool, ask: RequestKind, outcome: Outcome) -> Vec<Action> {
-        match (ask, outcome) {
+    fn answered(&mut self, pool: &Pool, kind: RequestKind, outcome: Outcome) -> Vec<Action> {
+        match (kind, outcome) {
             (RequestKind::Login, Ok(token)) if token.is_string() => {
                 self.token = token;
                 vec![Action::LoggedIn]
             }
             (RequestKind::Login, outcome) => authorized(pool, outcome, false),
-            (_, Err(refusal)) => not_greeted(pool, &refusal),
+            (_, Err(error)) => not_greeted(pool, &error),
             (RequestKind::Hello, Ok(hello))
                 if hello["proto"] != NAME || hello["encoding"] == "gzip" =>
             {
@@ -85,7 +86,9 @@ impl Protocol for Eip1571 {
 
     fn notified(&mut self, pool: &Pool, method: &str, params: &Value) -> Option<Vec<Action>> {
         match method {
-            "mining.notify" => Some(vec![Action::for_job(self.read_job(pool, params), &params[3])]),
+            "mining.notify" => {
+                Some(vec![Action::for_flagged_job(self.read_job(pool, params), params, 3)])
+            }
             "mining.set" => Some(self.set(params)),
             "mining.bye" => Some(vec![Action::End(Fault::Lost("it said goodbye".into()))]),
             _ => None,

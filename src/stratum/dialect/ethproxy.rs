@@ -30,16 +30,24 @@ fn read_job(pool: &Pool, work: &Value) -> Action {
     if work.as_array().is_some_and(Vec::is_empty) {
         return Action::NoWork("it is still syncing".into());
     }
-    let read = || {
-        let height = wire::number(&work[3]).filter(|height| *height > 0);
-        let target = wire::hex(&work[2], "target")?;
-        let work = read_work(pool, &work[0], &work[1], height)?;
-        // A node's target is the network's, but a pool may serve getwork too, at a URL with a path.
-        let block_target = (pool.url.http && pool.url.path.is_empty()).then_some(target);
-        let (id, extranonce) = (work.header.to_string(), Extranonce::default());
-        Ok(Offer { id, work, height, target, block_target, extranonce, clean: false })
-    };
-    Action::for_job(read(), &Value::Null)
+    Action::for_job(read_offer(pool, work))
+}
+
+fn read_offer(pool: &Pool, fields: &Value) -> Result<Offer, String> {
+    let height = wire::number(&fields[3]).filter(|height| *height > 0);
+    let target = wire::hex(&fields[2], "target")?;
+    let work = read_work(pool, &fields[0], &fields[1], height)?;
+    // A node's target is the network's, but a pool may serve getwork too, at a URL with a path.
+    let is_node = pool.url.http && pool.url.path.is_empty();
+    Ok(Offer {
+        id: work.header.to_string(),
+        work,
+        height,
+        target,
+        block_target: is_node.then_some(target),
+        extranonce: Extranonce::default(),
+        clean: false,
+    })
 }
 
 impl Protocol for EthProxy {
@@ -51,15 +59,15 @@ impl Protocol for EthProxy {
         Action::Request(RequestKind::Login, with_worker(pool, login))
     }
 
-    fn answered(&mut self, pool: &Pool, ask: RequestKind, outcome: Outcome) -> Vec<Action> {
-        match (ask, outcome) {
+    fn answered(&mut self, pool: &Pool, kind: RequestKind, outcome: Outcome) -> Vec<Action> {
+        match (kind, outcome) {
             // A pool that pushes may have nothing to say to a poll, or dislike being asked.
             (RequestKind::Poll, Ok(result)) if !result.is_array() => vec![],
-            (RequestKind::Poll, Err(refusal)) if !refusal.is_lack_of_work() => {
-                self.refuses_polls = refusal.is_unknown_method();
+            (RequestKind::Poll, Err(error)) if !error.is_lack_of_work() => {
+                self.refuses_polls = error.is_unknown_method();
                 vec![]
             }
-            (_, Err(refusal)) if refusal.is_not_understood() => wrong_dialect(pool, &refusal.text),
+            (_, Err(error)) if error.is_not_understood() => wrong_dialect(pool, &error.text),
             (RequestKind::Login, Ok(work)) if wire::is_job(&work) => {
                 vec![Action::LoggedIn, read_job(pool, &work)]
             }
@@ -69,7 +77,7 @@ impl Protocol for EthProxy {
                     Err(fault) => vec![Action::End(fault)],
                 }
             }
-            (_, Err(refusal)) => vec![Action::LoggedIn, Action::NoWork(refusal.text)],
+            (_, Err(error)) => vec![Action::LoggedIn, Action::NoWork(error.text)],
             (_, Ok(work)) => vec![Action::LoggedIn, read_job(pool, &work)],
         }
     }

@@ -32,7 +32,7 @@ impl KawPow {
             actions.push(Action::WarnOnce(OLD_SEED));
         }
         let offer = work.and_then(|work| self.read_job(work, params));
-        actions.push(Action::for_job(offer, &params[4]));
+        actions.push(Action::for_flagged_job(offer, params, 4));
         actions
     }
 
@@ -74,14 +74,12 @@ impl Protocol for KawPow {
         Action::Request(RequestKind::Subscribe, request("mining.subscribe", params))
     }
 
-    fn answered(&mut self, pool: &Pool, ask: RequestKind, outcome: Outcome) -> Vec<Action> {
-        match (ask, outcome) {
+    fn answered(&mut self, pool: &Pool, kind: RequestKind, outcome: Outcome) -> Vec<Action> {
+        match (kind, outcome) {
             (RequestKind::Login, outcome) => authorized(pool, outcome, !self.plain),
-            (_, Err(refusal)) => not_greeted(pool, &refusal),
+            (_, Err(error)) => not_greeted(pool, &error),
             (_, Ok(_)) if self.plain => vec![authorize(pool)],
-            (_, Ok(result)) => {
-                vec![set_extranonce(&mut self.extranonce, &result[1]).unwrap_or(authorize(pool))]
-            }
+            (_, Ok(result)) => subscribed(pool, &mut self.extranonce, &result),
         }
     }
 
@@ -97,10 +95,11 @@ impl Protocol for KawPow {
             }
             _ => return None,
         };
-        self.target = target.or(self.target);
-        Some(Vec::from_iter(
-            target.is_none().then(|| Action::Ignored("it gives no valid target".into())),
-        ))
+        if target.is_none() {
+            return Some(vec![Action::Ignored("it gives no valid target".into())]);
+        }
+        self.target = target;
+        Some(Vec::new())
     }
 
     fn has_terms_for(&self, job: &Value) -> bool {

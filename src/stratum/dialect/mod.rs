@@ -138,11 +138,23 @@ pub(super) enum Action {
 }
 
 impl Action {
-    /// For what came of reading a job. `clean` is the job's flag, if the dialect has one.
-    fn for_job(read: Result<Offer, String>, clean: &Value) -> Action {
+    /// For what came of reading a job that has no flag to say that it is clean.
+    fn for_job(read: Result<Offer, String>) -> Action {
         match read {
             Ok(offer) => Action::Job(offer),
-            Err(reason) => Action::UnusableJob { reason, clean: wire::flag(clean) },
+            Err(reason) => Action::UnusableJob { reason, clean: false },
+        }
+    }
+
+    /// For what came of reading `params`, whose flag belongs at `clean_at`.
+    fn for_flagged_job(read: Result<Offer, String>, params: &Value, clean_at: usize) -> Action {
+        match read {
+            Ok(offer) => Action::Job(offer),
+            Err(reason) => {
+                // Another coin's job has its flag in another place.
+                let has_true = params.as_array().is_some_and(|items| items.contains(&true.into()));
+                Action::UnusableJob { reason, clean: wire::flag(&params[clean_at]) || has_true }
+            }
         }
     }
 
@@ -154,7 +166,7 @@ impl Action {
 pub(super) trait Protocol: Send {
     fn greet(&self, pool: &Pool) -> Action;
 
-    fn answered(&mut self, pool: &Pool, ask: RequestKind, outcome: Outcome) -> Vec<Action>;
+    fn answered(&mut self, pool: &Pool, kind: RequestKind, outcome: Outcome) -> Vec<Action>;
 
     /// `None` if the method is not this dialect's. A result that nobody asked for has method "".
     fn notified(&mut self, pool: &Pool, method: &str, params: &Value) -> Option<Vec<Action>>;
@@ -220,9 +232,9 @@ fn authorized(pool: &Pool, outcome: Outcome, has_extranonce: bool) -> Vec<Action
 /// A refusal can end the program, so it takes a plain no, or words that blame the login.
 fn check_login(pool: &Pool, outcome: Outcome, advice: &str) -> Result<(), Fault> {
     let is_plain_no = matches!(outcome, Ok(Value::Bool(false)));
-    let Err(refusal) = wire::affirmed(outcome) else { return Ok(()) };
-    let words = pool.quote(&refusal.text);
-    if is_plain_no || refusal.is_bad_login() {
+    let Err(error) = wire::affirmed(outcome) else { return Ok(()) };
+    let words = pool.quote(&error.text);
+    if is_plain_no || error.is_bad_login() {
         Err(Fault::Refused { words, advice: advice.into() })
     } else {
         Err(Fault::TurnedAway(words))
@@ -244,15 +256,33 @@ fn wrong_dialect(pool: &Pool, reason: &str) -> Vec<Action> {
 
 /// Takes a new extranonce. Mining on with the old one would earn nothing, so a bad one is fatal.
 fn set_extranonce(extranonce: &mut Extranonce, value: &Value) -> Option<Action> {
-    let empty = Value::from("");
-    let parsed = wire::hex(if value.is_null() { &empty } else { value }, "extranonce")
-        .map(|new| *extranonce = new);
-    parsed.err().map(|reason| Action::End(Fault::Limit(reason)))
+    let parsed =
+        if value.is_null() { Ok(Extranonce::default()) } else { wire::hex(value, "extranonce") };
+    match parsed {
+        Ok(new) => {
+            *extranonce = new;
+            None
+        }
+        Err(reason) => Some(Action::End(Fault::Limit(reason))),
+    }
+}
+
+/// What follows the answer to `mining.subscribe`. One without an extranonce leaves standing any
+/// that came ahead of it.
+fn subscribed(pool: &Pool, extranonce: &mut Extranonce, result: &Value) -> Vec<Action> {
+    if !result[1].is_null() {
+        let failure = set_extranonce(extranonce, &result[1]);
+        if let Some(end) = failure {
+            return vec![end];
+        }
+    }
+    vec![authorize(pool)]
 }
 
 /// Nonce, header and mix hash. Several servers cut off the `0x` without looking.
 fn solution(share: &Share) -> [String; 3] {
-    let (header, mix_hash) = (share.job.work.header, share.hashes.mix_hash);
+    let header = share.job.work.header;
+    let mix_hash = share.hashes.mix_hash;
     [format!("0x{:016x}", share.nonce), format!("0x{header}"), format!("0x{mix_hash}")]
 }
 
@@ -262,7 +292,8 @@ fn read_work(
     seed: &Value,
     height: Option<u64>,
 ) -> Result<Work, String> {
-    let (header, seed) = (wire::hex(header, "header")?, wire::hex(seed, "seed")?);
+    let header = wire::hex(header, "header")?;
+    let seed = wire::hex(seed, "seed")?;
     Work::from_seed(pool.algorithm, seed, height, header).map_err(|error| error.to_string())
 }
 
@@ -274,17 +305,13 @@ fn read_numbered_work(
     height: u64,
 ) -> Result<Work, String> {
     let header = wire::hex(header, "header")?;
-    let work = Work::new(pool.algorithm, height, header);
-    match epoch {
-        Some(number) if !work.as_ref().is_ok_and(|work| u64::from(work.epoch.number) == number) => {
-            Work::from_seed_index(
-                pool.algorithm,
-                number.try_into().unwrap_or(u32::MAX),
-                Some(height),
-                header,
-            )
-        }
-        _ => work,
+    let mut work = Work::new(pool.algorithm, height, header);
+    let epoch_by_height = work.as_ref().ok().map(|work| u64::from(work.epoch.number));
+    if let Some(number) = epoch
+        && epoch != epoch_by_height
+    {
+        let seed_index = number.try_into().unwrap_or(u32::MAX);
+        work = Work::from_seed_index(pool.algorithm, seed_index, Some(height), header);
     }
-    .map_err(|error| error.to_string())
+    work.map_err(|error| error.to_string())
 }

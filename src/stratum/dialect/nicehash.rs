@@ -40,23 +40,23 @@ impl Protocol for NiceHash {
         )
     }
 
-    fn answered(&mut self, pool: &Pool, ask: RequestKind, outcome: Outcome) -> Vec<Action> {
+    fn answered(&mut self, pool: &Pool, kind: RequestKind, outcome: Outcome) -> Vec<Action> {
         // Pools of other dialects accept the greeting too. Only the name, or the user, confirms it.
         let confirms =
             |result: &Value| result[0].to_string().contains(NAME) || pool.dialects().len() == 1;
-        match (ask, outcome) {
+        match (kind, outcome) {
             (RequestKind::Login, outcome) => authorized(pool, outcome, true),
-            (_, Err(refusal)) => not_greeted(pool, &refusal),
-            (_, Ok(result)) if confirms(&result) => {
-                vec![set_extranonce(&mut self.extranonce, &result[1]).unwrap_or(authorize(pool))]
-            }
+            (_, Err(error)) => not_greeted(pool, &error),
+            (_, Ok(result)) if confirms(&result) => subscribed(pool, &mut self.extranonce, &result),
             _ => wrong_dialect(pool, &format!("its answer does not name {NAME}")),
         }
     }
 
     fn notified(&mut self, pool: &Pool, method: &str, params: &Value) -> Option<Vec<Action>> {
         let action = match method {
-            "mining.notify" => Some(Action::for_job(self.read_job(pool, params), &params[3])),
+            "mining.notify" => {
+                Some(Action::for_flagged_job(self.read_job(pool, params), params, 3))
+            }
             "mining.set_extranonce" => set_extranonce(&mut self.extranonce, &params[0]),
             "mining.set_difficulty" => {
                 let target = wire::difficulty(&params[0]).and_then(Target::from_stratum_difficulty);

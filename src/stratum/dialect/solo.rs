@@ -47,17 +47,18 @@ impl Protocol for Solo {
 
     fn answered(&mut self, pool: &Pool, _: RequestKind, outcome: Outcome) -> Vec<Action> {
         let no_solo = || vec![Action::End(Fault::Unsupported(NO_SOLO.into()))];
+        let wants_segwit = |error: &RpcError| error.text.to_lowercase().contains("segwit");
         match outcome {
-            Err(refusal) if refusal.text.contains("segwit") && self.names_segwit => no_solo(),
-            Err(refusal) if refusal.text.contains("segwit") => {
+            Err(error) if wants_segwit(&error) && self.names_segwit => no_solo(),
+            Err(error) if wants_segwit(&error) => {
                 self.names_segwit = true;
                 vec![self.greet(pool)]
             }
             Ok(template) if self.names_segwit && template["pprpcheader"].is_null() => no_solo(),
-            Err(refusal) if refusal.is_not_understood() => wrong_dialect(pool, &refusal.text),
-            Err(refusal) => vec![Action::LoggedIn, Action::NoWork(refusal.text)],
+            Err(error) if error.is_not_understood() => wrong_dialect(pool, &error.text),
+            Err(error) => vec![Action::LoggedIn, Action::NoWork(error.text)],
             Ok(template) => {
-                vec![Action::LoggedIn, Action::for_job(read_job(pool, &template), &Value::Null)]
+                vec![Action::LoggedIn, Action::for_job(read_job(pool, &template))]
             }
         }
     }
@@ -68,8 +69,8 @@ impl Protocol for Solo {
 
     /// Without its `0x`, Firo would read the nonce as decimal or octal.
     fn submit(&self, _: &Pool, share: &Share) -> Value {
-        let (mix_hash, nonce) =
-            (share.hashes.mix_hash.to_string(), format!("0x{:016x}", share.nonce));
+        let mix_hash = share.hashes.mix_hash.to_string();
+        let nonce = format!("0x{:016x}", share.nonce);
         request("pprpcsb", json!([share.job.origin.id, mix_hash, nonce]))
     }
 

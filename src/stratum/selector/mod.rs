@@ -8,7 +8,7 @@
 //! The selector touches no socket and is told the time. Its caller reports what happens through
 //! `handle`, then calls `poll` until that gives `None`. At `deadline` it passes `Input::Timeout`.
 
-mod ledger;
+mod balance;
 mod record;
 mod search;
 
@@ -72,6 +72,8 @@ struct Active {
     is_second_chance: bool,
     has_had_work: bool,
     no_work: Option<NoWork>,
+    /// When it will have had work for as long as it last had none.
+    gap_made_up_at: Instant,
     paying_since: Option<Instant>,
     /// It has been found not to pay, and is kept only for want of a better one.
     has_failed: bool,
@@ -101,14 +103,17 @@ pub(super) struct Selector {
 
 impl Selector {
     pub fn new(pools: &[Pool], options: Options, now: Instant) -> Selector {
-        let record = |pool: &Pool| PoolRecord::new(pool.url.address.clone(), now);
+        let reply_timeout = pools.iter().map(|pool| pool.timeouts.reply).min().unwrap_or_default();
+        // In a list, no pool's back-off may hide for long that it would serve again.
+        let longest_retry = if pools.len() > 1 { reply_timeout } else { Duration::MAX };
+        let record = |pool: &Pool| PoolRecord::new(pool.url.address.clone(), longest_retry, now);
         let mut order: Vec<usize> = (0..pools.len()).collect();
         order.sort_by_key(|&pool| Some(pool) != options.preferred);
         Selector {
             pools: pools.iter().map(record).collect(),
             order,
             options,
-            reply_timeout: pools.iter().map(|pool| pool.timeouts.reply).min().unwrap_or_default(),
+            reply_timeout,
             active: None,
             last_mined: None,
             dropped: None,
@@ -126,7 +131,7 @@ impl Selector {
             Input::Work(problem) => self.on_work(problem, now),
             Input::Submitted => {
                 if let Some(active) = &self.active {
-                    self.pools[active.pool].ledger.on_submitted(now);
+                    self.pools[active.pool].balance.on_submitted(now);
                 }
             }
             Input::Verdict { pool, verdict } => self.on_verdict(pool, verdict, now),
@@ -200,13 +205,14 @@ impl Selector {
         record.is_owed_fresh_login = false;
         record.is_down = false;
         record.has_had_its_turn = false;
-        record.ledger.on_login();
+        record.balance.on_login();
         self.active = Some(Active {
             pool,
             since: now,
             is_second_chance,
             has_had_work: false,
             no_work: None,
+            gap_made_up_at: now,
             paying_since: None,
             has_failed: false,
         });
@@ -218,7 +224,7 @@ impl Selector {
         self.plan_returns(now);
     }
 
-    /// Closes the books on the connection in use, which was of use until `end`.
+    /// Stops judging the connection in use, which was of use until `end`.
     fn end_stay(&mut self, end: Instant) -> Option<Active> {
         self.forgive_if_earned(end);
         let active = self.active.take()?;
@@ -239,20 +245,18 @@ impl Selector {
     fn on_work(&mut self, problem: Option<Fault>, now: Instant) {
         let Some(active) = &mut self.active else { return };
         let Some(cause) = problem else {
-            active.no_work = None;
-            active.has_had_work = true;
+            active.end_gap(now);
             return self.note_if_paying(now);
         };
         self.pools[active.pool].last_problem = Some(cause.clone());
-        let since = active.no_work.as_ref().map_or(now, |earlier| earlier.since);
-        active.no_work = Some(NoWork { cause, since });
+        active.start_gap(cause, now);
     }
 
     fn on_verdict(&mut self, pool: usize, verdict: Verdict, now: Instant) {
         if self.active_pool() != Some(pool) {
             return;
         }
-        match self.pools[pool].ledger.record(verdict, now) {
+        match self.pools[pool].balance.record(verdict, now) {
             Some(fault) => self.on_lost_shares(pool, fault, now),
             None => self.note_if_paying(now),
         }
@@ -261,7 +265,7 @@ impl Selector {
     fn note_if_paying(&mut self, now: Instant) {
         let Some(active) = &mut self.active else { return };
         let record = &mut self.pools[active.pool];
-        if active.paying_since.is_some() || active.no_work.is_some() || record.ledger.is_on_trial()
+        if active.paying_since.is_some() || active.no_work.is_some() || record.balance.is_on_trial()
         {
             return;
         }
@@ -289,7 +293,7 @@ impl Selector {
     /// When silence fails a trial. Waiting out the whole timeout would make each trial costly.
     fn answer_deadline(&self) -> Option<Instant> {
         let active = self.active.as_ref().filter(|active| !active.has_failed)?;
-        Some(self.pools[active.pool].ledger.silent_since()? + self.reply_timeout / 3)
+        Some(self.pools[active.pool].balance.silent_since()? + self.reply_timeout / 3)
     }
 
     fn on_timeout(&mut self, now: Instant) {
@@ -310,10 +314,10 @@ impl Selector {
     }
 
     fn on_lost_shares(&mut self, pool: usize, fault: Fault, now: Instant) {
-        let ledger = &mut self.pools[pool].ledger;
-        let was_on_trial = ledger.is_on_trial();
-        ledger.start_trial();
-        if was_on_trial {
+        let balance = &mut self.pools[pool].balance;
+        let is_still_failing = balance.is_still_failing();
+        balance.start_trial();
+        if is_still_failing {
             self.find_unpaying(fault, now);
         } else {
             self.log_in_afresh(fault, now);
@@ -395,6 +399,23 @@ impl Selector {
 }
 
 impl Active {
+    /// What is left of the last gap counts too, so a moment's work cannot reset the timeout.
+    fn start_gap(&mut self, cause: Fault, now: Instant) {
+        let since = match &self.no_work {
+            Some(gap) => gap.since,
+            None => now - self.gap_made_up_at.saturating_duration_since(now),
+        };
+        self.no_work = Some(NoWork { cause, since });
+    }
+
+    fn end_gap(&mut self, now: Instant) {
+        self.has_had_work = true;
+        if let Some(gap) = self.no_work.take() {
+            self.gap_made_up_at = now + (now - gap.since).min(WORK_TIMEOUT);
+        }
+    }
+
+    /// Whether a second chance has not lasted long enough to be trusted.
     fn is_still_doubted(&self, at: Instant) -> bool {
         self.is_second_chance && at < self.since + STEADY
     }

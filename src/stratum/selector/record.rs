@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::ledger::Ledger;
+use super::balance::ShareBalance;
 use crate::backoff::Backoff;
 use crate::stratum::Address;
 use crate::stratum::fault::Fault;
@@ -27,7 +27,7 @@ pub(super) enum Attempt {
 
 pub(super) struct PoolRecord {
     pub address: Address,
-    pub ledger: Ledger,
+    pub balance: ShareBalance,
     pub attempt: Attempt,
     pub last_problem: Option<Fault>,
     /// Its last attempt failed, or its last connection did not last.
@@ -57,10 +57,10 @@ pub(super) struct PoolRecord {
 }
 
 impl PoolRecord {
-    pub fn new(address: Address, now: Instant) -> PoolRecord {
+    pub fn new(address: Address, longest_retry: Duration, now: Instant) -> PoolRecord {
         PoolRecord {
             address,
-            ledger: Ledger::default(),
+            balance: ShareBalance::default(),
             attempt: Attempt::None,
             last_problem: None,
             is_down: false,
@@ -70,7 +70,7 @@ impl PoolRecord {
             times_not_paying: 0,
             redirect: None,
             not_before: now,
-            backoff: Backoff::new(FIRST_RETRY, LONGEST_RETRY),
+            backoff: Backoff::new(FIRST_RETRY, longest_retry.clamp(FIRST_RETRY, LONGEST_RETRY)),
             retry_at: now,
             head_start_until: None,
             return_at: None,

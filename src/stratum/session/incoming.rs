@@ -74,6 +74,8 @@ impl Session {
         if let Some(request) = optional.filter(|_| !is_job) {
             if outcome.is_err_and(|error| !error.is_trouble()) {
                 self.memory.note_refused_method(request.method);
+            } else {
+                self.memory.note_tolerated(&request.method);
             }
             return Ok(());
         }
@@ -140,7 +142,7 @@ impl Session {
             Purpose::Submit(share) => {
                 let verdict = match self.protocol.judge(&self.pool, outcome) {
                     Ok(()) => Verdict::Accepted,
-                    Err(refusal) => refusal.verdict(&self.pool),
+                    Err(error) => error.verdict(&self.pool),
                 };
                 let latency = Some(now - request.sent);
                 self.events.push_back(Event::Verdict { share, verdict, latency });

@@ -339,11 +339,12 @@ impl Session {
 
     /// The server has closed the connection. Some do that to a method that they do not know.
     pub fn handle_hang_up(&mut self, now: Instant) {
-        if let Some(request) = self.requests.last_if_optional()
-            && now - request.sent < HANG_UP_WINDOW
-            && self.last_heard <= Some(request.sent)
-        {
-            self.memory.note_hang_up(&request.method);
+        for request in self.requests.unanswered_optional() {
+            if now - request.sent < HANG_UP_WINDOW {
+                self.memory.note_hang_up(&request.method);
+            } else {
+                self.memory.note_tolerated(&request.method);
+            }
         }
     }
 

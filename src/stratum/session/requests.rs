@@ -84,8 +84,8 @@ impl Requests {
         self.optional.remove(at)
     }
 
-    /// The last request sent, if it was optional and has had no answer.
-    pub fn last_if_optional(&self) -> Option<&OptionalRequest> {
-        self.optional.back().filter(|request| request.id == self.last_id)
+    /// Oldest first.
+    pub fn unanswered_optional(&self) -> impl Iterator<Item = &OptionalRequest> {
+        self.optional.iter()
     }
 }

@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
+use serde_json::json;
+use tokio::time::sleep;
+
 use super::*;
 use crate::sim::{Chain, Misbehaviour, Settings};
 use crate::stratum::Options;
-use crate::testing::net::{FakeNet, Host};
+use crate::testing::net::{FakeNet, Host, Peer};
 use crate::testing::rig::{Rig, pool_settings, secs};
 
 /// A rig that has a node's template, and finds a block only when it is told to.
@@ -31,6 +34,53 @@ async fn a_block_is_offered_again_after_any_fault_of_its_connection() {
             assert_eq!(chain.tally().accepted, 1, "{name}, {misbehaviour:?}");
             assert_eq!(rig.count(&Verdict::Accepted), 1);
             assert_eq!(rig.fates.len(), 1);
+        }
+    }
+}
+
+/// Gives this response to any HTTP request.
+async fn respond(mut peer: Peer, status: u16, body: Value) -> Option<()> {
+    sleep(Duration::from_millis(1)).await;
+    let body = body.to_string();
+    let head =
+        format!("HTTP/1.1 {status} X\r\nConnection: close\r\nContent-Length: {}", body.len());
+    peer.write_raw(format!("{head}\r\n\r\n{body}").as_bytes()).await?;
+    sleep(secs(1)).await;
+    None
+}
+
+#[tokio::test(start_paused = true)]
+async fn json_that_is_not_the_nodes_verdict_does_not_end_a_blocks_delivery() {
+    let crash = json!({"id": 1, "error": {"code": -32603, "message": "method handler crashed"}});
+    for name in ["kawpow", "firopow"] {
+        for (status, body) in [
+            (502, json!({"error": "no healthy host"})),
+            (429, json!({"message": "slow"})),
+            (404, json!({"message": "no route"})),
+            (200, json!({})),
+            (200, crash.clone()),
+        ] {
+            let case = format!("{name}: {status} {body}");
+            let (node, chain) = Host::built_in(pool_settings(name));
+            let net = Arc::new(FakeNet::default());
+            net.set("a:1", node.clone());
+            let paying_us = Pool { reward_address: Some("W".into()), ..pool("http://a:1", name) };
+            let mut rig = Rig::start_with(vec![paying_us], Options::default(), net);
+            rig.share_interval = None;
+            rig.run_for(secs(1)).await;
+            let template = rig.job.clone().unwrap();
+
+            rig.net.set("a:1", Host::serving(move |peer| respond(peer, status, body.clone())));
+            chain.misbehave(Some(Misbehaviour::HangUp));
+            rig.run_for(secs(1)).await;
+            rig.find_share(&template);
+            rig.run_for(secs(2)).await;
+            assert!(rig.fates.is_empty(), "{case}");
+
+            rig.net.set("a:1", node);
+            chain.misbehave(None);
+            rig.run_for(secs(2)).await;
+            assert_eq!(chain.tally().accepted, 1, "{case}");
         }
     }
 }

@@ -100,7 +100,8 @@ fn a_share_for_a_dead_job_is_not_sent() {
 
     // The same id for another header, and not even clean.
     let mut reuse = notify(2, 5, Target::MAX);
-    (reuse["params"][0], reuse["params"][4]) = ("1".into(), false.into());
+    reuse["params"][0] = "1".into();
+    reuse["params"][4] = false.into();
     let second = script.hear(reuse).job().unwrap();
     assert_eq!(
         (script.submit(share(&first, 2)), script.verdict()),
@@ -160,7 +161,8 @@ fn a_job_that_cannot_be_mined_is_skipped_and_the_connection_stays() {
 
     // A height as text, and a target from an earlier message.
     let mut job = notify(2, 5, Target::MAX);
-    (job["params"][3], job["params"][5]) = ("".into(), "5".into());
+    job["params"][3] = "".into();
+    job["params"][5] = "5".into();
     let job = script.hear(call("mining.set_target", json!(["0xFF"]))).hear(job).job().unwrap();
     assert_eq!((job.height, job.target), (Some(5), "ff".parse().unwrap()));
 }

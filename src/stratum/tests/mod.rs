@@ -1,6 +1,7 @@
 mod blocks;
 mod conflux;
 mod dialects;
+mod half_working;
 mod network;
 mod paying;
 mod servers;

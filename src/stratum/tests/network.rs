@@ -129,9 +129,11 @@ async fn a_half_open_pool_and_a_pool_without_jobs_are_left() {
         peer.stay_silent().await
     });
     let (mut client, _net) = start(&[("a:1", silent)]);
-    let (first, began) = (job(&mut client).await, Instant::now());
+    let first = job(&mut client).await;
+    let began = Instant::now();
     assert!(client.submit(share(&first, 1)));
-    assert_eq!((verdict(&mut client).await, began.elapsed()), (Verdict::Unanswered, secs(10)));
+    assert_eq!(verdict(&mut client).await, Verdict::Unanswered);
+    assert_eq!(began.elapsed(), secs(10));
 
     connected(&mut client).await;
     let began = Instant::now();
@@ -160,7 +162,8 @@ async fn split_joined_and_broken_lines_are_survived() {
     }
     let began = Instant::now();
     assert!(matches!(client.next_event().await, Some(Event::Disconnected)), "the endless line");
-    assert_eq!((began.elapsed(), net.dials.lock().unwrap().len()), (secs(0), 1));
+    assert_eq!(began.elapsed(), secs(0));
+    assert_eq!(net.dial_count(), 1);
 }
 
 #[tokio::test(start_paused = true)]

@@ -106,6 +106,16 @@ async fn a_pool_with_no_work_hears_one_wrong_greeting() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_dialect_from_before_a_restart_needs_no_search() {
+    let net = Arc::new(FakeNet::default());
+    net.set("a:1", Host::serving(|peer| strict_eth_proxy(peer, true, Arc::default())));
+    let pool = Pool { last_dialect: Some(Dialect::EthProxy), ..pool("W@a:1", "ethash") };
+    let mut rig = Rig::start_with(vec![pool], Options::default(), net);
+    assert!(rig.run_until(secs(1), |rig| rig.job.is_some()).await);
+    assert_eq!(rig.net.dial_count(), 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_refused_method_is_not_sent_again() {
     let (mut rig, unknown_methods) = at_strict_eth_proxy("W", true);
     for _ in 0..10 {
@@ -162,9 +172,15 @@ fn staleness_is_known_in_each_servers_words() {
         "Unknown job",
         "job_id is outdated",
         "stale-prevblk",
+        "job id is invalid",
+        "Cannot find job",
+        "jobnotfound",
     ] {
         assert_eq!(verdict_for(json!({"error": [20, words]})), Verdict::Stale, "{words}");
         assert_eq!(verdict_for(json!({"result": words})), Verdict::Stale, "{words}");
+        assert_eq!(verdict_for(json!({"result": [words]})), Verdict::Stale, "{words}");
+        let inside = json!({"result": {"status": "error", "reason": words}});
+        assert_eq!(verdict_for(inside), Verdict::Stale, "{words}");
         let beside = json!({"result": false, "reject-reason": words});
         assert_eq!(verdict_for(beside), Verdict::Stale, "{words}");
     }
@@ -181,12 +197,18 @@ fn staleness_is_known_in_each_servers_words() {
 
 #[test]
 fn acceptance_is_known_in_each_servers_words() {
-    for result in
-        [json!({"status": "OK"}), json!({"status": "accepted"}), json!("ok"), json!([true])]
-    {
+    for result in [
+        json!({"status": "OK"}),
+        json!({"status": "accepted"}),
+        json!({"accepted": true}),
+        json!("ok"),
+        json!(["OK"]),
+        json!([true]),
+    ] {
         assert_eq!(verdict_for(json!({"result": result})), Verdict::Accepted, "{result}");
     }
-    for no_error in [json!([]), json!(""), json!({}), json!(0)] {
+    let spelt_out = json!({"code": 0, "message": "OK"});
+    for no_error in [json!([]), json!(""), json!({}), json!(0), json!([0, "", null]), spelt_out] {
         assert_eq!(verdict_for(json!({"result": true, "error": no_error})), Verdict::Accepted);
     }
     for result in [json!({"status": "not ok"}), json!([false, "not ok"]), json!("not ok")] {
@@ -249,4 +271,23 @@ fn a_pool_is_polled_only_until_it_is_seen_to_push() {
     assert!(script.session.deadline() < script.now + secs(1));
     script.hear(json!({"id": 0, "result": work(2)}));
     assert_eq!(script.session.deadline(), script.now + secs(30));
+}
+
+#[test]
+fn a_nonce_prefix_that_overtakes_an_answer_without_one_is_kept() {
+    let mut script = Script::new(pool("tcp://W@h:1", "kawpow"), Dialect::KawPow);
+    script.hear(json!({"method": "mining.set_extranonce", "params": ["ab"]}));
+    script.hear(json!({"id": 1, "result": true})).hear(json!({"id": 2, "result": true}));
+    let job = script.hear(notify(1, 5, Target::MAX)).job().unwrap();
+    assert_eq!(*job.nonces().start(), 0xab << 56);
+}
+
+#[test]
+fn a_clean_job_in_another_coins_layout_ends_the_earlier_ones() {
+    let mut script = Script::new(pool("tcp://W@h:1", "kawpow"), Dialect::KawPow);
+    script.hear(json!({"id": 1, "result": [null, "ab"]})).hear(json!({"id": 2, "result": true}));
+    script.hear(notify(1, 5, Target::MAX));
+    let bitcoin = json!(["2", header(2).to_string(), "01", "ff", [], "20", "1d00ffff", "5f", true]);
+    script.hear(json!({"method": "mining.notify", "params": bitcoin}));
+    assert!(script.session.job().is_none());
 }

@@ -225,6 +225,26 @@ fn a_card_with_room_for_one_dag_changes_epoch_and_refuses_a_larger_one() {
 }
 
 #[test]
+fn a_spare_dag_gives_up_its_light_cache_when_the_host_has_no_memory_for_another() {
+    let [in_use, spare, wanted] = [0, 30_000, 90_000].map(|height| tiny_puzzle("ethash", height));
+    // With no maintenance the spare is only asked for, and with some it is half built.
+    for is_begun in [false, true] {
+        let mut gpu = open_for_ethash(ROOMY, 2);
+        finish_maintenance(&mut gpu, &in_use);
+        gpu.build_ahead(&spare.1);
+        while is_begun && gpu.dags.len() < 2 {
+            gpu.maintain().unwrap();
+        }
+        assert_eq!(gpu.prepare(&wanted.0, None), Ok(Readiness::NeedsCache));
+        assert_eq!(std::sync::Arc::strong_count(&spare.1), 2);
+
+        gpu.release_light_caches();
+        assert_eq!(std::sync::Arc::strong_count(&spare.1), 1);
+        assert_eq!(gpu.prepare(&in_use.0, Some(&in_use.1)), Ok(Readiness::Ready));
+    }
+}
+
+#[test]
 fn the_ceiling_is_measured() {
     let puzzle = tiny_puzzle("ethash", 0);
     let mut gpu = open_for_ethash(ROOMY, 0);

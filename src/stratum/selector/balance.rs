@@ -1,6 +1,6 @@
 //! Whether a pool takes the shares, judged from its verdicts.
 //!
-//! The ledger counts how far lost shares are ahead of accepted ones. Failing takes both a number
+//! The balance counts how far lost shares are ahead of accepted ones. Failing takes both a number
 //! of shares and a length of time: the number keeps a slow rig from leaving over a little bad
 //! luck, and the time keeps a fast one from leaving over the stale shares of one new block.
 
@@ -23,24 +23,32 @@ const MAX_DEFICIT: i32 = 16;
 
 /// One pool's record. It outlasts connections, so a pool cannot clear it by hanging up.
 #[derive(Default)]
-pub(super) struct Ledger {
+pub(super) struct ShareBalance {
     /// It has failed, and has not been three shares ahead since.
     is_on_trial: bool,
     /// Lost shares less accepted ones. Only a pool on trial gets credit for being ahead.
     deficit: i32,
     behind_since: Option<Instant>,
+    /// Accepted shares less lost ones since it last failed, if it ever has.
+    net_since_failure: Option<i64>,
     /// The shares sent since the pool last answered one, and when the first of them went.
     unanswered: i32,
     waiting_since: Option<Instant>,
 }
 
-impl Ledger {
+impl ShareBalance {
     pub fn is_on_trial(&self) -> bool {
         self.is_on_trial
     }
 
+    /// Whether it has yet to make up for its last failure. The few shares that pass a trial do
+    /// not, if as many are lost after them.
+    pub fn is_still_failing(&self) -> bool {
+        self.is_on_trial || self.net_since_failure.is_some_and(|net| net <= 0)
+    }
+
     pub fn start_trial(&mut self) {
-        *self = Ledger { is_on_trial: true, ..Ledger::default() };
+        *self = ShareBalance { is_on_trial: true, net_since_failure: Some(0), ..Self::default() };
     }
 
     pub fn on_login(&mut self) {
@@ -58,6 +66,9 @@ impl Ledger {
         if verdict != Verdict::Unanswered {
             self.stop_waiting();
         }
+        if let Some(net) = &mut self.net_since_failure {
+            *net += if verdict == Verdict::Accepted { 1 } else { -1 };
+        }
         let fault = match verdict {
             Verdict::Accepted => {
                 self.credit();
@@ -72,7 +83,8 @@ impl Ledger {
         if self.deficit <= 0 {
             return None;
         }
-        let behind_for = now - *self.behind_since.get_or_insert(sent);
+        let behind_since = *self.behind_since.get_or_insert(sent);
+        let behind_for = now - behind_since;
         let allowance = if self.is_on_trial { ON_TRIAL } else { TRUSTED };
         (self.deficit >= allowance.shares && behind_for >= allowance.time).then_some(fault)
     }

@@ -5,8 +5,9 @@
 //! the node answers promptly, the log gets all that is needed to submit it by hand.
 
 use std::collections::VecDeque;
+use std::future::pending;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use tokio::sync::{Semaphore, mpsc, watch};
@@ -17,7 +18,7 @@ use super::alarm::within;
 use super::endpoint::Endpoint;
 use super::fault::Fault;
 use super::session::LIVE_JOBS;
-use super::wire::Message;
+use super::wire::{self, Message};
 use super::{Dialect, Event};
 use crate::backoff::Backoff;
 use crate::clock::now;
@@ -28,6 +29,8 @@ const MAX_UNDELIVERED: usize = 1024;
 const OFFERS_AT_ONCE: usize = 8;
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 const LONGEST_RETRY: Duration = Duration::from_millis(500);
+/// After this the log gets a solution that is still unanswered, in case the process is killed.
+const PROMPT_ANSWER: Duration = Duration::from_secs(1);
 /// geth takes a solution for work up to seven blocks old.
 const GETWORK_DEPTH: u64 = 7;
 /// No header lives this long, though we may never have been told of its end.
@@ -60,7 +63,7 @@ struct Destination {
     templates: VecDeque<u64>,
 }
 
-pub(super) struct Courier {
+pub(super) struct Submitter {
     destinations: Vec<Destination>,
     deliveries: JoinSet<Report>,
     delays: mpsc::Receiver<Report>,
@@ -68,10 +71,10 @@ pub(super) struct Courier {
     stop: watch::Sender<bool>,
 }
 
-impl Courier {
-    pub fn new() -> Courier {
+impl Submitter {
+    pub fn new() -> Submitter {
         let (report_delay, delays) = mpsc::channel(MAX_UNDELIVERED);
-        Courier {
+        Submitter {
             destinations: Vec::new(),
             deliveries: JoinSet::new(),
             delays,
@@ -145,18 +148,18 @@ struct Delivery {
     share: Share,
     request: String,
     /// Whether the node has answered it, or the log has it.
-    is_safe: bool,
+    is_safe: AtomicBool,
 }
 
 impl Delivery {
     fn new(node: Arc<Node>, share: Share) -> Delivery {
         let mut request = node.dialect.protocol().submit(&node.endpoint.pool, &share);
         request["id"] = 1.into();
-        Delivery { node, share, request: request.to_string(), is_safe: false }
+        Delivery { node, share, request: request.to_string(), is_safe: false.into() }
     }
 
     async fn run(
-        mut self,
+        self,
         report_delay: mpsc::Sender<Report>,
         mut stop: watch::Receiver<bool>,
     ) -> Report {
@@ -164,19 +167,27 @@ impl Delivery {
             biased;
             answer = self.offer_until_answered(report_delay) => answer,
             _ = stop.changed() => None,
+            never = self.log_if_slow() => never,
         };
         match answer {
             Some((verdict, latency)) => {
-                self.is_safe = true;
+                self.is_safe.store(true, Relaxed);
                 self.end(verdict, Some(latency))
             }
             None => self.end(Verdict::Unanswered, None),
         }
     }
 
+    /// Never ends.
+    async fn log_if_slow<T>(&self) -> T {
+        sleep(PROMPT_ANSWER).await;
+        self.log_unless_safe("it has not answered yet");
+        pending().await
+    }
+
     /// Returns the node's verdict and how long it took, or `None` once the header is gone.
     async fn offer_until_answered(
-        &mut self,
+        &self,
         report_delay: mpsc::Sender<Report>,
     ) -> Option<(Verdict, Duration)> {
         let began = now();
@@ -210,17 +221,23 @@ impl Delivery {
         let body = within(limit, endpoint.http.call(&self.request)).await;
         let body = body.ok_or(Fault::Silent("an answer", limit))??;
         tracing::trace!("< {}", pool.quote(&String::from_utf8_lossy(&body)));
-        let Ok(Message::Reply { outcome, .. }) = Message::parse(&body) else {
-            return Err(Fault::Lost("its answer cannot be read".into()));
+        let outcome = match Message::parse(&body) {
+            Ok(Message::Reply { outcome, .. }) if wire::is_answer(&body) => outcome,
+            _ => return Err(Fault::Lost("its answer cannot be read".into())),
         };
         match dialect.protocol().judge(pool, outcome) {
             Ok(()) => Ok(Verdict::Accepted),
             // An earlier offer arrived, and only its answer was lost.
-            Err(refusal) if is_repeat && refusal.is_plain_duplicate() => Ok(Verdict::Accepted),
-            Err(refusal) if refusal.is_trouble() && !refusal.is_stale() => {
-                Err(Fault::TurnedAway(pool.quote(&refusal.text)))
+            Err(error) if is_repeat && error.is_plain_duplicate() => Ok(Verdict::Accepted),
+            Err(error) if error.is_trouble() && !error.is_stale() => {
+                Err(Fault::TurnedAway(pool.quote(&error.text)))
             }
-            Err(refusal) => Ok(refusal.verdict(pool)),
+            Err(error) => {
+                if error.is_unknown_method() {
+                    self.log_unless_safe("it does not know the method");
+                }
+                Ok(error.verdict(pool))
+            }
         }
     }
 
@@ -235,12 +252,19 @@ impl Delivery {
         Report::Verdict { pool: self.node.pool, event }
     }
 
-    fn log_for_submitting_by_hand(&mut self, cause: &str) {
-        self.is_safe = true;
+    fn log_unless_safe(&self, cause: &str) {
+        if !self.is_safe.load(Relaxed) {
+            self.log_for_submitting_by_hand(cause);
+        }
+    }
+
+    fn log_for_submitting_by_hand(&self, cause: &str) {
+        self.is_safe.store(true, Relaxed);
         let what = if self.share.is_block() { "block" } else { "share" };
         let height = self.share.job.height.map(|height| format!(" at height {height}"));
         tracing::warn!(
-            "a {what}{} has not reached {} ({cause}); to submit it by hand, post this to the node: {}",
+            "a {what}{} may not have reached {} ({cause}); \
+             to submit it by hand, post this to the node: {}",
             height.unwrap_or_default(),
             self.node.endpoint.pool.url,
             self.request
@@ -250,8 +274,6 @@ impl Delivery {
 
 impl Drop for Delivery {
     fn drop(&mut self) {
-        if !self.is_safe {
-            self.log_for_submitting_by_hand("it is no longer being offered");
-        }
+        self.log_unless_safe("it is no longer being offered");
     }
 }
