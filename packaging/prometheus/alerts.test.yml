@@ -88,6 +88,23 @@ tests:
           - exp_labels: {severity: critical, instance: a, device: GPU0}
             exp_annotations: {summary: GPU0 of a is out of service}
 
+  - name: an error that lasts, and not a warning
+    interval: 1m
+    input_series:
+      - series: warpick_health{instance="a", level="error"}
+        values: 1x6
+      - series: warpick_health{instance="b", level="error"}
+        values: 0x6
+      - series: warpick_health{instance="b", level="warning"}
+        values: 1x6
+    alert_rule_test:
+      - {alertname: WarpickUnwell, eval_time: 4m}
+      - alertname: WarpickUnwell
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, level: error}
+            exp_annotations: {summary: a is not well; its /health says why}
+
   - name: three restarts
     interval: 1m
     input_series:
@@ -114,12 +131,16 @@ tests:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations: {summary: a keeps restarting}
 
-  - name: long on a backup
+  - name: long on a backup, and not on a pool that was preferred
     interval: 1m
     input_series:
       - series: warpick_pool_connected{instance="a", pool="1", url="p1.example"}
         values: 1x20
-      - series: warpick_pool_connected{instance="b", pool="0", url="p0.example"}
+      - series: warpick_pool_first_choice{instance="a", pool="1", url="p1.example"}
+        values: 0x20
+      - series: warpick_pool_connected{instance="b", pool="1", url="p1.example", algorithm="kawpow"}
+        values: 1x20
+      - series: warpick_pool_first_choice{instance="b", pool="1", url="p1.example"}
         values: 1x20
     alert_rule_test:
       - {alertname: WarpickOnBackupPool, eval_time: 14m}

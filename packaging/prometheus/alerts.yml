@@ -38,14 +38,23 @@ groups:
         annotations:
           summary: "{{ $labels.device }} of {{ $labels.instance }} is out of service"
 
+      # The rig's own verdict. It also covers what the rules above cannot see, such as some cards with no pool.
+      - alert: WarpickUnwell
+        expr: warpick_health{level="error"} == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is not well; its /health says why"
+
       - alert: WarpickRestarting
         expr: resets(warpick_uptime_seconds[30m]) >= 3 or changes(warpick_restarts_total[30m]) >= 3
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} keeps restarting"
 
+      # A pool that the operator has preferred is no backup.
       - alert: WarpickOnBackupPool
-        expr: warpick_pool_connected{pool!="0"} == 1
+        expr: warpick_pool_connected == 1 unless ignoring (algorithm) warpick_pool_first_choice == 1
         for: 15m
         labels: {severity: warning}
         annotations:

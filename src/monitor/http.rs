@@ -23,7 +23,7 @@ use tokio::net::TcpStream;
 
 use super::api::{Api, Denied, READ_TIMEOUT};
 use super::history::DAY_SECONDS;
-use super::{metrics, report};
+use super::{metrics, report, web};
 use crate::farm::{Control, Status};
 
 const MAX_HEAD_BYTES: usize = 16 * 1024;
@@ -61,11 +61,14 @@ pub(super) async fn serve(stream: TcpStream, router: Router) {
 }
 
 pub(super) fn router(api: Arc<Api>) -> Router {
-    Router::new()
+    let mut router = Router::new();
+    for web::File { path, content_type, text } in web::FILES {
+        let headers = [(header::CONTENT_TYPE, content_type)];
+        router = router.route(path, get((headers, text)));
+    }
+    router
         .route("/", get(dashboard))
         .route("/getstat1", get(dashboard))
-        .route("/dashboard.css", asset("text/css", include_str!("web/dashboard.css")))
-        .route("/dashboard.js", asset("text/javascript", include_str!("web/dashboard.js")))
         .route("/api/status", get(status))
         .route("/api/history", get(history))
         .route("/metrics", get(metrics_page))
@@ -80,10 +83,6 @@ pub(super) fn router(api: Arc<Api>) -> Router {
         .route("/api/pools/{index}/prefer", indexed_control(Control::PreferPool))
         .layer(middleware::from_fn_with_state(api.clone(), guard))
         .with_state(api)
-}
-
-fn asset(content_type: &'static str, text: &'static str) -> MethodRouter<Arc<Api>> {
-    get(move || async move { ([(header::CONTENT_TYPE, content_type)], text) })
 }
 
 fn rig_control(wanted: Control) -> MethodRouter<Arc<Api>> {
@@ -113,7 +112,7 @@ fn error_response(status: StatusCode, reason: &str) -> Response {
 }
 
 async fn dashboard() -> Html<&'static str> {
-    Html(include_str!("web/index.html"))
+    Html(web::PAGE)
 }
 
 async fn status(api: Shared) -> Response {

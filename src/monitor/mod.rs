@@ -16,6 +16,7 @@ pub(crate) mod report;
 mod server;
 mod trace;
 pub(crate) mod tui;
+mod web;
 
 #[cfg(test)]
 mod tests;

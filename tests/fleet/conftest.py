@@ -1,11 +1,14 @@
-"""Pools and miners that last as long as a test file."""
+"""Pools and miners that last as long as a test file, and a browser to watch them with."""
 
 import os
+import shutil
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import sync_playwright
 
+from dashboard import FLAGS, WIDTHS
 from support import TOKEN, Process
 
 
@@ -18,8 +21,8 @@ def warpick():
 def spawn(tmp_path_factory):
     with ExitStack() as stack:
 
-        def start(*command):
-            process = Process(command, tmp_path_factory.mktemp("process"))
+        def start(*command, **variables):
+            process = Process(command, tmp_path_factory.mktemp("process"), variables)
             stack.callback(process.stop)
             return process
 
@@ -30,16 +33,54 @@ def spawn(tmp_path_factory):
 def start_pool(warpick, spawn):
     def start(*more):
         flags = ["-a", "kawpow", "--height=1", "--listen=0", "--difficulty=50"]
-        return spawn(warpick, "pool", *flags, *more).expect(r"(127\.0\.0\.1:\d+)\s")
+        pool = spawn(warpick, "pool", *flags, *more)
+        pool.address = pool.expect(r"(127\.0\.0\.1:\d+)\s")
+        return pool
 
     return start
 
 
 @pytest.fixture(scope="module")
 def start_miner(warpick, spawn):
-    def start(pool):
-        flags = ["-a", "kawpow", "-o", pool, "-u", "wallet", "-d", "cpu"]
-        api = ["--api-bind=127.0.0.1:0", f"--api-token={TOKEN}"]
-        return spawn(warpick, "mine", *flags, *api).expect(r"API at http://(\S+)\s")
+    def start(pool, *more, token=TOKEN, port=0, **variables):
+        devices = [] if "-d" in more else ["-d", "cpu"]
+        flags = ["-a", "kawpow", "-o", pool.address, "-u", "wallet", "--intensity=30"]
+        api = [f"--api-bind=127.0.0.1:{port}", f"--api-token={token}"]
+        miner = spawn(warpick, "mine", *flags, *devices, *more, *api, **variables)
+        miner.address = miner.expect(r"API at http://(\S+)\s")
+        return miner
 
     return start
+
+
+@pytest.fixture(scope="session")
+def browser():
+    chromium = shutil.which("chromium")
+    assert chromium, "chromium is not on PATH"
+    with sync_playwright() as playwright:
+        # Chromium will not start as root with its sandbox on.
+        yield playwright.chromium.launch(
+            executable_path=chromium, args=FLAGS, chromium_sandbox=os.geteuid() != 0
+        )
+
+
+@pytest.fixture
+def open_pages(browser):
+    """Opens a miner's dashboard at each width. A script's error fails the test."""
+    errors = []
+
+    def note_error(line):
+        # What the content policy blocks shows up only here. A refused request is no fault.
+        if line.type == "error" and "Failed to load resource" not in line.text:
+            errors.append(line.text)
+
+    def open_at(width, miner):
+        page = stack.enter_context(browser.new_page(viewport={"width": width, "height": 800}))
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on("console", note_error)
+        page.goto(miner.url(""))
+        return page
+
+    with ExitStack() as stack:
+        yield lambda miner: [open_at(width, miner) for width in WIDTHS.values()]
+    assert not errors

@@ -42,6 +42,10 @@ def fetch(url, **options):
         return answer.read().decode()
 
 
+def post(url):
+    return fetch(url, method="POST", headers={"Authorization": f"Bearer {TOKEN}"})
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
@@ -54,7 +58,9 @@ def package(pattern):
 
 
 class Process:
-    def __init__(self, command, folder):
+    def __init__(self, command, folder, variables):
+        # Where it listens, for whoever has read that from its output to fill in.
+        self.address = None
         self.log = folder / "output.log"
         with self.log.open("w") as log:
             self.child = subprocess.Popen(
@@ -63,7 +69,7 @@ class Process:
                 stdout=log,
                 stderr=log,
                 cwd=folder,
-                env=environment(folder),
+                env=environment(folder, **variables),
             )
 
     def expect(self, pattern):
@@ -76,6 +82,15 @@ class Process:
             return match
 
         return wait_for(pattern, search)[1]
+
+    def url(self, path):
+        return f"http://{self.address}/{path}"
+
+    def miner_pid(self):
+        """The child that the watchdog mines in."""
+        pid = self.child.pid
+        [miner] = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        return int(miner)
 
     def stop(self):
         self.child.send_signal(signal.SIGINT)

@@ -1,97 +1,161 @@
-"""The web dashboard in headless Chromium, while the miner works."""
+"""What the web dashboard shows of a rig that is well, and of one that is not."""
 
 import json
 import os
-import re
-import shutil
+import signal
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from support import TOKEN, fetch
+from dashboard import RATE, assert_fits, card, photograph, pool, stretches_of_mining
+from support import ROOT, fetch, post, run, wait_for
 
 MARKUP = '<img src=x onerror="document.title=1"><b>hi</b><script>document.title=2</script>'
-RATE = re.compile(r"^[1-9][\d.]*\sk?H/s$")
-FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
-
-expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
-def site(start_pool, start_miner):
+def healthy(start_pool, start_miner):
     # The long word has nowhere to wrap.
-    return f"http://{start_miner(start_pool('--message', MARKUP + 'w' * 80))}/"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium")
-    assert chromium, "chromium is not on PATH"
-    with sync_playwright() as playwright:
-        # Chromium will not start as root with its sandbox on.
-        yield playwright.chromium.launch(
-            executable_path=chromium, args=FLAGS, chromium_sandbox=os.geteuid() != 0
-        )
+    first = start_pool("--message", MARKUP + "w" * 80)
+    return start_miner(first, "-w", "<i>rig1", "-d", "cpu,cpu")
 
 
 @pytest.fixture
-def page(browser, site):
-    with browser.new_page() as page:
-        errors = []
-        page.on("pageerror", lambda error: errors.append(error))
-        # What the content policy blocks shows up here, and not as a request.
-        page.on("console", lambda line: line.type == "error" and errors.append(line.text))
-        page.goto(site)
+def pages(healthy, open_pages):
+    pages = open_pages(healthy)
+    for page in pages:
         expect(page.locator("#rate")).to_have_text(RATE)
-        yield page
-        assert not errors
+    return pages
 
 
-def test_figures_are_live(page, site):
-    accepted = page.locator("#accepted")
-    before = int(accepted.inner_text())
-    expect(accepted).not_to_have_text(str(before))
-    shown = int(accepted.inner_text())
-    assert before < shown <= json.loads(fetch(site + "api/status"))["shares"]["accepted"]
-    expect(page.locator("#implied")).to_have_text(RATE)
-    expect(page.locator("#pool")).to_contain_text("kawpow")
-    expect(page.locator("#devices article")).to_contain_text("mining")
-    expect(page.locator("#rate-plot polyline")).to_have_attribute("points", re.compile(r"\d \d"))
+def test_it_opens_with_the_worker_and_the_verdict(pages):
+    for page in pages:
+        expect(page.locator("h1")).to_have_text("<i>rig1")
+        expect(page.locator("#summary")).to_have_text("All is well")
+        expect(page.locator("#summary")).to_be_in_viewport()
+        expect(page).to_have_title("<i>rig1: All is well")
+    photograph(pages, "healthy")
 
 
-def test_markup_from_the_pool_stays_text(page):
-    expect(page.locator("#message")).to_contain_text(MARKUP)
-    assert page.locator("#message *").count() == 0
-    assert page.title() == "warpick"
+def test_figures_are_live(pages, healthy):
+    for page in pages:
+        accepted = page.locator("#accepted")
+        before = int(accepted.inner_text())
+        expect(accepted).not_to_have_text(str(before))
+        shown = int(accepted.inner_text())
+        assert before < shown <= json.loads(fetch(healthy.url("api/status")))["shares"]["accepted"]
+        expect(page.locator("#pool")).to_contain_text("kawpow")
+        expect(card(page, "CPU1")).to_contain_text("mining")
 
 
-def test_nothing_is_loaded_from_elsewhere(page, site):
+def test_markup_from_the_pool_stays_text(pages):
+    for page in pages:
+        expect(page.locator("#message")).to_contain_text(MARKUP)
+        assert page.locator("#message *, h1 *").count() == 0
+
+
+def test_nothing_is_loaded_from_elsewhere(pages, healthy):
     urls = []
-    page.on("request", lambda request: urls.append(request.url))
-    page.reload()
-    expect(page.locator("#rate")).to_have_text(RATE)
-    assert site + "api/status" in urls
-    assert [url for url in urls if not url.startswith(site)] == []
+    pages[0].on("request", lambda request: urls.append(request.url))
+    pages[0].reload()
+    expect(pages[0].locator("#events")).to_contain_text("started")
+    assert healthy.url("api/status") in urls
+    assert [url for url in urls if not url.startswith((healthy.url(""), "data:"))] == []
 
 
-@pytest.mark.parametrize("width", [320, 390])
-def test_it_fits_a_phone(page, width):
-    page.set_viewport_size({"width": width, "height": 800})
+def test_it_fits_the_smallest_phone_and_follows_light_and_dark(pages):
+    page = pages[1]
+    page.set_viewport_size({"width": 320, "height": 600})
     page.click("summary")
-    expect(page.locator("#message")).to_be_visible()
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    expect(page.locator("#shares-plot canvas")).to_be_visible()
+    wait_for(
+        "the plots to shrink", lambda: page.locator(".uplot").first.bounding_box()["width"] < 320
+    )
+    assert_fits(page)
+    for scheme, ground in [("light", "rgb(242, 244, 247)"), ("dark", "rgb(14, 17, 22)")]:
+        page.emulate_media(color_scheme=scheme)
+        expect(page.locator("body")).to_have_css("background-color", ground)
 
 
-def test_the_buttons_pause_and_resume(page):
-    page.click("summary")
-    page.fill("#token", TOKEN)
-    for button, state in [("#pause", "paused"), ("#resume", "mining")]:
-        page.click(button)
-        expect(page.locator("#devices article")).to_contain_text(state)
+def test_selected_text_stays_selected_while_the_figures_move_on(pages):
+    for page in pages:
+        figure = card(page, "CPU1").locator("dd").last
+        figure.select_text()
+        selected = page.evaluate("getSelection().toString()")
+        assert " of " in selected
+        for _ in range(2):
+            accepted = page.locator("#accepted")
+            expect(accepted).not_to_have_text(accepted.inner_text())
+        assert page.evaluate("getSelection().toString()") == selected
+        page.evaluate("getSelection().removeAllRanges()")
+        expect(figure).not_to_have_text(selected)
+
+
+def test_the_plot_shows_downtime_as_a_gap_after_a_reload_and_a_killed_miner(healthy, pages):
+    def rates():
+        return json.loads(fetch(healthy.url("api/history")))["hashrate"]
+
+    post(healthy.url("api/pause"))
+    wait_for("a gap", lambda: rates()[-3:] == [None] * 3)
+    os.kill(healthy.miner_pid(), signal.SIGKILL)
+    post(healthy.url("api/resume"))
+    wait_for("mining after it", lambda: all(rates()[-2:]))
+
+    for page in pages:
+        page.reload()
+        expect(page.locator("#events")).to_contain_text("The miner was restarted")
+        assert stretches_of_mining(page) >= 2
+        expect(page.locator("#events")).to_contain_text("CPU and CPU1 are paused by request")
+
+
+def test_a_failover_shows_its_cause_and_the_old_pools_message_goes(
+    start_pool, start_miner, open_pages
+):
+    first = start_pool("--message", "Welcome to the first pool")
+    backup = start_pool()
+    pages = open_pages(start_miner(first, "-o", backup.address, "-w", "rig2"))
+    for page in pages:
+        expect(page.locator("#message")).to_contain_text("Welcome")
+        expect(pool(page, backup.address)).to_contain_text("standby")
+
+    first.stop()
+    for page in pages:
+        expect(page.locator("#summary")).to_contain_text(f"the backup {backup.address}")
+        expect(page.locator("#summary")).to_contain_text("refused")
+        expect(pool(page, first.address).locator(".state")).to_have_text("down")
+        expect(pool(page, first.address).locator(".cause")).to_contain_text("refused")
+        expect(pool(page, backup.address).locator(".state")).to_have_text("mining")
+        expect(page.locator("#events")).to_contain_text(f"Changed to the backup {backup.address}")
+        expect(page.locator("#message")).to_be_hidden()
+    photograph(pages, "failed-over")
+
+
+def test_a_faulty_card_is_named_with_its_cause(start_pool, start_miner, open_pages, tmp_path):
+    stubs = {"libcuda.so": "program/stub_driver.c", "libnvidia-ml.so.1": "released/stub_nvml.c"}
+    for library, source in stubs.items():
+        run("gcc", "-shared", "-fPIC", ROOT / "tests" / source, "-o", tmp_path / library)
+    variables = {"LD_LIBRARY_PATH": str(tmp_path), "STUB_CARDS": "86:512"}
+    pages = open_pages(start_miner(start_pool(), "-w", "rig3", "-d", "0,cpu", **variables))
+
+    for page in pages:
+        expect(page.locator("#summary")).to_contain_text("GPU0 is too small: the DAG does not fit")
+        expect(card(page, "GPU0").locator(".cause")).to_contain_text("close other programs")
+        expect(card(page, "GPU0")).to_contain_text("core at 1500\u00a0MHz")
+        expect(page.locator("#hottest")).to_have_text("61\u00a0°C")
+        expect(page.locator("#rate")).to_have_text(RATE)
+    expect(pages[0].locator("#heat-plot canvas")).to_be_visible()
+    photograph(pages, "faulty-card")
+
+
+def test_a_miner_that_has_stopped_does_not_look_alive(healthy, pages):
+    for page in pages:
+        expect(page.locator("#events")).to_contain_text("started")
+    healthy.stop()
+    for page in pages:
+        expect(page.locator("#summary")).to_contain_text("The miner does not answer")
+        expect(page.locator("#last-heard")).to_contain_text("It last answered at")
+        expect(page.locator("#rate")).to_have_text("–")
+        expect(page.locator(".state")).to_have_text(["unknown"] * 3)
+        expect(page.locator(".control:enabled")).to_have_count(0)
+        assert "does not answer" in page.title()
+    photograph(pages, "stopped")

@@ -52,7 +52,7 @@ def rig(tmp_path_factory):
 
 
 def test_it_mines_and_reports(rig, spawn, start_pool):
-    pool = start_pool("--password", AWKWARD)
+    pool = start_pool("--password", AWKWARD).address
     # Bound but not listening: a first pool that refuses.
     with socket.socket() as dead:
         dead.bind(("127.0.0.1", 0))
@@ -83,7 +83,7 @@ def test_it_mines_and_reports(rig, spawn, start_pool):
 def test_stats_follow_the_extra_flags(rig, spawn, start_pool):
     address = f"127.0.0.1:{free_port()}"
     flags = f"-d cpu\r\n--api-bind {address} --worker 'two $(words)'"
-    rig.configure(URL=start_pool(), TEMPLATE="wallet", USER_CONFIG=flags)
+    rig.configure(URL=start_pool().address, TEMPLATE="wallet", USER_CONFIG=flags)
     miner = spawn(rig.folder / "h-run.sh")
     assert miner.expect(r", as (.*)\n") == "wallet.two $(words)"
     wait_for("an accepted share", rig.working_stats)
@@ -104,7 +104,7 @@ def test_pools_keep_their_order(rig, separator):
     [("--worker 'open", 1, "No such file"), ("--no-such-flag", 0, "--no-such-flag")],
 )
 def test_a_bad_sheet_mines_nothing(rig, spawn, start_pool, flags, status, reason):
-    assert f"status {status}\n" in rig.configure(URL=start_pool(), USER_CONFIG=flags)
+    assert f"status {status}\n" in rig.configure(URL=start_pool().address, USER_CONFIG=flags)
     miner = spawn(rig.folder / "h-run.sh")
     assert miner.child.wait(20) != 0
     wait_for("the reason", lambda: reason in miner.log.read_text(), 5)

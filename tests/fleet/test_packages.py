@@ -52,6 +52,7 @@ def assert_complete(documents, completions, manual):
     assert all((documents / name).is_file() for name in DOCUMENTS)
     notices = (documents / "THIRD-PARTY-NOTICES").read_text()
     assert "\ntokio v" in notices and "Tokio Contributors" in notices
+    assert "\nuPlot v" in notices and "Leon Sorokin" in notices
     assert "proptest" not in notices, "only the tests use that crate"
     assert list(documents.glob("config/*.toml"))
     assert ["api-bind" in file.read_text() for file in completions] == [True] * 3

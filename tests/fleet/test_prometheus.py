@@ -6,19 +6,19 @@ from urllib.parse import urlencode
 
 import pytest
 
-from support import PACKAGING, TOKEN, fetch, free_port, run, wait_for
+from support import PACKAGING, fetch, free_port, post, run, wait_for
 
 RULES = PACKAGING / "prometheus/alerts.yml"
 DASHBOARD = PACKAGING / "grafana/warpick.json"
 METRIC = re.compile(r"\bwarpick_\w+")
-# The CPU has no sensors, and no memory to outgrow.
-GPU_ONLY = re.compile("watts|celsius|fan_ratio|per_joule|hertz|outgrown")
+# The CPU has no sensors and no memory to outgrow, and these rigs have no problem.
+NOT_HERE = re.compile("watts|celsius|fan_ratio|per_joule|hertz|outgrown|warpick_problem")
 
 
 @pytest.fixture(scope="module")
 def miners(start_pool, start_miner):
     pool = start_pool()
-    return [start_miner(pool) for _ in range(3)]
+    return [start_miner(pool).address for _ in range(3)]
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +73,7 @@ def test_grafana_queries_are_answered(query):
         for name, value in {"$rig": ".*", "$__rate_interval": "1m", "$__range": "1h"}.items():
             expression = expression.replace(name, value)
         assert METRIC.search(expression)
-        assert query(expression) or GPU_ONLY.search(expression), expression
+        assert query(expression) or NOT_HERE.search(expression), expression
 
     rig = next(each for each in dashboard["templating"]["list"] if each["name"] == "rig")
     metric, label = re.fullmatch(r"label_values\((\w+), (\w+)\)", rig["query"]).groups()
@@ -85,12 +85,8 @@ def test_an_alert_fires_for_the_miner_that_stops(miners, query):
         alerts = query('ALERTS{alertstate="firing"}')
         return [(alert["alertname"], alert["instance"]) for alert in alerts]
 
-    def control(action):
-        headers = {"Authorization": f"Bearer {TOKEN}"}
-        fetch(f"http://{miners[1]}/api/{action}", method="POST", headers=headers)
-
     assert not firing()
-    control("pause")
+    post(f"http://{miners[1]}/api/pause")
     assert wait_for("an alert", firing, 150) == [("WarpickNotHashing", miners[1])]
-    control("resume")
+    post(f"http://{miners[1]}/api/resume")
     wait_for("the alert to clear", lambda: not firing())

@@ -1,0 +1,173 @@
+// The plots of /api/history, drawn by uPlot. A null in a list is a gap in its line.
+
+import { byId, setText } from "./dom.js";
+import { celsius, clock, duration, isKnown, moment, prefixFor, rate, unit } from "./format.js";
+
+/** A young history still gets a time axis of this length. */
+const SHORTEST_SECONDS = 120;
+/** Shares are summed into about this many bars, so that a bar has more than one or none. */
+const BARS = 40;
+const AXIS_FONT = "11px system-ui, sans-serif";
+
+const color = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
+const fromZero = (_plot, _lowest, highest) => [0, 1.15 * (highest || 1)];
+const aroundReadings = (_plot, lowest, highest) => [10 * Math.floor(lowest / 10 - 0.5), 10 * Math.ceil(highest / 10 + 0.5)];
+
+function rateTicks(ticks) {
+  const { prefix, divisor } = prefixFor(ticks.at(-1));
+  return ticks.map((tick) => `${tick / divisor} ${prefix}H/s`);
+}
+
+/** One figure: a caption that reads the values under the pointer, and the plot. */
+class Plot {
+  /** Each of `lines` has a `color`, and a `name` if there are several. */
+  constructor(id, { lines, show, ticks, range = fromZero, height = 130, hasBars = false }) {
+    this.figure = byId(id);
+    this.lines = lines;
+    this.show = show;
+    this.height = height;
+    this.timeRange = [0, 1];
+    this.addCaption();
+
+    const grid = { stroke: () => color("--border"), width: 1 };
+    const axis = { stroke: () => color("--dim"), font: AXIS_FONT, grid, ticks: { show: false } };
+    const timeTicks = (_plot, times, _axis, _space, step) => times.map((time) => clock(time, { seconds: step < 60 }));
+    const options = {
+      width: 300,
+      height,
+      padding: [10, 24, 0, 0],
+      legend: { show: false },
+      cursor: { y: false, drag: { x: false, y: false } },
+      scales: { x: { range: () => this.timeRange }, y: { range } },
+      axes: [
+        { ...axis, size: 24, space: 70, values: timeTicks },
+        { ...axis, size: 64, space: 26, incrs: wholeSteps(), values: (_plot, values) => ticks(values) },
+      ],
+      series: [{}, ...lines.map((line) => seriesOptions(line, hasBars))],
+      hooks: { setCursor: [(plot) => this.showReading(plot)] },
+    };
+    this.plot = new uPlot(options, [[], ...lines.map(() => [])], this.figure);
+    this.plot.root.setAttribute("role", "img");
+    new ResizeObserver(() => this.fit()).observe(this.figure);
+    matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.plot.redraw());
+  }
+
+  addCaption() {
+    const caption = document.createElement("figcaption");
+    this.title = caption.appendChild(document.createElement("b"));
+    this.keys = this.lines.map((line) => {
+      const key = caption.appendChild(document.createElement("span"));
+      key.classList.toggle("key", Boolean(line.name));
+      key.style.setProperty("--key", `var(${line.color})`);
+      return key;
+    });
+    this.time = caption.appendChild(document.createElement("span"));
+    this.figure.append(caption);
+  }
+
+  fit() {
+    const width = this.figure.clientWidth;
+    if (width > 0) this.plot.setSize({ width, height: this.height });
+  }
+
+  showReading(plot) {
+    const place = plot.cursor.idx;
+    const isPointing = isKnown(place) && place < plot.data[0].length;
+    this.lines.forEach((line, number) => {
+      const values = plot.data[number + 1];
+      const reading = isPointing ? this.show(values[place]) : "";
+      this.keys[number].hidden = !values.some(isKnown);
+      setText(this.keys[number], `${line.name ?? ""} ${reading}`.trim());
+    });
+    setText(this.time, isPointing ? moment(plot.data[0][place]) : "");
+  }
+
+  /** `columns` are the times, and then the values of each line. */
+  draw(title, columns, timeRange) {
+    this.timeRange = timeRange;
+    setText(this.title, title);
+    this.plot.root.setAttribute("aria-label", `${title} over the last ${duration(timeRange[1] - timeRange[0])}`);
+    this.plot.setData(columns);
+    this.showReading(this.plot);
+  }
+
+  /** For a sensor that the cards may not have. */
+  drawIfKnown(title, columns, timeRange) {
+    this.figure.hidden = !columns.slice(1).flat().some(isKnown);
+    if (!this.figure.hidden) this.draw(title, columns, timeRange);
+  }
+}
+
+/** 1, 2, 5, 10, 20 and so on, so that no tick is half a share. */
+function wholeSteps() {
+  return Array.from({ length: 15 }, (_, power) => [1, 2, 5].map((digit) => digit * 10 ** power)).flat();
+}
+
+function seriesOptions(line, hasBars) {
+  const stroke = () => color(line.color);
+  if (hasBars) return { stroke, fill: stroke, width: 0, paths: uPlot.paths.bars({ size: [0.8, 30], align: 1 }), points: { show: false } };
+  // A point between two gaps has no line to show it.
+  const lonePoints = (plot, number) => {
+    const values = plot.data[number];
+    const isLone = (place) => isKnown(values[place]) && !isKnown(values[place - 1]) && !isKnown(values[place + 1]);
+    return [...values.keys()].filter(isLone);
+  };
+  // Eight hex digits, since a canvas knows no other simple way to thin a colour.
+  const fill = line.name ? undefined : () => `${stroke()}22`;
+  return { stroke, fill, width: 2, points: { show: false, filter: lonePoints, size: 4, fill: stroke } };
+}
+
+/** The shares in bars of whole steps, which start at round times so that they do not shift. */
+function shareBars(history, seconds) {
+  const barSeconds = history.step_seconds * Math.ceil(seconds / BARS / history.step_seconds);
+  const times = [];
+  const accepted = [];
+  const lost = [];
+  history.time.forEach((time, place) => {
+    const start = time - (time % barSeconds);
+    if (times.at(-1) !== start) {
+      times.push(start);
+      accepted.push(0);
+      lost.push(0);
+    }
+    accepted[times.length - 1] += history.accepted[place];
+    lost[times.length - 1] += history.lost[place];
+  });
+  return { barSeconds, columns: [times, accepted, lost] };
+}
+
+const plots = {
+  rate: new Plot("rate-plot", { lines: [{ color: "--accent" }], show: rate, ticks: rateTicks, height: 160 }),
+  power: new Plot("power-plot", {
+    lines: [{ color: "--warning" }],
+    show: (watts) => unit(watts, "W"),
+    ticks: (ticks) => ticks.map((watts) => unit(watts, "W")),
+  }),
+  heat: new Plot("heat-plot", {
+    lines: [{ name: "core", color: "--accent" }, { name: "memory", color: "--second" }],
+    show: celsius,
+    ticks: (ticks) => ticks.map(celsius),
+    range: aroundReadings,
+  }),
+  shares: new Plot("shares-plot", {
+    lines: [{ name: "accepted", color: "--good" }, { name: "lost", color: "--bad" }],
+    show: String,
+    ticks: (ticks) => ticks.map(String),
+    hasBars: true,
+  }),
+};
+
+/** `ageSeconds` is how old the history is. That time is drawn empty. */
+export function drawPlots(history, ageSeconds) {
+  const { time } = history;
+  if (time.length === 0) return;
+  const end = time.at(-1) + ageSeconds;
+  const start = Math.min(time[0], end - SHORTEST_SECONDS);
+  const range = [start, end];
+
+  plots.rate.draw("Hashrate", [time, history.hashrate], range);
+  plots.power.drawIfKnown("Power", [time, history.watts], range);
+  plots.heat.drawIfKnown("Temperature", [time, history.core_celsius, history.memory_celsius], range);
+  const { barSeconds, columns } = shareBars(history, end - start);
+  plots.shares.draw(`Shares in ${duration(barSeconds)}`, columns, [start, end + barSeconds]);
+}

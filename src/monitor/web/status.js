@@ -1,0 +1,201 @@
+// Shows /api/status: the verdict, the totals, the cards, the pools and the details.
+
+import { preferPool, setPaused } from "./controls.js";
+import { byId, fill, fromTemplate, setNotice, setText, showFigures, showList } from "./dom.js";
+import { address, celsius, duration, efficiency, isKnown, known, moment, rate, scaled, unit, words } from "./format.js";
+
+const CARD_LEVELS = {
+  mining: "ok",
+  paused: "paused",
+  unknown: "paused",
+  too_small: "error",
+  stalled: "error",
+  recovering: "error",
+  set_aside: "error",
+};
+const POOL_LEVELS = { mining: "ok", connecting: "starting", not_paying: "error", penalised: "error", down: "error" };
+const LOST_SHARES = ["rejected", "stale", "invalid", "unanswered"];
+
+export function showStatus(status) {
+  document.body.classList.remove("unreachable");
+  setNotice(byId("last-heard"), "");
+  showVerdict(status.worker, status.health);
+  showRig(status);
+}
+
+/** `status` is the last that came, if any did, and `heardAt` its time in seconds since 1970. */
+export function showUnreachable(status, heardAt) {
+  document.body.classList.add("unreachable");
+  const summary = "The miner does not answer. It has stopped, or cannot be reached from here.";
+  showVerdict(status?.worker, { level: "error", summary, problems: [] });
+  if (!status) return;
+  setNotice(byId("last-heard"), `It last answered at ${moment(heardAt)}. What is left below is from then.`);
+  showRig(withoutLiveFigures(status));
+}
+
+/** Counts stay true when the miner is gone. Rates, readings and states do not. */
+function withoutLiveFigures(status) {
+  const rates = { hashrate: {}, watts: null, megahashes_per_joule: null };
+  const readings = { core_celsius: null, memory_celsius: null, fan_percent: null, core_mhz: null, memory_mhz: null, throttled_by: [] };
+  return {
+    ...status,
+    ...rates,
+    isGone: true,
+    uptime_seconds: null,
+    seconds_since_share: null,
+    devices: status.devices.map((card) => ({ ...card, ...rates, ...readings, state: "unknown", reason: null })),
+    pools: status.pools.map((pool) => ({ ...pool, state: "unknown", connected: false })),
+  };
+}
+
+function showVerdict(worker, { level, summary, problems }) {
+  byId("verdict").dataset.level = level;
+  setText(byId("summary"), summary, { isUrgent: true });
+  showList(byId("problems"), problems.filter((problem) => problem.text !== summary), {
+    key: (problem) => problem.text,
+    create: () => document.createElement("li"),
+    update(node, problem) {
+      node.dataset.level = problem.level;
+      setText(node, problem.text);
+    },
+  });
+
+  // A row of tabs then shows a whole fleet.
+  const title = `${worker || "warpick"}: ${summary}`;
+  if (document.title === title) return;
+  document.title = title;
+  const color = getComputedStyle(byId("verdict")).getPropertyValue("--level");
+  const dot = `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 2 2"><circle cx="1" cy="1" r=".8" fill="${color}"/></svg>`;
+  document.querySelector("link[rel=icon]").href = `data:image/svg+xml,${encodeURIComponent(dot)}`;
+}
+
+function showRig(status) {
+  document.querySelector("main").hidden = false;
+  document.body.classList.toggle("read-only", !status.allows_control);
+  byId("read-only").hidden = status.allows_control;
+
+  showTotals(status);
+  showList(byId("devices"), status.devices, {
+    key: (card) => card.label,
+    create: () => fromTemplate("card-template"),
+    update: showCard,
+  });
+  showList(byId("pools"), status.pools, {
+    key: (pool) => pool.url,
+    create: () => fromTemplate("pool-template"),
+    update: (node, pool, place) => showPool(node, pool, place, status),
+  });
+  setNotice(byId("message"), status.message ? `The pool says: ${status.message}` : "");
+  showDetails(status);
+
+  for (const button of document.querySelectorAll(".control")) button.disabled = Boolean(status.isGone);
+}
+
+function showTotals(status) {
+  const { hashrate, shares } = status;
+  const mined = status.pools.filter((pool) => pool.connected).map((pool) => `${pool.algorithm} at ${address(pool)}`);
+  const lost = LOST_SHARES.filter((kind) => shares[kind] > 0).map((kind) => unit(shares[kind], kind));
+  const lastShare = isKnown(status.seconds_since_share) ? `\nthe last ${duration(status.seconds_since_share)} ago` : "";
+  const measured = status.devices.filter((card) => isKnown(card.core_celsius));
+  const [hottest] = measured.sort((a, b) => b.core_celsius - a.core_celsius);
+  const texts = {
+    worker: status.worker || "warpick",
+    pool: mined.join(", "),
+    version: `warpick ${status.version}`,
+    rate: rate(hashrate["10s"]),
+    "longer-rates": `1 min: ${rate(hashrate["1m"])}\n15 min: ${rate(hashrate["15m"])}`,
+    accepted: shares.accepted,
+    lost: (lost.join(", ") || "none lost") + lastShare,
+    watts: unit(status.watts, "W"),
+    efficiency: isKnown(status.megahashes_per_joule) ? efficiency(status.megahashes_per_joule) : "",
+    hottest: celsius(hottest?.core_celsius),
+    "hottest-card": hottest?.label ?? "",
+  };
+  for (const [id, text] of Object.entries(texts)) setText(byId(id), text);
+}
+
+function showCard(node, card, place) {
+  const isTooHot = card.reason === "too hot";
+  node.dataset.level = isTooHot ? "warning" : (CARD_LEVELS[card.state] ?? "starting");
+  fill(node, {
+    label: card.label,
+    name: card.name === card.label ? "" : card.name,
+    state: words(card.state).replace("dag", "DAG"),
+    cause: card.reason === "by request" ? "" : (card.reason ?? ""),
+    settings: cardNotes(card).join(" · "),
+  });
+  showFigures(node.querySelector("dl"), {
+    Hashrate: rate(card.hashrate["10s"]),
+    ...temperatureFigure(card),
+    Fan: unit(card.fan_percent, "%"),
+    Power: unit(card.watts, "W"),
+    Efficiency: efficiency(card.megahashes_per_joule),
+    Accepted: `${card.shares.accepted} of ${card.shares.found - card.shares.pending}`,
+  });
+
+  const button = node.querySelector("button");
+  const verb = card.paused_by_user ? "Resume" : "Pause";
+  setText(button, verb, { isUrgent: true });
+  button.setAttribute("aria-label", `${verb} ${card.label}`);
+  button.onclick = () => setPaused(!card.paused_by_user, card, place);
+}
+
+/** Most cards do not tell their memory's temperature. */
+function temperatureFigure(card) {
+  if (!isKnown(card.memory_celsius)) return { Core: celsius(card.core_celsius) };
+  return { "Core, memory": `${known(card.core_celsius, String)}, ${celsius(card.memory_celsius)}` };
+}
+
+/** How a card is set, and what holds it back. */
+function cardNotes(card) {
+  const notes = [];
+  if (isKnown(card.core_mhz)) notes.push(`core at ${unit(card.core_mhz, "MHz")}`);
+  if (isKnown(card.memory_mhz)) notes.push(`memory at ${unit(card.memory_mhz, "MHz")}`);
+  if (card.throttled_by.length > 0) notes.push(`held back by ${card.throttled_by.join(", ")}`);
+  if (card.wrong > 0) notes.push(`wrong results: ${card.wrong}`);
+  if (card.faults > 0) notes.push(`faults: ${card.faults}`);
+  if (isKnown(card.outgrown_in_seconds)) notes.push(`the DAG fits for ${duration(card.outgrown_in_seconds)}`);
+  return notes;
+}
+
+function showPool(node, pool, place, status) {
+  const level = POOL_LEVELS[pool.state] ?? "paused";
+  node.dataset.level = level;
+  const about = [pool.first_choice ? "first choice" : "backup", pool.algorithm];
+  const hasProblemNow = level === "error";
+  if (pool.last_problem && !hasProblemNow) about.push(`last problem: ${pool.last_problem}`);
+  fill(node, {
+    address: address(pool),
+    state: words(pool.state),
+    about: about.join(" · "),
+    cause: hasProblemNow ? (pool.last_problem ?? "") : "",
+  });
+
+  // It stays in place when it has done its work, so that the keyboard's focus is not lost.
+  const button = node.querySelector("button");
+  const isSettled = pool.first_choice && pool.connected;
+  const label = isSettled ? "In use" : "Prefer";
+  button.hidden = status.pools.length === 1;
+  setText(button, label, { isUrgent: true });
+  button.setAttribute("aria-label", `${label} ${address(pool)}`);
+  button.setAttribute("aria-disabled", isSettled);
+  button.onclick = isSettled ? null : () => preferPool(pool, place);
+}
+
+function showDetails(status) {
+  const { implied, job } = status;
+  showFigures(byId("facts"), {
+    "Running for": known(status.uptime_seconds, duration),
+    Restarts: status.restarts,
+    "Rate by shares": rate(implied?.hashrate),
+    "Its 95% interval": known(implied, () => `${rate(implied.low)} to ${rate(implied.high)}`),
+    "Pool's answer time": known(status.share_latency, (delays) => unit(1000 * delays.median_seconds, "ms")),
+    "Last rejection": status.last_rejection ?? "–",
+    Height: known(job?.height, String),
+    Epoch: known(job?.epoch, String),
+    DAG: known(job?.dag_bytes, (bytes) => unit(bytes / 2 ** 30, "GiB", 2)),
+    Difficulty: scaled(job?.difficulty),
+    "Best share": scaled(status.best_share),
+    Blocks: status.blocks,
+  });
+}
