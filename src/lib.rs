@@ -52,6 +52,8 @@ mod farm;
 #[cfg(feature = "cli")]
 mod monitor;
 #[cfg(feature = "cli")]
+mod overclock;
+#[cfg(feature = "cli")]
 mod sim;
 #[cfg(feature = "cli")]
 mod watchdog;

@@ -7,7 +7,7 @@ use std::ffi::OsString;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use super::{Failure, algorithms, bench, demo, devices, doctor, hash, kernel, pool};
+use super::{Failure, algorithms, bench, demo, devices, doctor, hash, kernel, pool, reset_cards};
 use crate::config::{self, Config, Files, MineArgs};
 
 const EXAMPLE: &str = "Mining is the default command:\n  warpick -a kawpow -o stratum+tcp://pool.example:3333 -u WALLET -w rig1";
@@ -26,7 +26,9 @@ pub(super) enum Command {
     /// Mine a few shares for the built-in pool, to see that everything works
     Demo(demo::Demo),
     /// Measure the hashrate, with no pool
-    Bench(bench::Bench),
+    Bench(Box<bench::Bench>),
+    /// Undo the power limits, clocks and fans that a killed miner has left set
+    ResetCards(reset_cards::ResetCards),
     /// List the GPUs
     Devices(devices::Devices),
     /// Check the driver, NVRTC and each GPU, and say what to do about each fault

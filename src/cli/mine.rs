@@ -78,7 +78,9 @@ async fn mine_in_child(
 ) -> Result<(), Failure> {
     let listener = views::listen(config).await?;
     let pools = rig::describe_pools(&config.pools);
-    let (watchdog, farm) = Watchdog::new(config.rig.on_gpu_error, config.files.clone(), pools);
+    let state_folder = config.rig.devices.state.folder();
+    let (watchdog, farm) =
+        Watchdog::new(config.rig.on_gpu_error, config.files.clone(), state_folder, pools);
 
     let show = async {
         let mut snapshots = farm.status.clone();
@@ -187,7 +189,8 @@ async fn run_farm(
         Ok(rig)
     };
     let options = Options { has_logged_in: restarts > 0, ..config.client_options() };
-    let launch = launch(config, options, on_gpu_error, Resume::default());
+    let resume = Resume { earlier: process::earlier_steps_down(), ..Resume::default() };
+    let launch = launch(config, options, on_gpu_error, resume);
     let started = rig::start(launch, find, &interrupt).await?;
     let Some((supervisor, farm)) = started else { return Ok(Arc::default()) };
 
@@ -197,6 +200,7 @@ async fn run_farm(
 
     let outcome = Failure::unless_stopped(reason);
     let status = farm.snapshot();
+    process::keep_steps_down(&status);
     log_summary(&status, outcome.is_ok());
     outcome.map(|()| status)
 }

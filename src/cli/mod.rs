@@ -5,6 +5,7 @@
 mod algorithms;
 mod bench;
 mod block;
+mod card_settings;
 mod cards;
 mod child;
 mod commands;
@@ -18,6 +19,7 @@ mod manual;
 mod mine;
 mod pool;
 mod process;
+mod reset_cards;
 mod rig;
 mod signals;
 mod views;
@@ -29,6 +31,7 @@ use self::block::{Block, Choice};
 use self::commands::{Command, Invocation};
 use self::failure::{Exit, Failure};
 use crate::config::{Config, Files, LogArgs};
+use crate::device::Sensors;
 use crate::monitor::log::{self, Log};
 use crate::watchdog::link;
 
@@ -83,6 +86,8 @@ fn run(started: Instant, log: &mut Option<Log>) -> Result<(), Failure> {
         tracing::info!("in warpick's own spelling, that is: {line}");
     }
 
+    Sensors::named_library().map_err(Failure::usage)?;
+
     let context = Context { started, screen: log.screen.clone() };
     match command {
         Command::Mine(args) => {
@@ -91,6 +96,7 @@ fn run(started: Instant, log: &mut Option<Log>) -> Result<(), Failure> {
         }
         Command::Demo(demo) => demo.run(&context),
         Command::Bench(bench) => bench.run(&context),
+        Command::ResetCards(reset) => reset.run(),
         Command::Devices(devices) => devices.run(),
         Command::Doctor(doctor) => doctor.run(),
         Command::Algorithms(algorithms) => algorithms.run(),

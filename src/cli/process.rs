@@ -9,13 +9,17 @@ use tokio::net::TcpListener;
 use super::signals::{self, Interrupt};
 use super::{Exit, Failure};
 use crate::device::Identity;
+use crate::farm::{DeviceStatus, Status};
 use crate::watchdog::Inventory;
 
-/// These two are all that a restart in place hands on.
+/// These three are all that a restart in place hands on.
 const RESTARTS: &str = "WARPICK_RESTARTS";
 const CARDS: &str = "WARPICK_CARDS";
+const STEPS_DOWN: &str = "WARPICK_STEPS_DOWN";
 /// The cards' PCI addresses, in the order of their numbers.
 static CARD_ADDRESSES: OnceLock<String> = OnceLock::new();
+/// How far each device's offsets have been stepped down, in the order of the status.
+static DEVICE_STEPS: OnceLock<String> = OnceLock::new();
 
 /// Runs a command on one thread, which is all that the network and the views need.
 pub(super) fn block_on(
@@ -75,6 +79,24 @@ pub(super) fn keep_inventory(inventory: &Inventory) {
     let _ = CARD_ADDRESSES.set(addresses.join(","));
 }
 
+/// A status that has nothing but the steps down from before a restart in place.
+pub(super) fn earlier_steps_down() -> Status {
+    let mut status = Status::default();
+    for steps in env::var(STEPS_DOWN).unwrap_or_default().split_terminator(',') {
+        let mut device = DeviceStatus::default();
+        device.settings.steps_down = steps.parse().unwrap_or(0);
+        status.devices.push(device);
+    }
+    status
+}
+
+/// Keeps the steps down for a restart in place.
+pub(super) fn keep_steps_down(status: &Status) {
+    let steps: Vec<_> =
+        status.devices.iter().map(|device| device.settings.steps_down.to_string()).collect();
+    let _ = DEVICE_STEPS.set(steps.join(","));
+}
+
 /// `None` is success.
 pub(super) fn end(exit: Option<Exit>) -> ! {
     let status = match exit {
@@ -107,6 +129,7 @@ fn restart_in_place(count: u32) {
     if let Some(addresses) = CARD_ADDRESSES.get() {
         command.env(CARDS, addresses);
     }
+    command.envs(DEVICE_STEPS.get().map(|steps| (STEPS_DOWN, steps)));
     let error = command.exec();
     let _ = writeln!(std::io::stderr(), "error: cannot restart: {error}");
 }

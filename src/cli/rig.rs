@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::cards::{Listing, Search};
 use super::signals::Interrupt;
-use super::{Failure, process};
+use super::{Failure, card_settings, process};
 use crate::clock::now;
 use crate::config::{CompilerArgs, DeviceArgs, DeviceName, GpuSettings, Gpus, List};
 use crate::device::cuda::{self, Build, Compiler, Cuda, Driver, Gpu};
@@ -18,6 +18,7 @@ use crate::device::{Cpu, DeviceError, Identity, Opener, Storage};
 use crate::farm::{
     self, Caches, Control, DeviceSetup, FarmSetup, Handle, Policy, PoolStatus, Resume, Supervisor,
 };
+use crate::overclock::Plan;
 use crate::stratum::{Client, Pool};
 use crate::units::Bytes;
 use crate::watchdog::{Inventory, Roster};
@@ -238,9 +239,23 @@ impl Rig {
                 open: self.opener(slot, &settings),
                 intensity: settings.intensity,
                 heat: settings.heat,
+                settings: None,
             });
         }
         Ok(setups)
+    }
+
+    /// Each device's card settings. `None` for one that is no GPU, or is not there.
+    fn plans(&self, gpus: &Gpus) -> Vec<Option<Plan>> {
+        let mut plans = Vec::new();
+        for (position, slot) in self.slots.iter().enumerate() {
+            let place = self.place_in_list(slot).unwrap_or(position);
+            plans.push(match slot {
+                Slot::Absent(_) | Slot::Cpu(_) => None,
+                _ => Some(gpus.plan(place, |name| slot.is_named(*name))),
+            });
+        }
+        plans
     }
 
     /// Where `-d` names a GPU. Lists of settings follow that order.
@@ -338,6 +353,12 @@ pub(super) async fn start(
         }
         pending().await
     };
+    let state_folder = args.state.folder();
+    let left_in = state_folder.clone();
+    let find = move || {
+        card_settings::undo_abandoned(&left_in);
+        find()
+    };
     let found = tokio::select! {
         found = process::unless_interrupted(interrupt, find) => found,
         never = head_start => never,
@@ -345,9 +366,13 @@ pub(super) async fn start(
     let Some(rig) = found.transpose()? else { return Ok(None) };
     rig.log_summary();
 
+    let setups = rig.setups(gpus)?;
+    let plans = rig.plans(gpus);
+    let attaching = card_settings::attach(setups, plans, &state_folder, &resume.earlier, interrupt);
+    let Some(devices) = attaching.await? else { return Ok(None) };
+
     resume.advance_by(now() - began);
     let pools = describe_pools(pools);
-    let devices = rig.setups(gpus)?;
     Ok(Some(farm::start(FarmSetup { client, pools, devices, caches, policy, resume })?))
 }
 

@@ -64,13 +64,28 @@ mod unix {
 
     use super::*;
 
-    const STOP_SIGNALS: [Signal; 2] = [Signal::SIGINT, Signal::SIGTERM];
+    /// SIGHUP comes when the terminal is closed. Under `nohup` it is ignored, and stays so.
+    static STOP_SIGNALS: LazyLock<Vec<Signal>> = LazyLock::new(|| {
+        let mut signals = vec![Signal::SIGINT, Signal::SIGTERM];
+        if is_ignored(Signal::SIGHUP) == Some(false) {
+            signals.push(Signal::SIGHUP);
+        }
+        signals
+    });
+
+    /// Linux delivers even an ignored signal to a thread that waits for it, so we must ask.
+    fn is_ignored(signal: Signal) -> Option<bool> {
+        let status = std::fs::read_to_string("/proc/self/status").ok()?;
+        let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"))?;
+        let mask = u64::from_str_radix(mask.trim(), 16).ok()?;
+        Some(mask & (1 << (signal as i32 - 1)) != 0)
+    }
 
     /// Must run before any other thread starts, since threads inherit what is blocked.
     pub fn watch() -> io::Result<()> {
         // With this blocked, a write beyond `ulimit -f` fails as it would on a full disk.
         SigSet::from(Signal::SIGXFSZ).thread_block()?;
-        let signals = SigSet::from_iter(STOP_SIGNALS);
+        let signals = SigSet::from_iter(STOP_SIGNALS.iter().copied());
         signals.thread_block()?;
         let wait = move || {
             while let Ok(signal) = signals.wait() {
@@ -85,7 +100,7 @@ mod unix {
     pub fn spawn_unblocked(command: &mut Command) -> io::Result<Child> {
         let is_caught = Arc::new(AtomicBool::new(false));
         let mut handlers = Vec::new();
-        for signal in STOP_SIGNALS {
+        for &signal in STOP_SIGNALS.iter() {
             handlers.push(signal_hook::flag::register(signal as i32, is_caught.clone())?);
         }
         let blocked = SigSet::thread_get_mask()?;

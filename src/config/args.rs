@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 
 use super::values::*;
+use super::{SettingArgs, StateArgs};
 use crate::device::{Layout, Variant};
 use crate::pow::Algorithm;
 use crate::stratum::{Dialect, Fingerprint, PoolUrl, Proxy, Secret};
@@ -108,13 +109,17 @@ pub(crate) struct GpuArgs {
     /// Resume when the memory has cooled to this [default: 10 less]
     #[arg(long, value_name = "CELSIUS")]
     pub memory_temp_start: Option<List<Celsius>>,
+    #[command(flatten)]
+    pub settings: SettingArgs,
 }
 
-/// The key that a `[[gpus]]` table has besides those of `GpuArgs`.
+/// The keys that a `[[gpus]]` table has besides those of `GpuArgs`. It has at least one.
 #[derive(Args, Debug)]
 pub(super) struct GpuTable {
     #[arg(long)]
-    pub device: DeviceName,
+    pub device: Option<DeviceName>,
+    #[arg(long, alias = "algorithm")]
+    pub algo: Option<Algorithm>,
 }
 
 #[derive(Args, Debug)]
@@ -171,9 +176,11 @@ pub(crate) struct DeviceArgs {
     /// Where to store light caches and tuning results [default: warpick in the user's cache folder]
     #[arg(long, value_name = "DIR", env = "WARPICK_CACHE_DIR")]
     pub cache_dir: Option<PathBuf>,
-    /// Store nothing on disk
+    /// Store neither of those
     #[arg(long)]
     pub no_disk_cache: bool,
+    #[command(flatten)]
+    pub state: StateArgs,
 }
 
 #[derive(ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]

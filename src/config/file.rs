@@ -11,7 +11,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::layers::{Layer, Layers, has_name, parser_for, reason};
-use super::{ConfigError, Files, GpuArgs, GpuTable, PoolArgs, RigArgs};
+use super::{ConfigError, Files, GpuArgs, GpuTable, PoolArgs, RigArgs, SettingArgs};
 use crate::text::printable;
 
 /// How alike an unknown key and a real one must be, from 0 to 1, for that to be suggested.
@@ -107,7 +107,11 @@ fn read_document(text: &str) -> Result<Layers, SpannedError> {
     for table in take_tables(&mut document, "gpus")? {
         let layer =
             read_table(table.get_ref(), &[&device_key, &gpu_keys], &[&rig_keys, &pool_keys])?;
-        require(&layer, "device", table.span())?;
+        if layer.get("algo").is_some() {
+            allow_only_card_settings(&layer, table.span())?;
+        } else {
+            require(&layer, "device", table.span())?;
+        }
         layers.gpus.push(layer);
     }
 
@@ -152,6 +156,20 @@ fn require(layer: &Layer, key: &str, table: Range<usize>) -> Result<(), SpannedE
         Some(_) => Ok(()),
         None => Err(SpannedError::new(table, format!("this table has no {key}; add one"))),
     }
+}
+
+/// Nothing else follows a card from one algorithm to the next.
+fn allow_only_card_settings(layer: &Layer, table: Range<usize>) -> Result<(), SpannedError> {
+    let gpu_keys = parser_for::<GpuArgs>();
+    let setting_keys = parser_for::<SettingArgs>();
+    for key in gpu_keys.get_arguments().filter_map(Arg::get_long) {
+        if layer.get(key).is_some() && find(&[&setting_keys], key).is_none() {
+            let message =
+                format!("{key} cannot differ by algorithm; move it to a table with no algo");
+            return Err(SpannedError::new(table, message));
+        }
+    }
+    Ok(())
 }
 
 /// Removes the `[[NAME]]` tables from the document, and returns them.

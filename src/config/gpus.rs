@@ -1,12 +1,15 @@
 //! Which of the GPU settings go to which device.
 //!
 //! A device's own `[[gpus]]` table counts first, then the setting for all. Where that is a list, the
-//! device takes the value at its position.
+//! device takes the value at its position. Card settings may also have tables for one algorithm: the
+//! device's own for it counts before all else, and one for all devices just after the device's own.
 
 use super::layers::Layers;
-use super::{Celsius, ConfigError, DeviceName, GpuArgs, GpuTable, List};
+use super::{Celsius, ConfigError, DeviceName, GpuArgs, GpuTable, List, SettingArgs};
 use crate::device::Variant;
 use crate::farm::{HeatLimit, HeatLimits};
+use crate::overclock::{Plan, Settings};
+use crate::pow::Algorithm;
 
 /// How far a card cools, unless the user says otherwise.
 const DEFAULT_COOLING: u32 = 10;
@@ -16,6 +19,15 @@ const DEFAULT_COOLING: u32 = 10;
 pub(crate) struct Gpus {
     pub all: GpuArgs,
     pub particular: Vec<(DeviceName, GpuArgs)>,
+    pub by_algorithm: Vec<AlgorithmTable>,
+}
+
+/// Card settings for one algorithm, on one device or on all.
+#[derive(Clone, Debug)]
+pub(crate) struct AlgorithmTable {
+    algorithm: Algorithm,
+    device: Option<DeviceName>,
+    settings: SettingArgs,
 }
 
 /// What one device is to do.
@@ -29,11 +41,20 @@ pub(crate) struct GpuSettings {
 
 impl Gpus {
     pub(super) fn build(layers: &Layers) -> Result<Gpus, ConfigError> {
-        let mut gpus = Gpus { all: layers.rig.build()?, particular: Vec::new() };
+        let mut gpus = Gpus { all: layers.rig.build()?, ..Gpus::default() };
         for layer in &layers.gpus {
             let table: GpuTable = layer.build()?;
             let args: GpuArgs = layer.build()?;
-            gpus.particular.push((table.device, args));
+            if let Some(algorithm) = table.algo {
+                let settings = args.settings;
+                gpus.by_algorithm.push(AlgorithmTable {
+                    algorithm,
+                    device: table.device,
+                    settings,
+                });
+            } else if let Some(device) = table.device {
+                gpus.particular.push((device, args));
+            }
         }
         Ok(gpus)
     }
@@ -77,6 +98,34 @@ impl Gpus {
             variant: lookup.get(|args| &args.variant),
             heat: HeatLimits { core, memory },
         })
+    }
+
+    /// The same device's power limit, clocks and fan.
+    pub fn plan(&self, position: usize, is_named: impl Fn(&DeviceName) -> bool) -> Plan {
+        let resolve = |algorithm| {
+            let sources = self.sources_of_settings(algorithm, &is_named);
+            sources.iter().fold(Settings::default(), |below, args| args.over(below, position))
+        };
+        let by_algorithm = Algorithm::all().map(|each| (each.name(), resolve(Some(each))));
+        Plan { usual: resolve(None), by_algorithm: by_algorithm.collect() }
+    }
+
+    /// The one that counts least comes first.
+    fn sources_of_settings(
+        &self,
+        algorithm: Option<Algorithm>,
+        is_named: impl Fn(&DeviceName) -> bool,
+    ) -> Vec<&SettingArgs> {
+        let tables = self.by_algorithm.iter().filter(|table| Some(table.algorithm) == algorithm);
+        let for_all = tables.clone().filter(|table| table.device.is_none());
+        let own = self.particular.iter().filter(|(name, _)| is_named(name));
+        let own_for_algorithm = tables.filter(|table| table.device.as_ref().is_some_and(&is_named));
+
+        let mut sources = vec![&self.all.settings];
+        sources.extend(for_all.map(|table| &table.settings));
+        sources.extend(own.map(|(_, args)| &args.settings));
+        sources.extend(own_for_algorithm.map(|table| &table.settings));
+        sources
     }
 }
 

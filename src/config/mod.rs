@@ -7,6 +7,7 @@
 //! Nothing here touches a device or the network, and no error or warning shows a password.
 
 mod args;
+mod card_settings;
 mod compat;
 mod file;
 mod files;
@@ -29,6 +30,7 @@ use std::time::Duration;
 use clap::Args;
 
 pub(crate) use args::*;
+pub(crate) use card_settings::{SettingArgs, StateArgs};
 pub(crate) use compat::translate;
 #[cfg(fuzzing)]
 pub use file::fuzz;

@@ -1,8 +1,8 @@
 //! Settings that are valid, but are unlikely to do what was meant. Each gets a warning.
 
-use super::layers::{Layer, Layers};
+use super::layers::{Layer, Layers, parser_for};
 use super::pools::is_firo_node;
-use super::{Config, GpuArgs, List};
+use super::{Config, GpuArgs, List, SettingArgs};
 use crate::stratum::{Pool, Trust};
 
 /// Keys that do nothing without another.
@@ -35,13 +35,18 @@ fn pools_differ_in(file: &Layers, key: &str) -> bool {
 
 /// `layers` are those that `config` was made from.
 pub(super) fn about(config: &Config, layers: &Layers) -> Vec<String> {
-    let is_set =
-        |key| layers.rig.get(key).is_some() || layers.gpus.iter().any(|gpu| gpu.get(key).is_some());
+    let is_set = |key: &str| {
+        layers.rig.get(key).is_some() || layers.gpus.iter().any(|gpu| gpu.get(key).is_some())
+    };
     let mut warnings = Vec::new();
     for (key, needed) in DEPENDENT {
         if is_set(key) && !is_set(needed) {
             warnings.push(format!("--{key} does nothing without --{needed}"));
         }
+    }
+    let setting_keys = parser_for::<SettingArgs>();
+    if setting_keys.get_arguments().filter_map(clap::Arg::get_long).any(is_set) {
+        warnings.extend(about_card_settings(config));
     }
     warnings.extend(about_authority(&config.pools, &layers.pools));
     warnings.extend(about_reward(&config.pools));
@@ -49,6 +54,17 @@ pub(super) fn about(config: &Config, layers: &Layers) -> Vec<String> {
         warnings.extend(about_lists(&config.gpus.all, devices.0.len()));
     }
     warnings
+}
+
+fn about_card_settings(config: &Config) -> Option<String> {
+    if !config.rig.devices.has_gpu() {
+        return Some("power limits, clocks and fans do nothing on the CPU".into());
+    }
+    config.rig.no_watchdog.then(|| {
+        "with --no-watchdog, nothing puts the cards' settings back if the miner crashes or is \
+         killed; run `warpick reset-cards` then"
+            .into()
+    })
 }
 
 fn about_authority(pools: &[Pool], layers: &[Layer]) -> Option<String> {
@@ -83,6 +99,12 @@ fn about_lists(args: &GpuArgs, devices: usize) -> Option<String> {
         ("temp-start", length(&args.temp_start)),
         ("memory-temp-stop", length(&args.memory_temp_stop)),
         ("memory-temp-start", length(&args.memory_temp_start)),
+        ("pl", length(&args.settings.pl)),
+        ("lock-cclock", length(&args.settings.lock_cclock)),
+        ("lock-mclock", length(&args.settings.lock_mclock)),
+        ("cclock", length(&args.settings.cclock)),
+        ("mclock", length(&args.settings.mclock)),
+        ("fan", length(&args.settings.fan)),
     ];
     let (key, length) = lengths.into_iter().find(|(_, length)| *length > devices)?;
     Some(format!("--{key} has {length} values, but -d names only {devices}; the rest are ignored"))

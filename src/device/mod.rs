@@ -4,6 +4,7 @@
 //! `cuda`, or `host` in tests. What a device finds is a claim, which its user must check.
 
 mod build_pool;
+mod controls;
 mod cpu;
 pub(crate) mod cuda;
 pub(crate) mod gpu;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use build_pool::{BuildPool, Pending};
+pub(crate) use controls::{Change, ControlError, Controls, Knob};
 pub(crate) use cpu::Cpu;
 pub(crate) use gpu::{Layout, Variant};
 pub(crate) use pci::PciAddress;
@@ -157,6 +159,11 @@ pub(crate) trait Device {
     /// Does a millisecond or two of that work. `prepare` must follow before the next launch.
     fn maintain(&mut self) -> Result<(), DeviceError> {
         Ok(())
+    }
+
+    /// Whether `prepare` for this work, or the maintenance after it, may write to a DAG.
+    fn has_dag_to_build(&self, _work: &Work) -> bool {
+        false
     }
 
     /// Asks for this epoch's DAG to be built as maintenance, if memory allows.

@@ -1,4 +1,7 @@
-//! Readings from NVML. It is only ever read: no clock, power limit or fan is set.
+//! Readings from NVML. Nothing here sets anything; `controls` does that.
+
+use std::env;
+use std::ffi::OsString;
 
 use nvml_wrapper::Nvml;
 use nvml_wrapper::bitmasks::device::ThrottleReasons;
@@ -9,10 +12,13 @@ use nvml_wrapper::sys_exports::field_id::{NVML_FI_DEV_MEMORY_TEMP, NVML_FI_DEV_P
 
 use crate::device::{Identity, Readings};
 
+const LIBRARY_VARIABLE: &str = "WARPICK_NVML";
+const BY_TEMPERATURE: &str = "temperature";
+const BY_OVERHEATING: &str = "overheating";
 const THROTTLES: [(ThrottleReasons, &str); 5] = [
     (ThrottleReasons::SW_POWER_CAP, "power limit"),
-    (ThrottleReasons::SW_THERMAL_SLOWDOWN, "temperature"),
-    (ThrottleReasons::HW_THERMAL_SLOWDOWN, "overheating"),
+    (ThrottleReasons::SW_THERMAL_SLOWDOWN, BY_TEMPERATURE),
+    (ThrottleReasons::HW_THERMAL_SLOWDOWN, BY_OVERHEATING),
     (ThrottleReasons::HW_POWER_BRAKE_SLOWDOWN, "power brake"),
     (ThrottleReasons::HW_SLOWDOWN, "hardware slowdown"),
 ];
@@ -28,8 +34,23 @@ pub(crate) struct GpuProcess {
 }
 
 impl Sensors {
+    /// The library that the user has named in place of the driver's own. A blank name is an error,
+    /// since a test that meant to name a stub must never reach a real card.
+    pub fn named_library() -> Result<Option<OsString>, String> {
+        let path = env::var_os(LIBRARY_VARIABLE);
+        if path.as_ref().is_some_and(|path| path.to_string_lossy().trim().is_empty()) {
+            return Err(format!("{LIBRARY_VARIABLE} is empty; name an NVML library, or unset it"));
+        }
+        Ok(path)
+    }
+
+    /// If a library is named, no other is tried.
     pub fn load() -> Result<Sensors, String> {
-        Nvml::init().map(Sensors).map_err(|error| error.to_string())
+        let Some(path) = Sensors::named_library()? else {
+            return Nvml::init().map(Sensors).map_err(|error| error.to_string());
+        };
+        let loaded = Nvml::builder().lib_path(&path).init();
+        loaded.map(Sensors).map_err(|error| format!("{error}; check {LIBRARY_VARIABLE}"))
     }
 
     pub fn driver_version(&self) -> Option<String> {
@@ -37,7 +58,7 @@ impl Sensors {
     }
 
     /// NVML and CUDA number the cards differently. Under MIG, even the UUIDs differ.
-    fn find(&self, card: &Identity) -> Option<nvml_wrapper::Device<'_>> {
+    pub(super) fn find(&self, card: &Identity) -> Option<nvml_wrapper::Device<'_>> {
         let by_uuid = self.0.device_by_uuid(card.uuid.as_deref()?).ok();
         by_uuid.or_else(|| self.0.device_by_pci_bus_id(card.pci.as_deref()?).ok())
     }
@@ -84,6 +105,12 @@ impl Sensors {
             },
         };
         Some(others.map(describe).collect())
+    }
+}
+
+impl Readings {
+    pub fn is_slowed_by_heat(&self) -> bool {
+        self.throttled_by.iter().any(|reason| reason == BY_TEMPERATURE || reason == BY_OVERHEATING)
     }
 }
 

@@ -11,6 +11,7 @@ use super::meter::Meter;
 use super::worker_shared::{WorkerEvents, WorkerReport, WorkerShared};
 use super::{DeviceStatus, HeatLimits, Policy, Progress, State};
 use crate::device::{DeviceError, Identity};
+use crate::overclock::{Card, CardGuard};
 use crate::pow::{Algorithm, Epoch, Job};
 use crate::units::megahashes_per_joule;
 
@@ -29,6 +30,7 @@ pub(super) enum SharedStage {
 pub(super) struct DeviceRecord {
     pub shared: Arc<WorkerShared>,
     pub status: DeviceStatus,
+    pub settings: Option<CardGuard>,
     /// Where the worker was at the last tick.
     pub stage: Option<SharedStage>,
     /// The epoch whose DAG it has no room for, while that keeps it idle.
@@ -68,6 +70,7 @@ impl DeviceRecord {
         DeviceRecord {
             shared: Arc::default(),
             status: DeviceStatus { identity, heat, ..DeviceStatus::default() },
+            settings: None,
             stage: None,
             too_small_for: None,
             earlier: EarlierCounts::default(),
@@ -98,11 +101,21 @@ impl DeviceRecord {
         status.wrong = earlier.wrong;
         status.paused_by_user = paused_by_user;
         status.thermostat = earlier.thermostat;
+        status.settings.steps_down = earlier.settings.steps_down;
         self.apply_pauses();
     }
 
     pub fn label(&self) -> &str {
         &self.status.identity.label
+    }
+
+    pub fn card(&self) -> Option<&Arc<Card>> {
+        self.settings.as_ref().map(|guard| &guard.0)
+    }
+
+    /// What the user has asked of the card's settings that it cannot do.
+    pub fn settings_mistake(&self) -> Option<String> {
+        self.card()?.mistake()
     }
 
     /// False only where it is known that the device cannot mine `epoch` now.
@@ -182,6 +195,10 @@ impl DeviceRecord {
         status.shares.found += report.events.overflow;
         status.shares.unanswered += report.events.overflow;
 
+        if let Some(CardGuard(card)) = &self.settings {
+            card.observe(status.troubles(), now);
+            status.settings = card.status();
+        }
         self.forecast(job);
         report.events
     }

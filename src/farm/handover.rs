@@ -86,6 +86,7 @@ impl Status {
         for device in &mut self.devices {
             device.shares.give_up_pending();
             device.is_suspect = false;
+            device.settings.show_put_back();
             if let Some(error) = device.state.error().filter(|_| device.state.needs_restart()) {
                 device.set_state(State::Recovering(error.clone()));
             } else if device.state.error().is_none() && device.state != State::Paused {

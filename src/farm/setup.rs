@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Caches, HeatLimits, Policy, PoolStatus, Status};
 use crate::device::{Identity, Opener};
+use crate::overclock::CardGuard;
 use crate::stratum::Client;
 
 /// Everything that one farm needs. There must be at least one device.
@@ -27,6 +28,8 @@ pub(crate) struct DeviceSetup {
     /// The percentage of the time to mine.
     pub intensity: u8,
     pub heat: HeatLimits,
+    /// For a card whose power limit, clocks and fans can be set.
+    pub settings: Option<CardGuard>,
 }
 
 /// What a farm takes over from the one in the process before it. The default is a first start.

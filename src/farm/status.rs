@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use super::{Health, HeatLimits, Thermostat};
 use crate::device::{Details, DeviceError, Identity, Readings};
+use crate::overclock::{SettingsStatus, Troubles};
 use crate::pow::Verdict;
 use crate::stratum::PoolState;
 
@@ -137,6 +138,8 @@ pub(crate) struct DeviceStatus {
     pub variant: Option<String>,
     #[serde(flatten)]
     pub readings: Readings,
+    /// The power limit, clocks and fan that we have set.
+    pub settings: SettingsStatus,
     /// The first height whose DAG does not fit, and the time until then.
     pub outgrown_at_height: Option<u64>,
     pub outgrown_in_seconds: Option<f64>,
@@ -162,6 +165,11 @@ pub(crate) struct DeviceStatus {
 }
 
 impl DeviceStatus {
+    /// The counts that can tell of offsets that are too high.
+    pub fn troubles(&self) -> Troubles {
+        Troubles { wrong_results: self.wrong, faults: self.faults + self.dag_rebuilds }
+    }
+
     pub(super) fn pause_reason(&self) -> Option<&'static str> {
         if self.thermostat.is_too_hot {
             Some("too hot")

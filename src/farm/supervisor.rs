@@ -33,7 +33,7 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_millis(500);
 pub(crate) enum StopReason {
     Stopped,
     LoginRefused(String),
-    /// No pool can be mined as it is set up.
+    /// No pool can be mined, or a card cannot be set, as the user has asked.
     Unsupported(String),
     OutOfPools,
     /// This device's error, which either needs a restart or has left no device to mine.
@@ -78,6 +78,7 @@ impl Supervisor {
         let mut workers = Vec::new();
         for (index, setup) in setups.into_iter().enumerate() {
             let mut device = DeviceRecord::new(setup.identity, setup.heat);
+            device.settings = setup.settings;
             let earlier = resume.earlier.devices.get(index).cloned().unwrap_or_default();
             device.resume(&earlier, resume.pauses.is_paused(index));
             let context = WorkerContext {
@@ -115,6 +116,10 @@ impl Supervisor {
         let reason = self.mine().await;
 
         self.update_workers(|control| control.stop = true);
+        // All at once. Dropping the records waits for them.
+        for card in self.devices.iter().filter_map(DeviceRecord::card) {
+            card.start_putting_back();
+        }
         let _ = timeout(SHUTDOWN_TIMEOUT, self.collect_last_verdicts()).await;
         self.refresh_devices();
         for device in &mut self.devices {
@@ -321,9 +326,9 @@ impl Supervisor {
             if device.stage != stage {
                 stages_passed.extend(stage);
             }
-            // The only device's error ends the farm, and is said then.
+            // The only device's error ends the farm, as a mistake does, and is said then.
             if let State::SetAside(error) = &device.status.state
-                && !(was_set_aside || is_alone)
+                && !(was_set_aside || is_alone || device.settings_mistake().is_some())
             {
                 tracing::error!("{} is set aside: {error}", device.label());
             }
@@ -352,6 +357,9 @@ impl Supervisor {
     }
 
     fn reason_to_end(&self) -> Option<StopReason> {
+        if let Some(mistake) = self.devices.iter().find_map(DeviceRecord::settings_mistake) {
+            return Some(StopReason::Unsupported(mistake));
+        }
         let is_set_aside =
             |device: &DeviceRecord| matches!(device.status.state, State::SetAside(_));
         let is_none_left = self.devices.iter().all(is_set_aside);

@@ -103,6 +103,7 @@ pub(super) fn render(status: &Status) -> String {
     pool_metrics(&mut page, status);
     device_metrics(&mut page);
     sensor_metrics(&mut page);
+    settings_metrics(&mut page);
     page.text
 }
 
@@ -237,6 +238,36 @@ fn sensor_metrics(page: &mut Page<'_>) {
     page.per_device("throttled", "1 for each thing that holds its clocks down.", |device| {
         let reasons = device.readings.throttled_by.iter();
         reasons.map(|reason| Sample::new(1.0).with("reason", reason)).collect::<Vec<_>>()
+    });
+}
+
+fn settings_metrics(page: &mut Page<'_>) {
+    let hertz = |mhz: Option<f64>| Sample::new(mhz.map(|mhz| mhz * 1e6));
+    page.per_device("power_limit_watts", "The power limit that warpick has set.", |device| {
+        [Sample::new(device.settings.power_limit_watts.map(f64::from))]
+    });
+    page.per_device("clock_lock_hertz", "The clocks that warpick has locked.", |device| {
+        [
+            hertz(device.settings.core_lock_mhz.map(f64::from)).with("part", "core"),
+            hertz(device.settings.memory_lock_mhz.map(f64::from)).with("part", "memory"),
+        ]
+    });
+    let help = "The offsets that warpick has set. The memory's is twice Afterburner's figure.";
+    page.per_device("clock_offset_hertz", help, |device| {
+        [
+            hertz(device.settings.core_offset_mhz.map(f64::from)).with("part", "core"),
+            hertz(device.settings.memory_offset_mhz.map(f64::from)).with("part", "memory"),
+        ]
+    });
+    page.per_device(
+        "fan_set_ratio",
+        "The fan speed that warpick has set, from 0 to 1.",
+        |device| {
+            [Sample::new(device.settings.fan_percent.map(|percent| f64::from(percent) / 100.0))]
+        },
+    );
+    page.per_device("offset_steps_down", "Quarters taken off its offsets, for errors.", |device| {
+        [Sample::new(f64::from(device.settings.steps_down))]
     });
 }
 

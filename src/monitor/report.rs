@@ -102,6 +102,10 @@ pub(crate) async fn log_tables(handle: Handle, interval: Duration) {
         tracing::info!("{HEADING}");
         for device in &status.devices {
             tracing::info!("{}", row(device));
+            let settings = device.settings.in_force();
+            if !settings.is_empty() {
+                tracing::info!("      {settings}");
+            }
             let days = device.outgrown_in_seconds.map(|seconds| seconds / 86_400.0);
             if let Some(days) = days.filter(|days| *days < OUTGROWN_SOON_DAYS) {
                 tracing::info!("      the DAG outgrows it in about {days:.0} days");

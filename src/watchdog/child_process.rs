@@ -62,6 +62,10 @@ impl ChildProcess {
         })
     }
 
+    pub fn id(&self) -> u32 {
+        self.process.id()
+    }
+
     pub fn send(&self, control: Control) {
         let _ = self.controls.try_send(control);
     }

@@ -1,16 +1,18 @@
 //! The small parent process, which keeps one miner process running.
 //!
 //! A sticky GPU error spoils a whole process, and a thread that is stuck in the driver cannot be
-//! ended from inside. So the farm runs in a child, and the parent never loads a GPU's driver.
+//! ended from inside. So the farm runs in a child, and the parent never loads CUDA.
 //!
 //! The `parent` starts a `child_process` with the same command line. The two talk through the
 //! child's standard input and output, in the messages of `protocol`; `link` is the child's end.
 //! The child sends its snapshots and its log, and the parent shows them as a farm's own `Handle`
 //! would. So the API, the dashboards, the log file and the `hooks` live in the parent, and a
 //! restart interrupts none of them. `recovery` decides which cards the next child leaves out, and
-//! `card_search` looks for those that have gone missing.
+//! `card_search` looks for those that have gone missing. `card_settings` puts back the clocks and
+//! limits that a child has left.
 
 mod card_search;
+mod card_settings;
 mod child_process;
 mod hook_variables;
 mod hooks;

@@ -8,12 +8,15 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 
 use super::card_search::CardSearch;
+use super::card_settings;
 use super::child_process::ChildProcess;
 use super::protocol::{FromChild, Inventory, ListedCard, Outcome, Roster, Startup, Task};
 use super::recovery::{Fault, Recovery};
 use crate::clock::now;
 use crate::config::{Files, GpuErrorAction};
+use crate::device::Identity;
 use crate::farm::{Control, Handle, Judge, Pauses, PoolStatus, Status};
+use crate::overclock::{PUT_BACK_TIME_LIMIT, StateFolder};
 
 const CONTROL_QUEUE: usize = 64;
 const TICK: Duration = Duration::from_millis(250);
@@ -52,6 +55,7 @@ enum ChildEnd {
 pub(crate) struct Watchdog {
     on_gpu_error: GpuErrorAction,
     files: Files,
+    state_folder: StateFolder,
     started: Instant,
     controls: mpsc::Receiver<Control>,
     snapshots: watch::Sender<Arc<Status>>,
@@ -69,6 +73,8 @@ pub(crate) struct Watchdog {
     roster: Option<Roster>,
     /// The card that the present child is asking the driver about.
     listing: Option<ListedCard>,
+    /// The cards that the last child left with offsets that raise a clock.
+    left_overclocked: Vec<Identity>,
     failed_starts: u32,
     recovery: Recovery,
     card_search: CardSearch,
@@ -81,6 +87,7 @@ impl Watchdog {
     pub fn new(
         on_gpu_error: GpuErrorAction,
         files: Files,
+        state_folder: StateFolder,
         pools: Vec<PoolStatus>,
     ) -> (Watchdog, Handle) {
         let version = env!("CARGO_PKG_VERSION").into();
@@ -90,6 +97,7 @@ impl Watchdog {
         let watchdog = Watchdog {
             on_gpu_error,
             files,
+            state_folder,
             started: now(),
             controls,
             snapshots,
@@ -102,6 +110,7 @@ impl Watchdog {
             inventory: Inventory::default(),
             roster: None,
             listing: None,
+            left_overclocked: Vec::new(),
             failed_starts: 0,
             recovery: Recovery::default(),
             card_search: CardSearch::new(),
@@ -152,12 +161,13 @@ impl Watchdog {
         }
     }
 
-    /// Follows a child to its end, and sees to it that it is killed.
+    /// Follows a child to its end, and sees to it that it is killed and its cards put back.
     async fn run_child(&mut self, mut child: ChildProcess) -> ChildEnd {
         let end = self.watch_child(&mut child).await;
         child.kill();
         // The next child needs this one's memory on the cards, but cannot wait for ever.
         child.exit_status(EXIT_TIMEOUT).await;
+        self.left_overclocked = card_settings::put_back(&self.state_folder, &mut child).await;
         self.dying.push(child);
         self.dying.retain_mut(|child| !child.is_gone());
         end
@@ -201,6 +211,9 @@ impl Watchdog {
     /// Gives the child a moment to hear its last verdicts and to send its last snapshot.
     async fn stop_child(&mut self, child: &mut ChildProcess) {
         child.send(Control::Stop);
+        let devices = &self.status.devices;
+        let has_settings = devices.iter().any(|device| !device.settings.in_force().is_empty());
+        let limit = if has_settings { STOP_TIMEOUT + PUT_BACK_TIME_LIMIT } else { STOP_TIMEOUT };
         let until_ended = async {
             loop {
                 match child.messages.recv().await {
@@ -209,7 +222,10 @@ impl Watchdog {
                 }
             }
         };
-        let _ = timeout(STOP_TIMEOUT, until_ended).await;
+        let ended = timeout(limit, until_ended).await;
+        if ended.is_err() {
+            card_settings::take_offsets_off(&self.state_folder, child).await;
+        }
     }
 
     /// Keeps what the next child must be told too.
@@ -251,6 +267,7 @@ impl Watchdog {
         }
         if silent_for == HUNG_AFTER {
             if self.on_gpu_error != GpuErrorAction::Continue {
+                card_settings::take_offsets_off(&self.state_folder, child).await;
                 return Some(ChildEnd::Hung);
             }
             tracing::error!("{}; with --on-gpu-error continue, it is not replaced", hang_cause());
@@ -292,6 +309,7 @@ impl Watchdog {
         let cause;
         let mut may_restart = self.on_gpu_error == GpuErrorAction::Restart;
         let mut is_own_fault = true;
+        let is_unexplained = matches!(end, ChildEnd::Hung | ChildEnd::Died(_));
         match end {
             ChildEnd::Said(Outcome::Stopped) => return Ok(None),
             ChildEnd::Said(Outcome::Failed { status, message }) => {
@@ -324,6 +342,10 @@ impl Watchdog {
         let devices = self.status.devices.len();
         let fault = Fault { suspects: &suspects, cause: &cause, process_started: started, devices };
         self.recovery.record(&fault, now());
+        if is_unexplained && is_own_fault {
+            let suspects = self.recovery.suspects();
+            card_settings::step_down(&mut self.status, suspects, &self.left_overclocked);
+        }
         self.record_start(is_own_fault);
         Ok(Some(cause))
     }

@@ -78,6 +78,11 @@ impl Recovery {
         }
     }
 
+    /// The cards that may have caused the last fault, as far as earlier ones have narrowed them.
+    pub fn suspects(&self) -> &[usize] {
+        &self.suspects
+    }
+
     /// The cards that are not to be opened yet.
     pub fn left_out(&self, now: Instant) -> Vec<LeftOut> {
         let mut left_out = Vec::new();

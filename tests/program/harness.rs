@@ -28,7 +28,9 @@ pub fn warpick(arguments: &str) -> Command {
     let mut command = Command::new(program());
     command
         .args(arguments.split_whitespace())
-        .env("WARPICK_CACHE_DIR", program().with_file_name("test-cache"));
+        .env("WARPICK_CACHE_DIR", program().with_file_name("test-cache"))
+        .env("WARPICK_STATE_DIR", program().with_file_name("test-state"))
+        .env("WARPICK_LOCK_SETTINGS", "1");
     command
 }
 

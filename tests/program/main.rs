@@ -1,6 +1,7 @@
 //! The built program, run as a user runs it. Every server is on loopback.
 #![cfg(unix)]
 
+mod card_settings;
 mod commands;
 mod doctor;
 mod harness;
@@ -14,6 +15,7 @@ mod patching_nvrtc;
 mod pools;
 mod spills;
 mod stub_driver;
+mod stub_nvml;
 mod transports;
 mod watchdog;
 mod watchdog_cards;

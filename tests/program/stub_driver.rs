@@ -15,8 +15,13 @@ pub struct Stub(TempDir);
 
 impl Stub {
     pub fn build() -> Stub {
+        Stub::build_from("stub_driver.c")
+    }
+
+    /// `source` is `stub_driver.c`, or a file that builds on it.
+    pub fn build_from(source: &str) -> Stub {
         let stub = Stub(tempfile::tempdir().unwrap());
-        build_library("stub_driver.c", stub.path("libcuda.so"), &[]);
+        build_library(source, stub.path("libcuda.so"), &[]);
         stub
     }
 
@@ -50,7 +55,7 @@ impl Stub {
         fs::remove_file(self.path(name)).unwrap();
     }
 
-    fn path(&self, name: &str) -> PathBuf {
+    pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
 }

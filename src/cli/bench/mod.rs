@@ -56,7 +56,7 @@ impl Bench {
         policy: Policy,
         interrupt: &Interrupt,
     ) -> Result<Option<(Supervisor, Handle)>, Failure> {
-        let gpus = Gpus { all: self.gpu.clone(), particular: Vec::new() };
+        let gpus = Gpus { all: self.gpu.clone(), ..Gpus::default() };
         let args = &self.devices;
         let launch =
             rig::Launch { args, gpus: &gpus, pools, client, policy, resume: Default::default() };

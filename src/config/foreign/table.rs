@@ -23,8 +23,9 @@ const WATCHED: Treatment =
     Ignore("warpick has its own watchdog, and will run no script and no reboot; see --on-event");
 const NO_OPENCL: Treatment = Refuse("warpick has no OpenCL; it mines on NVIDIA cards, with CUDA");
 const FAILOVER_ONLY: Treatment = Refuse("pools are used in order, as backups, and in no other way");
-const UNCERTAIN_SETTING: Treatment =
-    Refuse("warpick changes no clock, power limit or fan; use nvidia-smi");
+const UNCERTAIN_SETTING: Treatment = Refuse(
+    "its unit is not certain; use --pl, --lock-cclock, --lock-mclock, --cclock, --mclock or --fan",
+);
 
 const OFF: When = Value("with 0, off or false", is_off);
 const NUMBER: When = Value("with a number", is_number);
@@ -145,10 +146,10 @@ pub(in crate::config) static TABLE: &[Row] = &[
     when(Value("with memory", |value| is_one_of(value, "memory")), "--tmode", Set(piece::LIMITS_ARE_FOR_MEMORY)),
     row("--tmode --shutdown-temperature -tmax -ttli",
         Refuse("a hot card can only be paused; use --temp-stop or --memory-temp-stop")),
-    row("-tt", Ignore("that is the fan's target, and the driver goes on setting the fan")),
+    row("-tt", Ignore("that is the fan's target, and the card goes on setting its fan; see --fan")),
 
     // Clocks, power and fans.
-    row("--pl --cclock --mclock --lock-cclock --lock-mclock --fan --cclk --mclk --coff --moff --fan-control --oc_* --gpu-cclock* \
+    row("--oc_* --gpu-cclock* \
          --gpu-mclock* --gpu-coffset* --gpu-moffset* --gpu-plimit* --gpu-fan* --gpu-core-* --gpu-memory-* --gpu-powerlimit \
          --power-limit --clk_* --tfan -powlim -fanmin -fanmax",
         UNCERTAIN_SETTING),

@@ -60,6 +60,12 @@ impl<C: Card> DagCache<C> {
         self.dags.iter().any(Dag::has_task)
     }
 
+    /// Whether the DAG of `epoch` is missing, or any is still being built or mirrored.
+    pub fn has_one_to_build(&self, epoch: Epoch) -> bool {
+        let is_missing = self.dags.iter().all(|dag| dag.epoch != epoch);
+        is_missing || self.is_mirroring() || self.dags.iter().any(|dag| !dag.is_built)
+    }
+
     /// The DAG whose task is the most urgent.
     pub fn with_task(&mut self) -> Option<&mut Dag<C>> {
         self.dags.iter_mut().rfind(|dag| dag.has_task())

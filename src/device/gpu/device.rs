@@ -309,6 +309,10 @@ impl<R: Runtime> Device for Gpu<R> {
         self.do_some_maintenance()
     }
 
+    fn has_dag_to_build(&self, work: &Work) -> bool {
+        self.dags.has_one_to_build(work.epoch)
+    }
+
     fn build_ahead(&mut self, cache: &Arc<LightCache>) {
         self.to_build_ahead = Some(cache.clone());
     }

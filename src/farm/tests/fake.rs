@@ -269,6 +269,7 @@ impl Farm {
                 open: Box::new(move || FakeDevice::open(&card, pace)),
                 intensity,
                 heat: HeatLimits { core, memory: None },
+                settings: None,
             });
         }
         let pools = vec![PoolStatus::default(); 2];

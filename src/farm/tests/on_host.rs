@@ -97,6 +97,7 @@ fn host_card(storage: Storage, seen: Arc<Mutex<Observations>>) -> DeviceSetup {
         open: Box::new(open),
         intensity: 100,
         heat: HeatLimits::default(),
+        settings: None,
     }
 }
 

@@ -1,0 +1,94 @@
+//! Gives a farm's devices their power limits, clocks and fans.
+//!
+//! At a first start, every card is checked before any is changed, and all but the offsets are set
+//! before the farm starts. If anything fails then, every card is put back and the command fails.
+//! After a restart, each card sees to itself, so that one in trouble does not stop the others.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use super::signals::Interrupt;
+use super::{Exit, Failure, process};
+use crate::device::Identity;
+use crate::farm::{DeviceSetup, Status};
+use crate::overclock::{self, Card, CardGuard, Plan, Scope, SettingsError, StateFolder, Undone};
+
+const TIME_LIMIT: Duration = Duration::from_secs(120);
+
+/// Undoes what a miner that was killed has left. It blocks, and a failure is only logged.
+pub(super) fn undo_abandoned(folder: &StateFolder) {
+    overclock::undo(folder, Scope::Abandoned).iter().for_each(Undone::log);
+}
+
+/// `plans` has one for each device that is a GPU and there. `earlier` is the last status of the
+/// process before this one. `None` if the user interrupts.
+pub(super) async fn attach(
+    devices: Vec<DeviceSetup>,
+    plans: Vec<Option<Plan>>,
+    folder: &StateFolder,
+    earlier: &Status,
+    interrupt: &Interrupt,
+) -> Result<Option<Vec<DeviceSetup>>, Failure> {
+    let mut attached = Vec::new();
+    let mut to_start = Vec::new();
+    for (position, (mut device, plan)) in devices.into_iter().zip(plans).enumerate() {
+        let plan = plan.map(|plan| if_settable(plan, &device.identity)).transpose()?;
+        if let Some(plan) = plan.flatten() {
+            let guard = CardGuard::new(device.identity.clone(), folder.clone());
+            let card = guard.0.clone();
+            device.open = overclock::with_settings(device.open, card.clone());
+            device.settings = Some(guard);
+            if let Some(earlier) = earlier.devices.get(position) {
+                card.resume(earlier.settings.steps_down, earlier.troubles());
+                card.set_plan(plan);
+            } else if !plan.is_empty() {
+                to_start.push((card, plan));
+            }
+        }
+        attached.push(device);
+    }
+    if to_start.is_empty() {
+        return Ok(Some(attached));
+    }
+
+    let starting = process::unless_interrupted(interrupt, move || start(to_start));
+    let started = timeout(TIME_LIMIT, starting).await.map_err(|_| {
+        let message =
+            "the driver does not answer about the cards' settings; see what nvidia-smi says";
+        Failure::new(Exit::GpuError, message)
+    })?;
+    Ok(started.transpose()?.map(|()| attached))
+}
+
+/// `None` for a card that NVML does not know, and an error if that was to be set.
+fn if_settable(plan: Plan, card: &Identity) -> Result<Option<Plan>, Failure> {
+    if card.arch.as_ref().is_some_and(|arch| arch.starts_with("sm_")) {
+        return Ok(Some(plan));
+    }
+    if plan.is_empty() {
+        return Ok(None);
+    }
+    Err(Failure::usage(format!(
+        "{}: warpick sets only NVIDIA cards that mine with CUDA; write _ for this one in each \
+         list, and set it with its maker's own tools",
+        card.label
+    )))
+}
+
+fn start(cards: Vec<(Arc<Card>, Plan)>) -> Result<(), Failure> {
+    for (card, plan) in &cards {
+        card.check(plan).map_err(|error| failure_of(card, &error))?;
+    }
+    for (card, plan) in cards {
+        card.set_plan(plan);
+        card.apply().map_err(|error| failure_of(&card, &error))?;
+    }
+    Ok(())
+}
+
+pub(super) fn failure_of(card: &Card, error: &SettingsError) -> Failure {
+    let exit = if error.is_refusal { Exit::Usage } else { Exit::GpuError };
+    Failure::new(exit, format!("{}: {error}", card.identity.label))
+}

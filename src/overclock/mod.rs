@@ -1,0 +1,51 @@
+//! Card settings: power limits, clocks and fans. They change only when asked, and are put back.
+//!
+//! The user's wishes for one card are a `plan`. A `card` follows it: it learns from a `device`
+//! wrapper what the GPU is doing, and its `applier` works out which `changes` that calls for.
+//! Before each first change, the earlier value goes into a `record` on disk. From that, `undo`
+//! puts back what a dead process has left.
+//!
+//! `check`, `fan` and `back_off` are the rules that a card goes by.
+
+mod applier;
+mod back_off;
+mod card;
+mod changes;
+mod check;
+mod device;
+mod fan;
+mod plan;
+mod record;
+mod state_folder;
+mod status;
+mod undo;
+
+pub(crate) use back_off::Troubles;
+pub(crate) use card::{Card, CardGuard, PUT_BACK_TIME_LIMIT};
+pub(crate) use device::with_settings;
+pub(crate) use plan::{Fan, FanTarget, Lock, Plan, Settings};
+pub(crate) use state_folder::StateFolder;
+pub(crate) use status::SettingsStatus;
+pub(crate) use undo::{Scope, Undone, undo};
+
+use crate::device::{ControlError, Knob};
+
+/// Why a card does not have its settings. The text gives the cause and the remedy, but not the card.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub(crate) struct SettingsError {
+    pub message: String,
+    /// Another try would end the same. Otherwise the card or its driver is at fault.
+    pub is_refusal: bool,
+}
+
+impl SettingsError {
+    pub fn refusal(message: impl Into<String>) -> SettingsError {
+        SettingsError { message: message.into(), is_refusal: true }
+    }
+
+    pub fn of_knob(knob: Knob, error: &ControlError) -> SettingsError {
+        let message = format!("cannot set its {knob}: {error}");
+        SettingsError { message, is_refusal: error.is_refusal() }
+    }
+}
