@@ -188,6 +188,21 @@ tests:
           - exp_labels: {severity: warning, instance: a, device: GPU0, outcome: invalid}
             exp_annotations: {summary: GPU0 of a computes wrong hashes}
 
+  - name: settings that stay other than asked
+    interval: 1m
+    input_series:
+      - series: warpick_problem{instance="a", kind="card_settings"}
+        values: 1x6
+      - series: warpick_problem{instance="b", kind="backup_pool"}
+        values: 1x6
+    alert_rule_test:
+      - {alertname: WarpickCardSettings, eval_time: 4m}
+      - alertname: WarpickCardSettings
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, kind: card_settings}
+            exp_annotations: {summary: A card of a is not set as asked}
+
   - name: a lasting disagreement
     interval: 1m
     input_series:

@@ -76,6 +76,13 @@ groups:
         annotations:
           summary: "{{ $labels.device }} of {{ $labels.instance }} computes wrong hashes"
 
+      - alert: WarpickCardSettings
+        expr: warpick_problem{kind="card_settings"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A card of {{ $labels.instance }} is not set as asked"
+
       - alert: WarpickHashrateDisagrees
         expr: warpick_hashrate_agrees == 0
         for: 30m

@@ -175,7 +175,7 @@ fn pool_change(status: &Status, from: Option<usize>, to: Option<usize>) -> Optio
         let reason = failed.map(PoolStatus::trouble);
         let mut text = format!("Changed to the backup {}", pool.address());
         if let Some(reason) = &reason {
-            text += &format!(". {reason}");
+            text += &format!(", because {reason}");
         }
         Event { reason, ..Event::new(Kind::PoolChanged, Level::Warning, &text) }
     };

@@ -97,10 +97,12 @@ impl PoolStatus {
         self.url.rsplit('/').next().unwrap_or_default()
     }
 
-    /// Why it is not being mined, starting with its address.
+    /// Why it is not being mined, as a clause that starts with its address.
     pub fn trouble(&self) -> String {
-        let cause = self.last_problem.as_deref().unwrap_or("it is not ready yet");
-        format!("{}: {cause}", self.address())
+        match &self.last_problem {
+            Some(problem) => format!("{} failed: {problem}", self.address()),
+            None => format!("{} is not ready yet", self.address()),
+        }
     }
 }
 

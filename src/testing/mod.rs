@@ -1,5 +1,6 @@
 //! What the unit tests of several folders share.
 
+pub mod manual;
 pub mod net;
 pub mod rig;
 

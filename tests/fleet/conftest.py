@@ -31,8 +31,8 @@ def spawn(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def start_pool(warpick, spawn):
-    def start(*more):
-        flags = ["-a", "kawpow", "--height=1", "--listen=0", "--difficulty=50"]
+    def start(*more, algo="kawpow"):
+        flags = ["-a", algo, "--height=1", "--listen=0", "--difficulty=10"]
         pool = spawn(warpick, "pool", *flags, *more)
         pool.address = pool.expect(r"(127\.0\.0\.1:\d+)\s")
         return pool
@@ -42,9 +42,9 @@ def start_pool(warpick, spawn):
 
 @pytest.fixture(scope="module")
 def start_miner(warpick, spawn):
-    def start(pool, *more, token=TOKEN, port=0, **variables):
+    def start(pool, *more, algo="kawpow", token=TOKEN, port=0, **variables):
         devices = [] if "-d" in more else ["-d", "cpu"]
-        flags = ["-a", "kawpow", "-o", pool.address, "-u", "wallet", "--intensity=30"]
+        flags = ["-a", algo, "-o", pool.address, "-u", "wallet", "--intensity=30"]
         api = [f"--api-bind=127.0.0.1:{port}", f"--api-token={token}"]
         miner = spawn(warpick, "mine", *flags, *devices, *more, *api, **variables)
         miner.address = miner.expect(r"API at http://(\S+)\s")

@@ -7,7 +7,7 @@ from pathlib import Path
 from playwright.sync_api import expect
 
 WIDTHS = {"desktop": 1280, "phone": 390}
-RATE = re.compile(r"^[1-9][\d.]*\sk?H/s$")
+RATE = re.compile(r"^[1-9][\d.]*\s[kM]?H/s$")
 FLAGS = [
     "--disable-gpu",
     "--disable-quic",

@@ -16,7 +16,9 @@ TOKEN = "test-token"
 
 def environment(home, **more):
     """Nothing of the caller's that could lead to an NVRTC, a proxy or a cache."""
-    return {"PATH": os.environ["PATH"], "HOME": str(home), **more}
+    # Only a test that names a stub for NVML may set a card.
+    lock = {} if "WARPICK_NVML" in more else {"WARPICK_LOCK_SETTINGS": "1"}
+    return {"PATH": os.environ["PATH"], "HOME": str(home), **lock, **more}
 
 
 def run(*command, **options):

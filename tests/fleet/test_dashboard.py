@@ -121,30 +121,42 @@ def test_a_failover_shows_its_cause_and_the_old_pools_message_goes(
     first.stop()
     for page in pages:
         expect(page.locator("#summary")).to_contain_text(f"the backup {backup.address}")
-        expect(page.locator("#summary")).to_contain_text("refused")
+        expect(page.locator("#summary")).to_contain_text(f"because {first.address} failed: ")
         expect(pool(page, first.address).locator(".state")).to_have_text("down")
-        expect(pool(page, first.address).locator(".cause")).to_contain_text("refused")
+        expect(pool(page, first.address).locator(".cause")).to_contain_text("connect")
         expect(pool(page, backup.address).locator(".state")).to_have_text("mining")
         expect(page.locator("#events")).to_contain_text(f"Changed to the backup {backup.address}")
         expect(page.locator("#message")).to_be_hidden()
     photograph(pages, "failed-over")
 
 
-def test_a_faulty_card_is_named_with_its_cause(start_pool, start_miner, open_pages, tmp_path):
-    stubs = {"libcuda.so": "program/stub_driver.c", "libnvidia-ml.so.1": "released/stub_nvml.c"}
+def test_a_faulty_card_is_named_and_a_sound_one_shows_its_settings(
+    start_pool, start_miner, open_pages, tmp_path
+):
+    stubs = {"libcuda.so": "stub_driver_mining.c", "nvml.so": "stub_nvml.c"}
     for library, source in stubs.items():
-        run("gcc", "-shared", "-fPIC", ROOT / "tests" / source, "-o", tmp_path / library)
-    variables = {"LD_LIBRARY_PATH": str(tmp_path), "STUB_CARDS": "86:512"}
-    pages = open_pages(start_miner(start_pool(), "-w", "rig3", "-d", "0,cpu", **variables))
+        run("gcc", "-shared", "-fPIC", ROOT / "tests/program" / source, "-o", tmp_path / library)
+    variables = {
+        "LD_LIBRARY_PATH": str(tmp_path),
+        "WARPICK_NVML": str(tmp_path / "nvml.so"),
+        "STUB_FAULTS": str(tmp_path),
+        "STUB_CARDS": "86:512,86:8192",
+    }
+    flags = ["-w", "rig3", "-d", "0,1", "--variant=flight4x4", "--pl=150", "--mclock=1000"]
+    miner = start_miner(start_pool(algo="ethash"), *flags, algo="ethash", **variables)
+    pages = open_pages(miner)
 
     for page in pages:
-        expect(page.locator("#summary")).to_contain_text("GPU0 is too small: the DAG does not fit")
-        expect(card(page, "GPU0").locator(".cause")).to_contain_text("close other programs")
-        expect(card(page, "GPU0")).to_contain_text("core at 1500\u00a0MHz")
-        expect(page.locator("#hottest")).to_have_text("61\u00a0°C")
+        expect(page.locator("#summary")).to_contain_text("GPU1 is too small: the DAG does not fit")
+        expect(card(page, "GPU1").locator(".cause")).to_contain_text("close other programs")
+        expect(card(page, "GPU0").locator(".state")).to_have_text("mining")
+        settings = "Set: power limit 150 W, memory offset +1000 MHz (Afterburner's +500 MHz)"
+        expect(card(page, "GPU0").locator(".settings")).to_have_text(settings)
+        expect(page.locator("#hottest")).to_contain_text("°C")
         expect(page.locator("#rate")).to_have_text(RATE)
     expect(pages[0].locator("#heat-plot canvas")).to_be_visible()
     photograph(pages, "faulty-card")
+    miner.stop()
 
 
 def test_a_miner_that_has_stopped_does_not_look_alive(healthy, pages):

@@ -1,12 +1,13 @@
 """The HiveOS archive, driven as the custom-miner contract says."""
 
 import json
+import re
 import socket
 import tomllib
 
 import pytest
 
-from support import PACKAGING, environment, fetch, free_port, package, run, wait_for
+from support import PACKAGING, ROOT, environment, fetch, free_port, package, run, wait_for
 
 AWKWARD = """a b"c'd\\e$(touch ran)`touch ran`;*#"""
 
@@ -89,6 +90,26 @@ def test_stats_follow_the_extra_flags(rig, spawn, start_pool):
     wait_for("an accepted share", rig.working_stats)
     assert fetch(f"http://{address}/health")
     miner.stop()
+
+
+def test_the_manuals_flight_sheet_is_understood(rig):
+    page = (ROOT / "docs/hiveos.md").read_text()
+    fields = dict(re.findall(r"^\| ([\w ]+) \| `(.+?)` \|", page, re.MULTILINE))
+    assert fields["Miner name"] == rig.folder.name
+    sheet = {
+        "ALGO": fields["Hash algorithm"],
+        "TEMPLATE": fields["Wallet and worker template"],
+        "URL": fields["Pool URL"],
+        "PASS": fields["Pass"],
+        "USER_CONFIG": fields["Extra config arguments"],
+    }
+    assert rig.configure(**sheet) == "status 0\n"
+    flags = sheet["USER_CONFIG"].split()
+    config = rig.folder / "warpick.toml"
+    shown = run(
+        rig.folder / "warpick", "-c", config, *flags, "--dry-run", env=environment(rig.root)
+    )
+    assert "backup.example:4444" in shown
 
 
 @pytest.mark.parametrize("separator", [" ", "\n", "\r\n", ",", "; "])

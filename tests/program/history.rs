@@ -52,7 +52,7 @@ fn one_verdict_names_the_cause_of_a_failover_in_the_status_the_health_check_and_
     assert_eq!(well["message"], "hello");
 
     drop(first);
-    let verdict = format!("Mining for the backup {backup}. {address}: ");
+    let verdict = format!("Mining for the backup {backup}, because {address} failed: ");
     let failed_over = miner
         .status_when(|status| status["health"]["summary"].as_str().unwrap().starts_with(&verdict));
     assert_eq!(failed_over["health"]["level"], "warning");
@@ -62,5 +62,8 @@ fn one_verdict_names_the_cause_of_a_failover_in_the_status_the_health_check_and_
     assert!(check.contains(r#""ok":true"#) && check.contains(&verdict), "{check}");
 
     let events = history(&miner)["events"].to_string();
-    assert!(events.contains(&format!("Changed to the backup {backup}. {address}: ")), "{events}");
+    assert!(
+        events.contains(&format!("Changed to the backup {backup}, because {address} failed: ")),
+        "{events}"
+    );
 }

@@ -8,6 +8,7 @@ mod harness;
 mod history;
 mod host;
 mod interop;
+mod manual;
 mod mining;
 mod on_gpu;
 mod pascal;

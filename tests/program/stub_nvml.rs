@@ -1,6 +1,6 @@
 //! A rig of simulated cards that can be set, and the ordered log of what was done to them.
 //!
-//! This is the one place where a test lifts `WARPICK_LOCK_SETTINGS`. It names the stub in the same
+//! This is the one place where these tests lift `WARPICK_LOCK_SETTINGS`. It names the stub in the same
 //! breath, so the program can reach no real NVML.
 
 use std::ffi::OsStr;

@@ -67,7 +67,7 @@ impl Serialize for Level {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub(crate) struct Health {
     pub level: Level,
-    /// One line, with the cause if something is wrong.
+    /// One line. If something is wrong, the cause follows the first colon.
     pub summary: String,
     /// The worst first.
     pub problems: Vec<Problem>,

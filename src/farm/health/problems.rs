@@ -6,6 +6,7 @@
 use super::last_hour::Counts;
 use super::{Level, Problem, cards_are};
 use crate::farm::{DeviceStatus, PoolStatus, State, Status};
+use crate::overclock::SettingsStatus;
 use crate::stratum::PoolState;
 use crate::text::printable;
 
@@ -32,6 +33,9 @@ pub(super) fn find(status: &Status, last_hour: &Counts) -> Vec<Problem> {
     problems.extend(card_problems(status, "wrong_results", Level::Warning, |place, _| {
         let advice = "giving wrong results; lower any overclock, and check the cooling";
         (last_hour.wrong_results[place] > 0).then(|| advice.into())
+    }));
+    problems.extend(card_problems(status, "card_settings", Level::Warning, |_, card| {
+        settings_trouble(&card.settings)
     }));
     problems.extend(restarts(status, last_hour));
     problems.extend(lost_shares(status, last_hour));
@@ -110,6 +114,14 @@ fn heat(card: &DeviceStatus) -> Option<String> {
     }
 }
 
+fn settings_trouble(settings: &SettingsStatus) -> Option<String> {
+    if let Some(problem) = &settings.problem {
+        return Some(format!("not set as asked: {problem}"));
+    }
+    let advice = "running with lowered offsets: there were errors under yours, so lower them too";
+    (settings.steps_down > 0).then(|| advice.into())
+}
+
 fn pool_problems(status: &Status) -> Option<Problem> {
     let pools: Vec<_> = status.pools.iter().collect();
     pool_problem(&pools, status.hashrate.now())
@@ -127,12 +139,13 @@ fn pool_problem(pools: &[&PoolStatus], hashrate: f64) -> Option<Problem> {
     let has_failed =
         |pool: &&PoolStatus| matches!(pool.state, PoolState::Down | PoolState::Penalised);
     if pools.iter().all(has_failed) {
-        let text = format!("No pool can be mined. {}", first_choice.trouble());
+        let text = format!("No pool can be mined, and {}", first_choice.trouble());
         return Some(Problem::new("no_pool", level_by_hashrate(hashrate), &text));
     }
 
     let backup = pools.iter().find(|pool| pool.connected && !pool.first_choice)?;
-    let text = format!("Mining for the backup {}. {}", backup.address(), first_choice.trouble());
+    let text =
+        format!("Mining for the backup {}, because {}", backup.address(), first_choice.trouble());
     Some(Problem::new("backup_pool", Level::Warning, &text))
 }
 

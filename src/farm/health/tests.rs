@@ -52,7 +52,8 @@ fn a_faulty_card_is_an_error_that_outranks_the_rest_and_its_words_stay_text() {
 
 #[test]
 fn a_backup_is_a_warning_with_the_cause_unless_the_user_chose_it() {
-    let expected = "Mining for the backup backup.example:3333. pool.example:3333: refused";
+    let expected =
+        "Mining for the backup backup.example:3333, because pool.example:3333 failed: refused";
     assert_verdict(Level::Warning, expected, fail_over);
     assert_verdict(Level::Ok, "All is well", |status| {
         fail_over(status);
@@ -68,7 +69,7 @@ fn pools_that_are_down_or_do_not_pay_are_errors() {
         status.pools[1].connected = false;
         status.pools[1].state = PoolState::Down;
     };
-    let expected = "No pool can be mined. pool.example:3333: refused";
+    let expected = "No pool can be mined, and pool.example:3333 failed: refused";
     assert_verdict(Level::Warning, expected, lose_both);
     assert_verdict(Level::Error, expected, |status| {
         lose_both(status);
@@ -93,6 +94,15 @@ fn heat_is_a_warning_until_it_stops_the_whole_rig() {
         stop_hashing(status, State::Paused);
         status.devices.iter_mut().for_each(|device| device.thermostat.is_too_hot = true);
     });
+}
+
+#[test]
+fn settings_that_are_not_as_asked_are_a_warning() {
+    assert_verdict(Level::Warning, "GPU0 is not set as asked: no permission", |status| {
+        status.devices[0].settings.problem = Some("no permission".into());
+    });
+    let lowered = verdict(|status| status.devices[1].settings.steps_down = 1);
+    assert!(lowered.summary.starts_with("GPU1 is running with lowered offsets"));
 }
 
 #[test]

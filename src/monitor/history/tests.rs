@@ -98,7 +98,7 @@ fn a_card_that_keeps_failing_does_not_push_out_the_reason_for_a_failover() {
     assert_eq!(events.len(), MAX_EVENTS);
     assert_eq!(
         events[1].text,
-        "Changed to the backup backup.example:3333. pool.example:3333: refused"
+        "Changed to the backup backup.example:3333, because pool.example:3333 failed: refused"
     );
     assert_eq!(events[MAX_EVENTS - 1].time, START + 999);
 }

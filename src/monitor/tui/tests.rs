@@ -18,6 +18,7 @@ fn draw(view: &View, cards: usize, width: u16, height: u16) -> String {
     let mut status = healthy_rig(cards);
     history.observe(Arc::new(status.clone()), 0);
     fail_over(&mut status);
+    status.devices[cards - 1].settings.power_limit_watts = Some(150);
     status.watts = Some(1200.0);
     status.megahashes_per_joule = Some(0.25);
     status.health = Judge::new(&Status::default()).assess(&status);
@@ -41,12 +42,13 @@ fn all_fits_80_by_24_and_a_long_list_of_cards_scrolls() {
     println!("{screen}");
     for expected in [
         "warpick  rig1",
-        "Mining for the backup backup.example:3333. pool.example:3333: refused",
+        "Mining for the backup backup.example:3333, because pool.example:3333 failed",
         "1200 W, 0.250 MH/J",
         "*down       pool.example:3333  refused",
         " mining     backup.example:3333",
         "acc/bad",
         ">GPU11",
+        "GPU11 runs with power limit 150 W",
         "Changed to the backup",
         "03:04:05  INFO the newest line",
         "n next pool   q quit",

@@ -94,7 +94,7 @@ impl View {
             Constraint::Length(1),
         ]);
         let [summary_area, pools, rest, keys] = layout.areas(frame.area());
-        let [devices, plot, events, log_area] = share_out(rest, status.devices.len());
+        let [devices, plot, events, log_area] = share_out(rest, device_lines(status));
 
         frame.render_widget(Paragraph::new(summary), summary_area);
         self.draw_pools(frame, pools, status);
@@ -141,8 +141,12 @@ impl View {
             };
             Line::styled(report::row(device), self.tint(level))
         });
-        let heading = Block::new().title(Line::from(format!(" {}", report::HEADING)).bold());
-        let list = List::new(rows).highlight_symbol(">").block(heading);
+        let mut block = Block::new().title(Line::from(format!(" {}", report::HEADING)).bold());
+        if let Some(card) = status.devices.get(self.selected).filter(|_| has_settings(status)) {
+            let settings = card.settings.in_force();
+            block = block.title_bottom(format!(" {} runs with {settings}", card.identity.label));
+        }
+        let list = List::new(rows).highlight_symbol(">").block(block);
         let mut selection = ListState::default().with_selected(Some(self.selected));
         frame.render_stateful_widget(list, area, &mut selection);
     }
@@ -185,10 +189,19 @@ impl View {
     }
 }
 
+fn has_settings(status: &Status) -> bool {
+    status.devices.iter().any(|card| !card.settings.in_force().is_empty())
+}
+
+/// The heading, the cards, and a line for the selected card's settings if any card has some.
+fn device_lines(status: &Status) -> u16 {
+    1 + status.devices.len() as u16 + u16::from(has_settings(status))
+}
+
 /// The areas of the cards, the plot, the events and the log.
-fn share_out(area: Rect, devices: usize) -> [Rect; 4] {
+fn share_out(area: Rect, wanted_device_lines: u16) -> [Rect; 4] {
     let room = area.height.saturating_sub(2 * LEAST_LIST_LINES);
-    let device_lines = (devices as u16 + 1).min(room.max(2));
+    let device_lines = wanted_device_lines.min(room.max(3));
     let spare = room.saturating_sub(device_lines);
     let plot_lines = if spare < LEAST_PLOT_LINES {
         0

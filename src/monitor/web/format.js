@@ -1,7 +1,7 @@
 // Quantities as operators read them. A value that is not known becomes a dash.
 
 const PREFIXES = ["", "k", "M", "G", "T", "P", "E"];
-const TIME_UNITS = [[31557600, "years"], [86400, "days"], [3600, "hours"], [60, "minutes"]];
+const TIME_UNITS = [[31557600, "years"], [86400, "days"], [3600, "hours"], [60, "min"]];
 const NO_BREAK = "\u00a0";
 
 export const isKnown = (value) => value !== null && value !== undefined;

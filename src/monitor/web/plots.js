@@ -4,9 +4,10 @@ import { byId, setText } from "./dom.js";
 import { celsius, clock, duration, isKnown, moment, prefixFor, rate, unit } from "./format.js";
 
 /** A young history still gets a time axis of this length. */
-const SHORTEST_SECONDS = 120;
-/** Shares are summed into about this many bars, so that a bar has more than one or none. */
-const BARS = 40;
+const SHORTEST_SECONDS = 60;
+/** Shares are summed into bars, so that each has more than one or none. */
+const MOST_BARS = 50;
+const BAR_SECONDS = [2, 10, 30, 120, 600, 1800, 3600];
 const AXIS_FONT = "11px system-ui, sans-serif";
 
 const color = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
@@ -41,7 +42,7 @@ class Plot {
       scales: { x: { range: () => this.timeRange }, y: { range } },
       axes: [
         { ...axis, size: 24, space: 70, values: timeTicks },
-        { ...axis, size: 64, space: 26, incrs: wholeSteps(), values: (_plot, values) => ticks(values) },
+        { ...axis, size: 64, space: 20, incrs: wholeSteps(), values: (_plot, values) => ticks(values) },
       ],
       series: [{}, ...lines.map((line) => seriesOptions(line, hasBars))],
       hooks: { setCursor: [(plot) => this.showReading(plot)] },
@@ -119,7 +120,8 @@ function seriesOptions(line, hasBars) {
 
 /** The shares in bars of whole steps, which start at round times so that they do not shift. */
 function shareBars(history, seconds) {
-  const barSeconds = history.step_seconds * Math.ceil(seconds / BARS / history.step_seconds);
+  const isLongEnough = (bar) => bar >= history.step_seconds && bar * MOST_BARS >= seconds;
+  const barSeconds = BAR_SECONDS.find(isLongEnough) ?? BAR_SECONDS.at(-1);
   const times = [];
   const accepted = [];
   const lost = [];
@@ -169,5 +171,5 @@ export function drawPlots(history, ageSeconds) {
   plots.power.drawIfKnown("Power", [time, history.watts], range);
   plots.heat.drawIfKnown("Temperature", [time, history.core_celsius, history.memory_celsius], range);
   const { barSeconds, columns } = shareBars(history, end - start);
-  plots.shares.draw(`Shares in ${duration(barSeconds)}`, columns, [start, end + barSeconds]);
+  plots.shares.draw(`Shares per ${duration(barSeconds)}`, columns, [start, end + barSeconds]);
 }

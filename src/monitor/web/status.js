@@ -26,7 +26,7 @@ export function showStatus(status) {
 /** `status` is the last that came, if any did, and `heardAt` its time in seconds since 1970. */
 export function showUnreachable(status, heardAt) {
   document.body.classList.add("unreachable");
-  const summary = "The miner does not answer. It has stopped, or cannot be reached from here.";
+  const summary = "The miner does not answer: it has stopped, or cannot be reached from here.";
   showVerdict(status?.worker, { level: "error", summary, problems: [] });
   if (!status) return;
   setNotice(byId("last-heard"), `It last answered at ${moment(heardAt)}. What is left below is from then.`);
@@ -50,7 +50,9 @@ function withoutLiveFigures(status) {
 
 function showVerdict(worker, { level, summary, problems }) {
   byId("verdict").dataset.level = level;
-  setText(byId("summary"), summary, { isUrgent: true });
+  const [headline] = summary.split(": ");
+  setText(byId("headline"), headline, { isUrgent: true });
+  setText(byId("cause"), summary.slice(headline.length), { isUrgent: true });
   showList(byId("problems"), problems.filter((problem) => problem.text !== summary), {
     key: (problem) => problem.text,
     create: () => document.createElement("li"),
@@ -61,12 +63,13 @@ function showVerdict(worker, { level, summary, problems }) {
   });
 
   // A row of tabs then shows a whole fleet.
-  const title = `${worker || "warpick"}: ${summary}`;
-  if (document.title === title) return;
-  document.title = title;
+  const title = `${worker || "warpick"}: ${headline}`;
+  if (document.title !== title) document.title = title;
   const color = getComputedStyle(byId("verdict")).getPropertyValue("--level");
   const dot = `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 2 2"><circle cx="1" cy="1" r=".8" fill="${color}"/></svg>`;
-  document.querySelector("link[rel=icon]").href = `data:image/svg+xml,${encodeURIComponent(dot)}`;
+  const icon = document.querySelector("link[rel=icon]");
+  const href = `data:image/svg+xml,${encodeURIComponent(dot)}`;
+  if (icon.href !== href) icon.href = href;
 }
 
 function showRig(status) {
@@ -122,7 +125,8 @@ function showCard(node, card, place) {
     name: card.name === card.label ? "" : card.name,
     state: words(card.state).replace("dag", "DAG"),
     cause: card.reason === "by request" ? "" : (card.reason ?? ""),
-    settings: cardNotes(card).join(" · "),
+    settings: settingsText(card.settings),
+    notes: cardNotes(card).join(" · "),
   });
   showFigures(node.querySelector("dl"), {
     Hashrate: rate(card.hashrate["10s"]),
@@ -146,15 +150,35 @@ function temperatureFigure(card) {
   return { "Core, memory": `${known(card.core_celsius, String)}, ${celsius(card.memory_celsius)}` };
 }
 
-/** How a card is set, and what holds it back. */
+/** What warpick has set on a card. */
+function settingsText(settings) {
+  const offset = (mhz) => (mhz > 0 ? "+" : "") + unit(mhz, "MHz");
+  const wordings = {
+    power_limit_watts: (watts) => `power limit ${unit(watts, "W")}`,
+    core_lock_mhz: (mhz) => `core lock ${unit(mhz, "MHz")}`,
+    memory_lock_mhz: (mhz) => `memory lock ${unit(mhz, "MHz")}`,
+    core_offset_mhz: (mhz) => `core offset ${offset(mhz)}`,
+    memory_offset_mhz: (mhz) => `memory offset ${offset(mhz)} (Afterburner's ${offset(mhz / 2)})`,
+    fan_percent: (percent) => `fan ${unit(percent, "%")}`,
+    fan_target_core_celsius: (target) => `core held at ${celsius(target)}`,
+    fan_target_memory_celsius: (target) => `memory held at ${celsius(target)}`,
+  };
+  const inForce = Object.keys(wordings).filter((name) => isKnown(settings[name]));
+  const parts = inForce.map((name) => wordings[name](settings[name]));
+  return parts.length > 0 ? `Set: ${parts.join(", ")}` : "";
+}
+
+/** A card's clocks, what holds it back, and what has gone wrong with it. */
 function cardNotes(card) {
   const notes = [];
   if (isKnown(card.core_mhz)) notes.push(`core at ${unit(card.core_mhz, "MHz")}`);
   if (isKnown(card.memory_mhz)) notes.push(`memory at ${unit(card.memory_mhz, "MHz")}`);
   if (card.throttled_by.length > 0) notes.push(`held back by ${card.throttled_by.join(", ")}`);
+  if (card.settings.problem) notes.push(card.settings.problem);
+  if (card.settings.steps_down > 0) notes.push(`offsets lowered by ${25 * card.settings.steps_down}% after errors`);
   if (card.wrong > 0) notes.push(`wrong results: ${card.wrong}`);
   if (card.faults > 0) notes.push(`faults: ${card.faults}`);
-  if (isKnown(card.outgrown_in_seconds)) notes.push(`the DAG fits for ${duration(card.outgrown_in_seconds)}`);
+  if (card.outgrown_in_seconds > 0) notes.push(`the DAG fits for ${duration(card.outgrown_in_seconds)}`);
   return notes;
 }
 
