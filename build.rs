@@ -1,7 +1,9 @@
-//! Embeds `kernels/` in the binary. NVRTC compiles them at run time, so building needs no CUDA.
+//! Embeds `kernels/` in the binary. They are compiled at run time, so building needs no GPU tools.
 
 use std::path::PathBuf;
 use std::{env, fs, io};
+
+const EXTENSIONS: [&str; 4] = ["cu", "cuh", "cl", "h"];
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=kernels");
@@ -12,7 +14,7 @@ fn main() -> io::Result<()> {
         let file = file?;
         let name = file.file_name();
         let path = file.path();
-        if path.extension().is_some_and(|extension| extension == "cu" || extension == "cuh") {
+        if path.extension().is_some_and(|extension| EXTENSIONS.iter().any(|e| extension == *e)) {
             entries.push(format!("({name:?}, include_bytes!({path:?}))"));
         }
     }

@@ -20,8 +20,7 @@ ceiling(const Reads reads) {
     u32 sum = 0;
 #pragma unroll 4
     for (u32 i = 0; i < reads.per_thread; i++) {
-        u32 random = (first + i) * 0x9e3779b9;
-        random = (random ^ random >> 15) * 0x85ebca6b;
+        const u32 random = scramble(first + i);
         const uint4 v = load_once(column + u64(__umulhi(random, reads.rows)) * reads.lanes_per_row);
         sum ^= v.x ^ v.y ^ v.z ^ v.w;
     }

@@ -8,45 +8,23 @@ typedef unsigned long long u64;
 
 constexpr u32 WARP = 32;
 constexpr u32 ALL_LANES = 0xffffffff;
-constexpr u32 FNV_PRIME = 0x01000193;
-constexpr u32 FNV_BASIS = 0x811c9dc5;
 
 DEVICE u32 rotl(u32 x, u32 bits) { return __funnelshift_l(x, x, bits); }
 DEVICE u32 rotr(u32 x, u32 bits) { return __funnelshift_r(x, x, bits); }
 DEVICE u32 byte_swap(u32 x) { return __byte_perm(x, 0, 0x0123); }
+DEVICE u32 mul_hi(u32 a, u32 b) { return __umulhi(a, b); }
 
-DEVICE u32 fnv1(u32 a, u32 b) { return (a * FNV_PRIME) ^ b; }
-DEVICE u32 fnv1a(u32 a, u32 b) { return (a ^ b) * FNV_PRIME; }
+#include "arithmetic.h"
 
 DEVICE uint4 fnv1(uint4 a, uint4 b) {
     return make_uint4(fnv1(a.x, b.x), fnv1(a.y, b.y), fnv1(a.z, b.z), fnv1(a.w, b.w));
 }
 
-// `i` must be known at compile time, or the vector leaves the registers.
-DEVICE u32 word(uint4 v, u32 i) { return i == 0 ? v.x : i == 1 ? v.y : i == 2 ? v.z : v.w; }
-
 DEVICE uint4 pack(const u32* words) { return make_uint4(words[0], words[1], words[2], words[3]); }
-
-DEVICE void unpack(uint4 v, u32* words) {
-#pragma unroll
-    for (u32 i = 0; i < 4; i++) words[i] = word(v, i);
-}
 
 // The value that lane `from` holds, within each group of `width` lanes.
 DEVICE u32 broadcast(u32 value, u32 from, u32 width) {
     return __shfl_sync(ALL_LANES, value, from, width);
-}
-
-// A divisor known only at run time. Barrett's reduction costs no more than a constant
-// divisor would, so no kernel has to be compiled again for a new epoch.
-struct Modulus {
-    u32 negated;     // 2^32 - divisor, which saves a negation in every use
-    u32 reciprocal;  // floor(2^32 / divisor)
-};
-
-DEVICE u32 reduce(u32 x, Modulus m) {
-    const u32 rest = x + __umulhi(x, m.reciprocal) * m.negated;
-    return min(rest, rest + m.negated);
 }
 
 // Reads 16 bytes that this multiprocessor will not want again, so they stay out of L1.

@@ -18,8 +18,6 @@ constexpr u32 GROUP = 8;
 template <u32 LINES>
 static __constant__ u32 ROW_BYTES = 128 * LINES;
 
-DEVICE u32 fold(uint4 v) { return fnv1(fnv1(fnv1(v.x, v.y), v.z), v.w); }
-
 // Mixes the hashes of `records[0 .. IN_FLIGHT]`.
 //
 // A round's row comes from one word of the mix, so from one lane. Were that the same lane for

@@ -100,7 +100,7 @@ struct SipHash {
     u64 v0, v1, v2, v3;
 
     DEVICE u64 rotate(u64 x, u32 bits) {
-        const Wide rotated = rotl(Wide{u32(x), u32(x >> 32)}, bits);
+        const Wide rotated = rotate_lane(Wide{u32(x), u32(x >> 32)}, bits);
         return u64(rotated.high) << 32 | rotated.low;
     }
 

@@ -6,10 +6,11 @@
 // that halves the cost of finding each DAG row, and keeps more rows in flight per register.
 #include "config.cuh"  // generated: the launch shape and the algorithm's parameters
 #include "keccak.cuh"
+#include "kiss99.h"
 #include "progpow_ops.cuh"
 #include "search.cuh"
 
-#include "program.cuh"  // generated: this period's `run_program` and `merge_row`
+#include "program.h"  // generated: this period's `run_program` and `merge_row`
 
 constexpr u32 GROUP = 8;
 constexpr u32 HASHES_AT_ONCE = WARP / GROUP;
@@ -55,8 +56,8 @@ DEVICE void make_common_draws(Scratch& scratch, u32 hash) {
         u32 draws[4];
 #pragma unroll
         for (u32 i = 0; i < 4; i++) {
-            z = 36969 * (z & 0xffff) + (z >> 16);
-            w = 18000 * (w & 0xffff) + (w >> 16);
+            z = next_z(z);
+            w = next_w(w);
             draws[i] = (z << 16) + w;
         }
         scratch.common_draws[q][hash % DRAWN_TOGETHER] = pack(draws);
@@ -76,10 +77,8 @@ DEVICE void fill_registers(u32 (&reg)[2][REGISTERS], const Scratch& scratch, u32
         const u32 common = word(scratch.common_draws[i / 4][hash % DRAWN_TOGETHER], i % 4);
 #pragma unroll
         for (u32 half = 0; half < 2; half++) {
-            j[half] ^= j[half] << 17;
-            j[half] ^= j[half] >> 13;
-            j[half] ^= j[half] << 5;
-            c[half] = c[half] * 69069 + 1234567;
+            j[half] = next_jsr(j[half]);
+            c[half] = next_jcong(c[half]);
             reg[half][i] = (common ^ c[half]) + j[half];
         }
     }

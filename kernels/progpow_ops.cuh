@@ -33,6 +33,8 @@ struct Table {
     }
 };
 
+DEVICE u32 look_up(Table table, u32 x) { return table[x]; }
+
 // The place of the highest set bit, or -1. The hardware has this, and derives `__clz` from it.
 DEVICE u32 highest_bit(u32 x) {
 #ifdef __CUDA_ARCH__

@@ -5,9 +5,10 @@
 use clap::Args;
 use serde::Serialize;
 
+use super::selection::Selection;
 use super::{Choice, Failure, say};
 use crate::config;
-use crate::device::cuda;
+use crate::config::{DeviceName, List};
 use crate::device::gpu::scratch_bytes;
 use crate::pow::{Algorithm, Epoch};
 use crate::units::{Bytes, OrDash};
@@ -77,8 +78,9 @@ impl Algorithms {
             let memory_bytes = (gib * f64::from(1 << 30)) as u64;
             return vec![CardSize { label: format!("{gib} GiB"), memory_bytes }];
         }
-        let cards = cuda::cards().unwrap_or_default();
-        cards
+        let selection = Selection::find(Some(&List(vec![DeviceName::All]))).unwrap_or_default();
+        selection
+            .cards
             .iter()
             .map(|card| CardSize { label: card.label(), memory_bytes: card.memory_bytes })
             .collect()

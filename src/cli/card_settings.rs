@@ -64,7 +64,7 @@ pub(super) async fn attach(
 
 /// `None` for a card that NVML does not know, and an error if that was to be set.
 fn if_settable(plan: Plan, card: &Identity) -> Result<Option<Plan>, Failure> {
-    if card.arch.as_ref().is_some_and(|arch| arch.starts_with("sm_")) {
+    if card.opencl.is_none() {
         return Ok(Some(plan));
     }
     if plan.is_empty() {

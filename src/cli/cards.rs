@@ -7,6 +7,9 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
+use super::machine::{Machine, amd_and_intel_cards};
+use super::opencl_listing::{self, LONG_WAIT, SHORT_WAIT};
+use crate::config::{DeviceName, List};
 use crate::device::cuda::{self, Driver};
 use crate::device::gpu::CardInfo;
 use crate::device::{DeviceError, Identity, PciAddress};
@@ -20,6 +23,8 @@ const MOST_DOUBLINGS: u32 = 3;
 const SLOW: Duration = Duration::from_secs(5);
 /// Waiting is counted in these, so that a process that was suspended does not seem stuck.
 const TICK: Duration = Duration::from_millis(250);
+/// Listing the other cards takes the drivers' locks, which the start needs more.
+const NOTICE_DELAY: Duration = Duration::from_secs(3);
 
 /// How to look for the cards.
 pub(super) struct Search {
@@ -28,18 +33,49 @@ pub(super) struct Search {
     pub failed_starts: u32,
     /// Whether a card that hangs fails the search. Otherwise the search goes on without it.
     pub fails_at_hang: bool,
+    /// False for a look for missing cards, while another process mines.
+    pub is_for_mining: bool,
     /// The parent is told of each card before the driver is asked, in case that is our end.
     pub link: Option<Link>,
 }
 
-/// The cards that have answered, with their numbers, and all that is known of the others.
+/// The cards that have answered, and all that is known of the others.
 pub(super) struct Listing {
-    pub cards: Vec<CardInfo>,
+    pub machine: Machine,
     pub inventory: Inventory,
+    /// Why CUDA has listed no card, if so.
+    pub no_cuda: Option<DeviceError>,
 }
 
 impl Search {
-    pub fn list(&self) -> Result<Listing, DeviceError> {
+    /// OpenCL is asked only if `list` needs it.
+    pub fn list(&self, list: Option<&List<DeviceName>>) -> Result<Listing, DeviceError> {
+        let mut inventory = self.earlier.clone();
+        let mut no_cuda = None;
+        let nvidia = match self.list_nvidia(&mut inventory) {
+            Ok(cards) => cards,
+            Err(error @ DeviceError::NeedsRestart(_)) => return Err(error),
+            Err(error) => {
+                no_cuda = Some(error);
+                Vec::new()
+            }
+        };
+
+        let mut machine = Machine { numbered: inventory.numbered, nvidia, opencl: Vec::new() };
+        if machine.needs_opencl(list) {
+            let is_holding_up_cards = !machine.nvidia.is_empty() && self.is_for_mining;
+            let time_limit = if is_holding_up_cards { SHORT_WAIT } else { LONG_WAIT };
+            let devices = inventory.opencl.get_or_insert_with(|| opencl_listing::list(time_limit));
+            machine.add_opencl(devices.clone());
+        } else if list.is_none() && self.earlier.numbered.is_empty() {
+            let _ = thread::Builder::new().name("other cards".into()).spawn(tell_of_other_cards);
+        }
+        inventory.numbered = machine.numbered.clone();
+        Ok(Listing { machine, inventory, no_cuda })
+    }
+
+    /// Brings `inventory` up to date, unless it fails.
+    fn list_nvidia(&self, inventory: &mut Inventory) -> Result<Vec<CardInfo>, DeviceError> {
         let driver = self.with_time_limit("listing the cards", Driver::load)?;
         let count = self.with_time_limit("counting the cards", move || driver.device_count())?;
 
@@ -74,8 +110,9 @@ impl Search {
         }
 
         faulty.extend_from_slice(&unanswered);
-        let numbered = give_numbers(&self.earlier.numbered, &mut cards, &faulty);
-        Ok(Listing { cards, inventory: Inventory { numbered, unanswered } })
+        inventory.numbered = give_numbers(&self.earlier.numbered, &mut cards, &faulty);
+        inventory.unanswered = unanswered;
+        Ok(cards)
     }
 
     /// The address comes first, as it is all that a card needs for its number.
@@ -127,6 +164,21 @@ impl Search {
     }
 }
 
+/// The notice for a rig whose AMD or Intel cards were not asked for. A broken driver is none of
+/// that user's concern.
+fn tell_of_other_cards() {
+    thread::sleep(NOTICE_DELAY);
+    let Ok(listing) = opencl_listing::ask_copy(LONG_WAIT) else { return };
+    let cards = amd_and_intel_cards(&listing.devices);
+    if !cards.is_empty() {
+        let names: Vec<_> = cards.iter().map(|card| card.name.as_str()).collect();
+        tracing::info!(
+            "only NVIDIA's cards are mining; add -d all to use these too, which is experimental: {}",
+            names.join(", ")
+        );
+    }
+}
+
 /// Sets each card's number, and returns every card ever seen in the order of those numbers. New
 /// cards follow the known ones, in PCI order. The `faulty` ones have not said what they are.
 fn give_numbers(
@@ -135,7 +187,7 @@ fn give_numbers(
     faulty: &[ListedCard],
 ) -> Vec<Identity> {
     let faulty_addresses = faulty.iter().filter_map(|card| PciAddress::parse(card.pci.as_deref()?));
-    let mut addresses: Vec<_> = cards.iter().map(|card| card.pci).collect();
+    let mut addresses: Vec<_> = cards.iter().filter_map(|card| card.pci).collect();
     addresses.extend(faulty_addresses);
     addresses.sort();
 
@@ -150,7 +202,7 @@ fn give_numbers(
             numbered.push(Identity::default());
         }
         numbered[number].pci = pci;
-        if let Some(card) = cards.iter_mut().find(|card| card.pci == address) {
+        if let Some(card) = cards.iter_mut().find(|card| card.pci == Some(address)) {
             card.index = number;
             numbered[number] = card.identity();
         }

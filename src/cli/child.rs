@@ -55,7 +55,14 @@ fn do_task(connection: Connection) -> Result<(), Failure> {
 fn list_cards(config: &Config, startup: Startup, link: &Link) -> Result<(), Failure> {
     let mut earlier = startup.inventory;
     earlier.unanswered.clear();
-    let search = Search { earlier, failed_starts: 0, fails_at_hang: false, link: None };
+    earlier.opencl = None;
+    let search = Search {
+        earlier,
+        failed_starts: 0,
+        fails_at_hang: false,
+        is_for_mining: false,
+        link: None,
+    };
     let rig = Rig::search(config.rig.devices.clone(), &search)?;
     link.send_and_wait(FromChild::Roster(rig.roster()));
     Ok(())
@@ -89,6 +96,7 @@ async fn mine(
         failed_starts: startup.failed_starts,
         // The stuck call may hold a lock of the driver's, so a new process is best where allowed.
         fails_at_hang: config.rig.on_gpu_error != GpuErrorAction::Continue,
+        is_for_mining: true,
         link: Some(link.clone()),
     };
     let args = config.rig.devices.clone();

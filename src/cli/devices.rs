@@ -3,12 +3,13 @@
 use clap::Args;
 use serde::Serialize;
 
+use super::machine::Machine;
+use super::selection::survey;
 use super::{Failure, process, say};
-use crate::config::Seconds;
-use crate::device::Sensors;
-use crate::device::cuda;
+use crate::config::{DeviceName, List, Seconds};
 use crate::device::gpu::CardInfo;
-use crate::device::{Identity, Readings};
+use crate::device::opencl::Listed;
+use crate::device::{Identity, Readings, RigSensors};
 use crate::units::{Bytes, OrDash};
 
 #[derive(Args)]
@@ -16,6 +17,9 @@ pub(super) struct Devices {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// List every OpenCL device, a processor or an NVIDIA card too, by its name for -d
+    #[arg(long)]
+    opencl: bool,
     /// Show the sensors' readings, again and again
     #[arg(long, value_name = "SECONDS", num_args = 0..=1, default_missing_value = "1")]
     watch: Option<Seconds<100>>,
@@ -32,15 +36,20 @@ struct Row {
 impl Devices {
     pub fn run(self) -> Result<(), Failure> {
         // Having no GPU is an answer here, not a failure.
-        let cards =
-            cuda::cards().inspect_err(|error| tracing::warn!("{error}")).unwrap_or_default();
-        let sensors = if cards.is_empty() { None } else { load_sensors() };
+        let (machine, no_cuda) = survey(Some(&List(vec![DeviceName::All])));
+        let cards = self.cards_of(&machine);
+        if cards.is_empty() && self.opencl {
+            tracing::warn!("no OpenCL driver lists a device; install one, and check with `clinfo`");
+        } else if let Some(error) = no_cuda.filter(|_| cards.is_empty()) {
+            tracing::warn!("{error}");
+        }
+        let sensors = RigSensors::warning_of("no readings");
         if !self.json {
-            cards.iter().for_each(show_card);
+            cards.iter().for_each(|card| self.show_card(card, &machine));
         }
 
         let show_rows = || {
-            let rows: Vec<_> = cards.iter().map(|card| Row::read(card, sensors.as_ref())).collect();
+            let rows: Vec<_> = cards.iter().map(|card| Row::read(card, &sensors)).collect();
             if self.json {
                 say(serde_json::json!(rows));
             } else {
@@ -62,24 +71,37 @@ impl Devices {
         }
         Ok(())
     }
-}
 
-impl Row {
-    fn read(card: &CardInfo, sensors: Option<&Sensors>) -> Row {
-        let identity = card.identity();
-        let readings = sensors.map(|sensors| sensors.read(&identity)).unwrap_or_default();
-        Row { identity, readings }
+    fn cards_of(&self, machine: &Machine) -> Vec<CardInfo> {
+        let mut names = vec![DeviceName::All];
+        if self.opencl {
+            names = machine.opencl.iter().map(|device| DeviceName::OpenCl(device.number)).collect();
+        }
+        let named = names.into_iter().flat_map(|name| machine.named(name));
+        named.filter_map(|wanted| wanted.card().cloned()).collect()
+    }
+
+    fn show_card(&self, card: &CardInfo, machine: &Machine) {
+        let CardInfo { arch, name, .. } = card;
+        let memory = Bytes(card.memory_bytes);
+        let facts = format!("{:<12}  {arch:<6} {memory:>10}  {name}", OrDash(card.pci).to_string());
+        let number = card.identity().opencl;
+        match machine.opencl.iter().find(|device| Some(device.number) == number) {
+            Some(Listed { number, platform, driver, .. }) if self.opencl => {
+                say(format_args!("opencl:{number:<2} {facts}, on {platform} {driver}"));
+            }
+            Some(_) => say(format_args!("{:<5} {facts}, through OpenCL", card.label())),
+            None => say(format_args!("{:<5} {facts}", card.label())),
+        }
     }
 }
 
-fn load_sensors() -> Option<Sensors> {
-    Sensors::load().inspect_err(|error| tracing::warn!("no readings: NVML: {error}")).ok()
-}
-
-fn show_card(card: &CardInfo) {
-    let CardInfo { pci, arch, name, .. } = card;
-    let memory = Bytes(card.memory_bytes);
-    say(format_args!("{:<5} {pci}  {arch:<6} {memory:>10}  {name}", card.label()));
+impl Row {
+    fn read(card: &CardInfo, sensors: &RigSensors) -> Row {
+        let identity = card.identity();
+        let readings = sensors.read(&identity);
+        Row { identity, readings }
+    }
 }
 
 fn show_readings(Row { identity, readings }: &Row) {

@@ -84,7 +84,7 @@ impl From<DeviceError> for Failure {
     fn from(error: DeviceError) -> Failure {
         let exit = match error {
             DeviceError::TooSmall { .. } => Exit::DagTooLarge,
-            DeviceError::Unusable(_) => Exit::NoDevice,
+            DeviceError::Unusable(_) | DeviceError::Unsupported(_) => Exit::NoDevice,
             DeviceError::Failed(_) => Exit::GpuError,
             DeviceError::NeedsRestart(_) => Exit::NeedsRestart,
         };

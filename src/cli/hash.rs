@@ -5,11 +5,11 @@ use std::sync::Arc;
 use clap::Args;
 use serde_json::json;
 
-use super::{Block, Failure, rig, say};
+use super::selection::{CardCompiler, Selection};
+use super::{Block, Failure, say};
 use crate::config::{CompilerArgs, DeviceName, List};
-use crate::device::cuda::Gpu;
-use crate::device::gpu::GpuOptions;
-use crate::pow::{Hash256, Hashes, LightCache, parse_hex_u64};
+use crate::device::gpu::{CardInfo, Compiler, Gpu, GpuOptions, Runtime};
+use crate::pow::{Hash256, Hashes, LightCache, Work, parse_hex_u64};
 
 #[derive(Args)]
 #[command(mut_arg("height", |height| height.required(true).help("The block height")))]
@@ -38,11 +38,7 @@ impl Hash {
         let Hashes { mix_hash, final_hash } = if self.device == DeviceName::Cpu {
             work.hash(&LightCache::new(work.epoch)?, self.nonce)
         } else {
-            let cards = rig::choose_cards(Some(&List(vec![self.device])))?;
-            let compiler = rig::compiler(&self.compiler, &cards)?;
-            let mut gpu = Gpu::open(&cards[0], &compiler, &GpuOptions::default())?;
-            let cache = Arc::new(LightCache::new(work.epoch)?);
-            gpu.hash(&work, &cache, self.nonce)?.hashes
+            self.hash_on_gpu(&work)?
         };
         if self.json {
             say(json!({"mix_hash": mix_hash.to_string(), "final_hash": final_hash.to_string()}));
@@ -51,4 +47,25 @@ impl Hash {
         }
         Ok(())
     }
+
+    /// On the first, if the name stands for several.
+    fn hash_on_gpu(&self, work: &Work) -> Result<Hashes, Failure> {
+        let selection = Selection::find(Some(&List(vec![self.device])))?;
+        let card = &selection.cards[0];
+        match selection.compilers(&self.compiler).swap_remove(0)? {
+            CardCompiler::Cuda(compiler) => hash_on(card, &compiler, work, self.nonce),
+            CardCompiler::OpenCl(compiler) => hash_on(card, &compiler, work, self.nonce),
+        }
+    }
+}
+
+fn hash_on<R: Runtime>(
+    card: &CardInfo,
+    compiler: &Arc<Compiler<R>>,
+    work: &Work,
+    nonce: u64,
+) -> Result<Hashes, Failure> {
+    let mut gpu = Gpu::open(card, compiler, &GpuOptions::default())?;
+    let cache = Arc::new(LightCache::new(work.epoch)?);
+    Ok(gpu.hash(work, &cache, nonce)?.hashes)
 }

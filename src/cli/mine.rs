@@ -180,6 +180,7 @@ async fn run_farm(
         failed_starts: restarts,
         // A restart in place would only meet the same card again.
         fails_at_hang: config.rig.on_gpu_error == GpuErrorAction::Exit,
+        is_for_mining: true,
         link: None,
     };
     let args = config.rig.devices.clone();

@@ -15,12 +15,15 @@ mod doctor;
 mod failure;
 mod hash;
 mod kernel;
+mod machine;
 mod manual;
 mod mine;
+mod opencl_listing;
 mod pool;
 mod process;
 mod reset_cards;
 mod rig;
+mod selection;
 mod signals;
 mod views;
 
@@ -48,6 +51,7 @@ fn say(text: impl std::fmt::Display) {
 
 /// Runs the `warpick` program, and ends the process.
 pub fn main() -> ! {
+    opencl_listing::answer_if_asked();
     let mut log = None;
     let outcome = run(Instant::now(), &mut log);
     if let Err(failure) = &outcome {

@@ -8,7 +8,6 @@ use tokio::net::TcpListener;
 
 use super::signals::{self, Interrupt};
 use super::{Exit, Failure};
-use crate::device::Identity;
 use crate::farm::{DeviceStatus, Status};
 use crate::watchdog::Inventory;
 
@@ -16,8 +15,8 @@ use crate::watchdog::Inventory;
 const RESTARTS: &str = "WARPICK_RESTARTS";
 const CARDS: &str = "WARPICK_CARDS";
 const STEPS_DOWN: &str = "WARPICK_STEPS_DOWN";
-/// The cards' PCI addresses, in the order of their numbers.
-static CARD_ADDRESSES: OnceLock<String> = OnceLock::new();
+/// The cards in the order of their numbers, as JSON.
+static NUMBERED_CARDS: OnceLock<String> = OnceLock::new();
 /// How far each device's offsets have been stepped down, in the order of the status.
 static DEVICE_STEPS: OnceLock<String> = OnceLock::new();
 
@@ -63,20 +62,13 @@ pub(super) fn restarts() -> u32 {
 
 /// The cards' numbers from before a restart in place.
 pub(super) fn earlier_inventory() -> Inventory {
-    let addresses = env::var(CARDS).unwrap_or_default();
-    let mut inventory = Inventory::default();
-    for address in addresses.split_terminator(',') {
-        let pci = Some(address.to_owned()).filter(|address| !address.is_empty());
-        inventory.numbered.push(Identity { pci, ..Identity::default() });
-    }
-    inventory
+    let numbered = serde_json::from_str(&env::var(CARDS).unwrap_or_default());
+    Inventory { numbered: numbered.unwrap_or_default(), ..Inventory::default() }
 }
 
 /// Keeps the cards' numbers for a restart in place.
 pub(super) fn keep_inventory(inventory: &Inventory) {
-    let addresses: Vec<_> =
-        inventory.numbered.iter().map(|card| card.pci.as_deref().unwrap_or_default()).collect();
-    let _ = CARD_ADDRESSES.set(addresses.join(","));
+    let _ = NUMBERED_CARDS.set(serde_json::json!(inventory.numbered).to_string());
 }
 
 /// A status that has nothing but the steps down from before a restart in place.
@@ -126,8 +118,8 @@ fn restart_in_place(count: u32) {
     let running = env::current_exe().ok().filter(|path| path.exists());
     let mut command = std::process::Command::new(running.unwrap_or(called_as.into()));
     command.args(arguments).env(RESTARTS, count.to_string());
-    if let Some(addresses) = CARD_ADDRESSES.get() {
-        command.env(CARDS, addresses);
+    if let Some(cards) = NUMBERED_CARDS.get() {
+        command.env(CARDS, cards);
     }
     command.envs(DEVICE_STEPS.get().map(|steps| (STEPS_DOWN, steps)));
     let error = command.exec();

@@ -5,22 +5,24 @@
 
 use std::future::pending;
 use std::pin::pin;
-use std::sync::Arc;
 
 use super::cards::{Listing, Search};
+use super::machine::{Wanted, gpu_names, names};
+use super::selection::{CardCompiler, Selection, no_gpu_named, no_such_gpu};
 use super::signals::Interrupt;
 use super::{Failure, card_settings, process};
 use crate::clock::now;
-use crate::config::{CompilerArgs, DeviceArgs, DeviceName, GpuSettings, Gpus, List};
-use crate::device::cuda::{self, Build, Compiler, Cuda, Driver, Gpu};
-use crate::device::gpu::{CardInfo, GpuOptions, Runtime};
+use crate::config::{CompilerArgs, DeviceArgs, DeviceName, GpuSettings, Gpus};
+use crate::device::cuda::Driver;
+use crate::device::gpu::{CardInfo, GpuOptions};
+use crate::device::opencl::Listed;
 use crate::device::{Cpu, DeviceError, Identity, Opener, Storage};
 use crate::farm::{
     self, Caches, Control, DeviceSetup, FarmSetup, Handle, Policy, PoolStatus, Resume, Supervisor,
 };
 use crate::overclock::Plan;
 use crate::stratum::{Client, Pool};
-use crate::units::Bytes;
+use crate::units::{Bytes, OrDash};
 use crate::watchdog::{Inventory, Roster};
 
 /// The devices to use: the GPUs in the order of `-d`, and then the CPUs.
@@ -31,7 +33,7 @@ pub(super) struct Rig {
 }
 
 enum Slot {
-    Gpu(CardInfo, Arc<Compiler>),
+    Gpu(CardInfo, Result<CardCompiler, DeviceError>),
     /// A GPU that is wanted, but not there or not answering.
     Absent(Identity),
     Cpu(Identity),
@@ -53,89 +55,20 @@ impl Slot {
     }
 }
 
-fn names(name: DeviceName, card: &Identity) -> bool {
-    match name {
-        DeviceName::Index(index) => card.index == Some(index),
-        DeviceName::Pci(address) => card.pci == Some(address.to_string()),
-        DeviceName::Cpu => false,
+/// A card that has no compiler, or an unsuitable one, is set aside later. If all are, there is
+/// nothing to start.
+fn with_compilers(selection: Selection, args: &CompilerArgs) -> Result<Vec<Slot>, DeviceError> {
+    let compilers = selection.compilers(args);
+    let mut checks = Vec::new();
+    let mut slots = Vec::new();
+    for (card, compiler) in selection.cards.into_iter().zip(compilers) {
+        checks.push(compiler.clone().and_then(|compiler| compiler.check(&card)));
+        slots.push(Slot::Gpu(card, compiler));
     }
-}
-
-fn gpu_names(list: &List<DeviceName>) -> impl Iterator<Item = DeviceName> {
-    list.0.iter().copied().filter(|name| *name != DeviceName::Cpu)
-}
-
-fn no_such_gpu(name: DeviceName) -> Failure {
-    Failure::usage(format!("there is no GPU {name}; `warpick devices` lists them"))
-}
-
-fn no_gpu_named() -> Failure {
-    DeviceError::Unusable("none of the devices named is a GPU that is there".into()).into()
-}
-
-/// The cards named, in that order, or else all. Each must be there.
-pub(super) fn choose_cards(list: Option<&List<DeviceName>>) -> Result<Vec<CardInfo>, Failure> {
-    let all = cuda::cards()?;
-    let Some(list) = list else { return Ok(all) };
-    let mut chosen: Vec<CardInfo> = Vec::new();
-    for name in gpu_names(list) {
-        let card = all.iter().find(|card| names(name, &card.identity()));
-        let card = card.ok_or_else(|| no_such_gpu(name))?;
-        if chosen.iter().all(|other| other.index != card.index) {
-            chosen.push(card.clone());
-        }
+    if checks.iter().all(Result::is_err) {
+        checks.swap_remove(0)?;
     }
-    if chosen.is_empty() { Err(no_gpu_named()) } else { Ok(chosen) }
-}
-
-/// The cards named, in that order, or else all that were ever seen. They need not be there.
-fn wanted_cards(list: Option<&List<DeviceName>>, numbered: &[Identity]) -> Vec<Identity> {
-    let Some(list) = list else { return numbered.to_vec() };
-    let mut wanted: Vec<Identity> = Vec::new();
-    for name in gpu_names(list) {
-        if wanted.iter().any(|card| names(name, card)) {
-            continue;
-        }
-        let known = numbered.iter().find(|card| names(name, card));
-        wanted.push(known.cloned().unwrap_or_else(|| never_seen(name)));
-    }
-    wanted
-}
-
-fn never_seen(name: DeviceName) -> Identity {
-    match name {
-        DeviceName::Index(index) => {
-            Identity { label: format!("GPU{index}"), index: Some(index), ..Identity::default() }
-        }
-        _ => Identity {
-            label: format!("GPU {name}"),
-            pci: Some(name.to_string()),
-            ..Identity::default()
-        },
-    }
-}
-
-pub(super) fn build(args: &CompilerArgs) -> Build {
-    if args.line_info { Build::LineInfo } else { Build::Release }
-}
-
-pub(super) fn compiler(
-    args: &CompilerArgs,
-    cards: &[CardInfo],
-) -> Result<Arc<Compiler>, DeviceError> {
-    Cuda::find(args.nvrtc.as_deref(), cards, build(args), args.force_ptx).map(Compiler::new)
-}
-
-/// One unsuitable card is set aside later. If all are, there is nothing to start.
-fn compiler_for_some(
-    args: &CompilerArgs,
-    cards: &[CardInfo],
-) -> Result<Arc<Compiler>, DeviceError> {
-    let compiler = compiler(args, cards)?;
-    if cards.iter().all(|card| compiler.runtime.target_for(card).is_err()) {
-        compiler.runtime.target_for(&cards[0])?;
-    }
-    Ok(compiler)
+    Ok(slots)
 }
 
 impl Rig {
@@ -143,9 +76,7 @@ impl Rig {
     pub fn find(args: DeviceArgs) -> Result<Rig, Failure> {
         let mut gpus = Vec::new();
         if args.has_gpu() {
-            let cards = choose_cards(args.devices.as_ref())?;
-            let compiler = compiler_for_some(&args.compiler, &cards)?;
-            gpus.extend(cards.into_iter().map(|card| Slot::Gpu(card, compiler.clone())));
+            gpus = with_compilers(Selection::find(args.devices.as_ref())?, &args.compiler)?;
         }
         Ok(Rig::with_cpus(gpus, args, Inventory::default()))
     }
@@ -155,26 +86,30 @@ impl Rig {
         if !args.has_gpu() {
             return Ok(Rig::with_cpus(Vec::new(), args, Inventory::default()));
         }
-        let Listing { mut cards, inventory } = search.list()?;
-        let wanted = wanted_cards(args.devices.as_ref(), &inventory.numbered);
-        cards.retain(|card| wanted.iter().any(|wanted| wanted.index == Some(card.index)));
-        if cards.is_empty() {
-            return Err(why_no_card(&args, search, &inventory));
+        let listing = search.list(args.devices.as_ref())?;
+        let wanted = listing.machine.wanted(args.devices.as_ref());
+        let selection = Selection::of(&listing.machine, &wanted);
+        if selection.cards.is_empty() {
+            return Err(why_no_card(&args, search, listing));
+        }
+        for name in args.devices.iter().flat_map(gpu_names) {
+            if listing.machine.named(name).is_empty() {
+                tracing::warn!("{}", no_such_gpu(name, &listing.machine, listing.no_cuda.clone()));
+            }
         }
 
         let compiler_args = args.compiler.clone();
-        let present = cards.clone();
-        let load = move || compiler_for_some(&compiler_args, &present);
-        let compiler = search.with_time_limit("loading the compiler", load)?;
+        let load = move || with_compilers(selection, &compiler_args);
+        let mut present = search.with_time_limit("loading the compiler", load)?.into_iter();
 
         let mut gpus = Vec::new();
-        for identity in wanted {
-            gpus.push(match cards.iter().find(|card| Some(card.index) == identity.index) {
-                Some(card) => Slot::Gpu(card.clone(), compiler.clone()),
-                None => Slot::Absent(identity),
+        for card in wanted {
+            gpus.push(match card {
+                Wanted::Present(_) => present.next().expect("the selection has those in order"),
+                Wanted::Absent(identity) => Slot::Absent(identity),
             });
         }
-        Ok(Rig::with_cpus(gpus, args, inventory))
+        Ok(Rig::with_cpus(gpus, args, listing.inventory))
     }
 
     fn with_cpus(mut slots: Vec<Slot>, args: DeviceArgs, inventory: Inventory) -> Rig {
@@ -192,6 +127,9 @@ impl Rig {
                 Slot::Absent(_) => roster.absent.push(position),
                 Slot::Cpu(_) => {}
             }
+            if matches!(slot, Slot::Gpu(_, Ok(CardCompiler::OpenCl(_)))) {
+                roster.on_opencl.push(position);
+            }
         }
         roster
     }
@@ -201,11 +139,7 @@ impl Rig {
         tracing::info!("warpick {}{versions}", env!("CARGO_PKG_VERSION"));
         for slot in &self.slots {
             match slot {
-                Slot::Gpu(card, _) => {
-                    let CardInfo { name, arch, pci, .. } = card;
-                    let memory = Bytes(card.memory_bytes);
-                    tracing::info!("{} is {name}, {arch}, {memory}, at {pci}", card.label());
-                }
+                Slot::Gpu(card, compiler) => log_card(card, compiler.as_ref().ok()),
                 Slot::Cpu(_) => tracing::info!(
                     "mining on the CPU, which is far too slow for anything but tests"
                 ),
@@ -217,7 +151,7 @@ impl Rig {
 
     fn versions(&self) -> Option<String> {
         let nvrtc = self.slots.iter().find_map(|slot| match slot {
-            Slot::Gpu(_, compiler) => Some(compiler.runtime.nvrtc.version),
+            Slot::Gpu(_, Ok(CardCompiler::Cuda(compiler))) => Some(compiler.runtime.nvrtc.version),
             _ => None,
         })?;
         let driver = Driver::load().ok()?.version;
@@ -258,9 +192,13 @@ impl Rig {
         plans
     }
 
-    /// Where `-d` names a GPU. Lists of settings follow that order.
+    /// Where `-d` names a GPU. Lists of settings follow that order. Where a name stands for
+    /// several, they follow the order of the devices in use.
     fn place_in_list(&self, slot: &Slot) -> Option<usize> {
         let list = self.args.devices.as_ref()?;
+        if !list.0.iter().all(|name| name.is_single()) {
+            return None;
+        }
         list.0.iter().position(|name| names(*name, &slot.identity()))
     }
 
@@ -276,7 +214,7 @@ impl Rig {
                     spare_epochs: usize::from(self.args.keep_epochs) - 1,
                     storage: storage(&self.args),
                 };
-                Box::new(move || Ok(Box::new(Gpu::open(&card, &compiler, &options)?)))
+                Box::new(move || compiler.clone()?.open(&card, &options))
             }
             Slot::Absent(identity) => {
                 let error = self.why_absent(identity);
@@ -295,16 +233,30 @@ impl Rig {
     }
 }
 
+fn log_card(card: &CardInfo, compiler: Option<&CardCompiler>) {
+    let CardInfo { name, arch, .. } = card;
+    let label = card.label();
+    let memory = Bytes(card.memory_bytes);
+    tracing::info!("{label} is {name}, {arch}, {memory}, at {}", OrDash(card.pci));
+    if let Some(CardCompiler::OpenCl(compiler)) = compiler {
+        let Listed { platform, driver, .. } = compiler.runtime.listed(card);
+        tracing::info!(
+            "{label} mines through OpenCL, which is experimental, on {platform} {driver}"
+        );
+    }
+}
+
 /// None of the wanted cards has answered.
-fn why_no_card(args: &DeviceArgs, search: &Search, inventory: &Inventory) -> Failure {
-    if !inventory.unanswered.is_empty() {
+fn why_no_card(args: &DeviceArgs, search: &Search, listing: Listing) -> Failure {
+    let Listing { machine, inventory, no_cuda } = listing;
+    if no_cuda.is_none() && !inventory.unanswered.is_empty() {
         let cause = "the driver does not answer for the cards; check the risers".into();
         return DeviceError::NeedsRestart(cause).into();
     }
     let is_first_start = search.earlier.numbered.is_empty();
     match args.devices.iter().flat_map(gpu_names).next() {
-        Some(name) if is_first_start => no_such_gpu(name),
-        _ => no_gpu_named(),
+        Some(name) if is_first_start => no_such_gpu(name, &machine, no_cuda),
+        _ => no_cuda.map_or_else(no_gpu_named, Failure::from),
     }
 }
 

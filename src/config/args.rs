@@ -162,7 +162,7 @@ pub(crate) enum GpuErrorAction {
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Devices")]
 pub(crate) struct DeviceArgs {
-    /// GPUs by number or PCI address, or cpu [default: every GPU]
+    /// GPUs by number or PCI address; or all, nvidia, amd, intel, opencl:N or cpu [default: NVIDIA's cards, or else the others]
     #[arg(short, long, aliases = ["gpus", "device"], value_name = "LIST")]
     pub devices: Option<List<DeviceName>>,
     #[command(flatten)]

@@ -192,7 +192,19 @@ fn other_miners_command_lines_work() {
     assert_eq!(config.client_options().give_up, GiveUp::AfterLastPool);
     assert!(flags(&cases[4].0).unwrap().pools[0].url.tls);
     assert!(flags("-P stratum://account.r@a:1").unwrap().pools[0].algorithm_is_open);
-    assert!(flags("-G -P stratum://W@a:1").unwrap_err().contains("no OpenCL"));
+    for (more, devices) in [
+        ("-U", "nvidia"),
+        ("-G", "all"),
+        ("--cuda 0", "amd"),
+        ("--devices AMD", "amd"),
+        ("-U -d 1", "1"),
+        ("-G --cl-devices 0 2 --cl-local-work 64", "opencl:0,opencl:2"),
+        ("--cl-devices 1", "opencl:1,nvidia"),
+        ("--cu-devices 0 --cl-devices 1", "opencl:1,0"),
+    ] {
+        let config = flags(&format!("-P stratum://W@a:1 {more}")).unwrap();
+        assert_eq!(config.rig.devices.devices, devices.parse().ok(), "{more}");
+    }
 }
 
 #[test]

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use clap::builder::{StringValueParser, TypedValueParser};
 
-use crate::device::PciAddress;
+use crate::device::{PciAddress, Vendor};
 use crate::pow::{Algorithm, Target, UnknownAlgorithm};
 
 /// What `-a` takes when mining.
@@ -31,26 +31,52 @@ impl FromStr for AlgorithmChoice {
     }
 }
 
-/// How the user names a device. There may be no such device.
+/// How the user names a device, or several. There may be no such device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum DeviceName {
     Index(usize),
     Pci(PciAddress),
+    /// The Nth OpenCL device, of any kind.
+    OpenCl(usize),
+    /// Every card of one vendor.
+    Vendor(Vendor),
+    /// Every card.
+    All,
     Cpu,
+}
+
+const DEVICE_WORDS: [(&str, DeviceName); 5] = [
+    ("cpu", DeviceName::Cpu),
+    ("all", DeviceName::All),
+    ("nvidia", DeviceName::Vendor(Vendor::Nvidia)),
+    ("amd", DeviceName::Vendor(Vendor::Amd)),
+    ("intel", DeviceName::Vendor(Vendor::Intel)),
+];
+
+impl DeviceName {
+    /// Whether it stands for just one device.
+    pub fn is_single(self) -> bool {
+        !matches!(self, DeviceName::Vendor(_) | DeviceName::All)
+    }
 }
 
 impl FromStr for DeviceName {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if text.eq_ignore_ascii_case("cpu") {
-            Ok(DeviceName::Cpu)
+        let text = text.to_lowercase();
+        if let Some((_, name)) = DEVICE_WORDS.iter().find(|(word, _)| *word == text) {
+            Ok(*name)
         } else if let Ok(index) = text.parse() {
             Ok(DeviceName::Index(index))
-        } else if let Some(address) = PciAddress::parse(text) {
+        } else if let Some(Ok(number)) = text.strip_prefix("opencl:").map(str::parse) {
+            Ok(DeviceName::OpenCl(number))
+        } else if let Some(address) = PciAddress::parse(&text) {
             Ok(DeviceName::Pci(address))
         } else {
-            Err("write a GPU's number such as 0, a PCI address such as 01:00.0, or cpu".into())
+            Err("write a GPU's number such as 0, a PCI address such as 01:00.0, or cpu; \
+                 or else all, nvidia, amd, intel or opencl:N"
+                .into())
         }
     }
 }
@@ -60,7 +86,11 @@ impl std::fmt::Display for DeviceName {
         match self {
             DeviceName::Index(index) => write!(f, "{index}"),
             DeviceName::Pci(address) => write!(f, "{address}"),
-            DeviceName::Cpu => write!(f, "cpu"),
+            DeviceName::OpenCl(number) => write!(f, "opencl:{number}"),
+            _ => {
+                let word = DEVICE_WORDS.iter().find(|(_, name)| name == self);
+                f.write_str(word.map_or("other", |(word, _)| word))
+            }
         }
     }
 }

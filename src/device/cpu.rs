@@ -31,7 +31,12 @@ impl Cpu {
 impl Device for Cpu {
     fn pace(&self) -> Pace {
         // Polling is what does the hashing.
-        Pace { poll: Duration::ZERO, quick_poll: Duration::ZERO, guessed_rate: 200.0 }
+        Pace {
+            poll: Duration::ZERO,
+            quick_poll: Duration::ZERO,
+            guessed_rate: 200.0,
+            longest_batch: Duration::MAX,
+        }
     }
 
     fn prepare(

@@ -1,7 +1,7 @@
 //! Things that search nonces: GPUs, and the CPU behind the same trait.
 //!
 //! The farm sees only [`Device`]. `gpu` implements it once for every kind of card, over a runtime:
-//! `cuda`, or `host` in tests. What a device finds is a claim, which its user must check.
+//! `cuda`, `opencl`, or `host` in tests. What a device finds is a claim, which its user must check.
 
 mod build_pool;
 mod controls;
@@ -10,8 +10,11 @@ pub(crate) mod cuda;
 pub(crate) mod gpu;
 #[cfg(test)]
 pub(crate) mod host;
+mod hwmon;
+pub(crate) mod opencl;
 mod pci;
 mod power_meter;
+mod rig_sensors;
 mod sensors;
 mod storage;
 
@@ -23,6 +26,7 @@ pub(crate) use controls::{Change, ControlError, Controls, Knob};
 pub(crate) use cpu::Cpu;
 pub(crate) use gpu::{Layout, Variant};
 pub(crate) use pci::PciAddress;
+pub(crate) use rig_sensors::RigSensors;
 pub(crate) use sensors::Sensors;
 pub(crate) use storage::Storage;
 
@@ -83,6 +87,8 @@ pub(crate) struct Pace {
     pub quick_poll: Duration,
     /// Hashes per second to size the first batch by.
     pub guessed_rate: f64,
+    /// A limit for a device whose batches cannot be cancelled, since a new job waits for them.
+    pub longest_batch: Duration,
 }
 
 /// What a device can say about itself while it works.
@@ -125,6 +131,9 @@ pub enum DeviceError {
     /// CUDA keeps an earlier error until the process ends.
     #[error("{0}")]
     NeedsRestart(String),
+    /// The card has no kernel for this algorithm. It can mine others.
+    #[error("{0}")]
+    Unsupported(String),
 }
 
 /// A queue of batches, driven from one thread. No call waits for more than a moment.
@@ -200,10 +209,23 @@ pub(crate) struct Identity {
     /// A GPU's number, in PCI order.
     pub index: Option<usize>,
     pub name: String,
+    pub vendor: Option<Vendor>,
+    /// The N of `opencl:N`, for a card that is used through OpenCL.
+    pub opencl: Option<usize>,
     pub pci: Option<String>,
     pub uuid: Option<String>,
     pub arch: Option<String>,
     pub memory_bytes: Option<u64>,
+}
+
+/// Who made a card's chip.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Vendor {
+    Nvidia,
+    Amd,
+    Intel,
+    Other,
 }
 
 /// What a card's sensors say. Any reading may be missing.

@@ -1,4 +1,4 @@
-//! A card's power from moment to moment, for a thread that must not wait for NVML.
+//! A card's power from moment to moment, for a thread that must not wait for a sensor.
 //!
 //! Each call gets the reading that the call before it asked for. So the meter costs nothing while
 //! nobody asks, and NVML is not even loaded until then.
@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::{Identity, Sensors};
+use super::{Identity, RigSensors};
 
 /// An older reading may be of other work than is running now.
 const FRESH: Duration = Duration::from_millis(200);
@@ -35,7 +35,7 @@ impl PowerMeter {
         let name = format!("power {}", card.label);
         let read = move || {
             let Ok(()) = requested.recv() else { return };
-            let Ok(sensors) = Sensors::load() else { return };
+            let sensors = RigSensors::silent();
             for () in requested {
                 let watts = sensors.instant_watts(&card);
                 *shared.lock() = watts.map(|watts| Reading { watts, taken: Instant::now() });

@@ -59,7 +59,7 @@ impl Sensors {
 
     /// NVML and CUDA number the cards differently. Under MIG, even the UUIDs differ.
     pub(super) fn find(&self, card: &Identity) -> Option<nvml_wrapper::Device<'_>> {
-        let by_uuid = self.0.device_by_uuid(card.uuid.as_deref()?).ok();
+        let by_uuid = card.uuid.as_deref().and_then(|uuid| self.0.device_by_uuid(uuid).ok());
         by_uuid.or_else(|| self.0.device_by_pci_bus_id(card.pci.as_deref()?).ok())
     }
 

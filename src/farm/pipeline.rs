@@ -131,6 +131,7 @@ impl Pipeline {
             // The tuner decides between batches.
             batch_time /= 4;
         }
+        batch_time = batch_time.min(device.pace().longest_batch);
 
         let job = &assignment.job;
         while self.in_flight.len() < depth {

@@ -3,7 +3,7 @@
 //! None is ever joined: a worker may be stuck in the driver, and a stop must not wait for it.
 
 use std::io;
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -15,7 +15,7 @@ use super::verifier::{Candidate, Checked};
 use super::worker::Worker;
 use super::worker_shared::{WorkerContext, WorkerShared};
 use super::{FarmSetup, Handle};
-use crate::device::{Identity, Opener, Sensors};
+use crate::device::{Identity, Opener, RigSensors};
 
 /// A round of readings costs milliseconds of CPU for each card.
 const SENSOR_INTERVAL: Duration = Duration::from_secs(5);
@@ -27,9 +27,10 @@ pub(crate) fn start(setup: FarmSetup) -> io::Result<(Supervisor, Handle)> {
     let verifier_threads = setup.policy.verifier_threads;
     let (supervisor, wiring) = Supervisor::new(setup);
 
-    let sensors = Arc::new(OnceLock::new());
+    let sensors =
+        Arc::new(RigSensors::warning_of("no temperatures or power, and no pausing for heat"));
     for (card, (context, opener)) in identities.into_iter().zip(wiring.workers) {
-        if card.uuid.is_some() {
+        if card.vendor.is_some() {
             let name = format!("sensors {}", card.label);
             let sensors = sensors.clone();
             let shared = Arc::downgrade(&context.shared);
@@ -67,10 +68,9 @@ fn verify(candidates: &Receiver<Candidate>, checked: &Sender<Checked>) {
 }
 
 /// A thread for each card, because NVML blocks on one that is in trouble.
-fn read_sensors(sensors: &OnceLock<Option<Sensors>>, card: &Identity, worker: &Weak<WorkerShared>) {
+fn read_sensors(sensors: &RigSensors, card: &Identity, worker: &Weak<WorkerShared>) {
     // Loading NVML takes the driver's locks, which start-up needs more.
     thread::sleep(FIRST_READING);
-    let Some(sensors) = sensors.get_or_init(load_sensors) else { return };
     loop {
         let readings = sensors.read(card);
         match worker.upgrade() {
@@ -78,15 +78,5 @@ fn read_sensors(sensors: &OnceLock<Option<Sensors>>, card: &Identity, worker: &W
             None => return,
         }
         thread::sleep(SENSOR_INTERVAL);
-    }
-}
-
-fn load_sensors() -> Option<Sensors> {
-    match Sensors::load() {
-        Ok(sensors) => Some(sensors),
-        Err(error) => {
-            tracing::warn!("no temperatures or power, and no pausing for heat: NVML: {error}");
-            None
-        }
     }
 }

@@ -318,7 +318,7 @@ impl Worker {
                 self.state = State::BuildingDag(fraction);
                 Ok(Some(Duration::ZERO))
             }
-            Err(error @ DeviceError::TooSmall { .. }) => {
+            Err(error @ (DeviceError::TooSmall { .. } | DeviceError::Unsupported(_))) => {
                 if !matches!(self.state, State::TooSmall(_)) {
                     tracing::warn!("{} idles until a job fits: {error}", self.context.label);
                 }

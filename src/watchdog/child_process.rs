@@ -16,6 +16,7 @@ use super::protocol::{CHILD_VARIABLE, FromChild, Startup, split_line, write_mess
 use crate::farm::Control;
 
 const QUEUE: usize = 256;
+const AMD_CACHE_VARIABLE: &str = "AMD_COMGR_CACHE";
 const EXIT_POLL: Duration = Duration::from_millis(5);
 
 /// A running copy of this program. It is killed when dropped.
@@ -38,6 +39,10 @@ impl ChildProcess {
         #[cfg(unix)]
         std::os::unix::process::CommandExt::arg0(&mut command, _called_as);
         command.args(arguments).env(CHILD_VARIABLE, "1");
+        // AMD's compiler would keep every period's kernel, though none returns, up to 30 GB.
+        if env::var_os(AMD_CACHE_VARIABLE).is_none() {
+            command.env(AMD_CACHE_VARIABLE, "0");
+        }
         let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
 
         // After any failure below, the child sees its input close, and ends.
@@ -99,7 +104,7 @@ impl Drop for ChildProcess {
 }
 
 /// The very build that is running, even if an upgrade has since replaced its file.
-fn own_program() -> io::Result<PathBuf> {
+pub(crate) fn own_program() -> io::Result<PathBuf> {
     let path = env::current_exe()?;
     if cfg!(target_os = "linux") && !path.exists() {
         return Ok("/proc/self/exe".into());

@@ -24,6 +24,7 @@ mod recovery;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use child_process::own_program;
 pub(crate) use hooks::{HookSettings, Hooks};
 pub(crate) use parent::{Failed, Watchdog};
 pub(crate) use protocol::{FromChild, Inventory, ListedCard, Outcome, Roster, Startup, Task};

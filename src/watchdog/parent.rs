@@ -341,7 +341,8 @@ impl Watchdog {
 
         let devices = self.status.devices.len();
         let fault = Fault { suspects: &suspects, cause: &cause, process_started: started, devices };
-        self.recovery.record(&fault, now());
+        let on_opencl = self.roster.as_ref().map_or(&[][..], |roster| &roster.on_opencl);
+        self.recovery.record_in_mixed_rig(&fault, on_opencl, now());
         if is_unexplained && is_own_fault {
             let suspects = self.recovery.suspects();
             card_settings::step_down(&mut self.status, suspects, &self.left_overclocked);

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::Files;
 use crate::device::Identity;
+use crate::device::opencl::Listed;
 use crate::farm::{Handover, LeftOut, Pauses};
 
 /// Set for a child, to tell it that it is one.
@@ -45,6 +46,8 @@ pub(crate) struct Inventory {
     pub numbered: Vec<Identity>,
     /// The cards that are not to be asked about themselves, because that hangs or crashes.
     pub unanswered: Vec<ListedCard>,
+    /// Once OpenCL has been asked. A restart does not ask again, so no card waits for that.
+    pub opencl: Option<Vec<Listed>>,
 }
 
 /// A card in the driver's list, of which little else is known yet.
@@ -61,6 +64,8 @@ pub(crate) struct Roster {
     /// The GPUs that are wanted and there, and those that are wanted but not there.
     pub present: Vec<usize>,
     pub absent: Vec<usize>,
+    /// Those of the present ones that are used through OpenCL.
+    pub on_opencl: Vec<usize>,
 }
 
 /// Any of these also serves as a heartbeat, except `Log`, which another thread sends.

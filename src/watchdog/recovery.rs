@@ -7,6 +7,9 @@
 //! A crash, or an error that every card reports at once, does not say whose fault it was. When
 //! that recurs, half of the suspects are left out for a short trial. Whether the fault comes back
 //! before they do or after halves the suspects, until one is left.
+//!
+//! That would cost NVIDIA's cards many restarts for one broken OpenCL driver. So while cards of
+//! both kinds are suspected, all those on OpenCL take the blame.
 
 use std::time::{Duration, Instant};
 
@@ -54,11 +57,26 @@ pub(super) struct Fault<'a> {
 }
 
 impl Recovery {
-    pub fn record(&mut self, fault: &Fault<'_>, now: Instant) {
-        let Some(&highest) = fault.suspects.iter().max() else { return };
-        if self.cards.len() <= highest {
-            self.cards.resize(highest + 1, CardRecord::default());
+    /// `on_opencl` are the cards that are used through OpenCL.
+    pub fn record_in_mixed_rig(&mut self, fault: &Fault<'_>, on_opencl: &[usize], now: Instant) {
+        let mut blamed = fault.suspects.to_vec();
+        blamed.retain(|device| on_opencl.contains(device));
+        if blamed.is_empty() || blamed.len() == fault.suspects.len() {
+            return self.record(fault, now);
         }
+        self.make_records_for(&blamed);
+        self.forgive(&blamed, false, now);
+        for &device in &blamed {
+            self.blame(device, fault, now);
+        }
+        self.suspects = blamed;
+    }
+
+    pub fn record(&mut self, fault: &Fault<'_>, now: Instant) {
+        if fault.suspects.is_empty() {
+            return;
+        }
+        self.make_records_for(fault.suspects);
 
         let narrowed = self.narrow_down(fault.suspects, now);
         let has_recurred = narrowed.is_some();
@@ -93,6 +111,11 @@ impl Recovery {
             }
         }
         left_out
+    }
+
+    fn make_records_for(&mut self, devices: &[usize]) {
+        let count = devices.iter().map(|device| device + 1).fold(self.cards.len(), usize::max);
+        self.cards.resize(count, CardRecord::default());
     }
 
     /// Those of `suspects` that earlier faults point to. `None` if there has been none of late.

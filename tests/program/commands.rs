@@ -119,7 +119,7 @@ fn bad_input_gets_a_cause_a_remedy_and_its_status() {
         ("-a kawpow -o stratum+tcp://W:hunter2@127.0.0.1", 2, "no port from 1 to 65535; write"),
         ("stratum+tcp://W:hunter2@127.0.0.1:1", 2, "Usage"),
         ("-c /nonexistent.toml", 2, "cannot read /nonexistent.toml"),
-        ("-G -P stratum://W@127.0.0.1:1", 2, "no OpenCL"),
+        ("--disable-gpu -P stratum://W@127.0.0.1:1", 2, "GPUs alone"),
         ("-a kawpow -o 127.0.0.1:1 -u W -d cpu --tui", 2, "needs a terminal"),
         ("-d cpu -P stratum://W@127.0.0.1:1 -P exit", 6, "every pool has failed"),
         ("bench -a kawpow --height 99999999999 -d cpu", 2, "give a lower one"),

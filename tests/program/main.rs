@@ -17,6 +17,7 @@ mod pools;
 mod spills;
 mod stub_driver;
 mod stub_nvml;
+mod stub_opencl;
 mod transports;
 mod watchdog;
 mod watchdog_cards;

@@ -102,6 +102,28 @@ fn octopus_is_mined_in_both_forms_of_its_dialect_through_two_blocks_a_second() {
 }
 
 #[test]
+#[ignore = "needs a GPU with OpenCL"]
+fn through_opencl_no_share_is_rejected() {
+    let listed = finished(&mut warpick("devices --opencl --json"), 0).json();
+    let card = listed.as_array().unwrap().iter().find(|device| device["pci"].is_string()).unwrap();
+    // The last has a DAG of six buffers.
+    for algorithm in ["ethash", "kawpow", "meowpow"] {
+        let terms = "--difficulty 4e6 --job-interval 0.5 --jobs-per-block 2";
+        let (mut pool, address) = pool(&format!("-a {algorithm} {terms}"));
+        let arguments = format!("-a {algorithm} -o {address} -u W -d opencl:{}", card["opencl"]);
+        let mut miner = Process::start(&mut warpick(&arguments));
+        miner.says("share accepted", 200);
+        miner.stop_with("INT");
+        pool.stop_with("INT");
+
+        let summary = miner.says("stopped after", 1);
+        println!("{algorithm}: {summary}; the pool has {}", pool.json());
+        assert!(summary.contains(" 0 invalid") && pool.json()["rejected"] == 0);
+        assert!(!miner.log().contains("drops variant"), "{}", miner.log());
+    }
+}
+
+#[test]
 #[ignore = "needs a GPU"]
 fn a_trap_is_recovered_from() {
     let nvrtc = PatchingNvrtc::build();

@@ -13,7 +13,7 @@ use super::observe::{progress_after, rates, until_all};
 use super::report::DeviceReport;
 use crate::cli::signals::Interrupt;
 use crate::cli::{Context, Exit, Failure, rig};
-use crate::device::Sensors;
+use crate::device::RigSensors;
 use crate::farm::{Control, DeviceStatus, Handle, Policy, State, sum_known};
 use crate::monitor::report::show_progress;
 use crate::pow::{Hash256, Job, Target, Work};
@@ -94,7 +94,7 @@ impl Sweep<'_> {
         farm: &Handle,
     ) -> Result<Vec<DeviceReport>, Failure> {
         until_at_full_speed(farm, 0).await?;
-        let sensors = self.load_sensors().await;
+        let sensors = load_sensors(farm).await;
 
         let mut by_height = Vec::new();
         for serial in 0..self.heights.len() as u64 {
@@ -103,7 +103,7 @@ impl Sweep<'_> {
                 until_at_full_speed(farm, serial).await?;
             }
             sleep(WARM_UP).await;
-            by_height.push(measure(farm, self.time_per_height, sensors.as_ref()).await?);
+            by_height.push(measure(farm, self.time_per_height, &sensors).await?);
         }
 
         let _ = farm.controls.send(Control::MeasureCeiling).await;
@@ -115,14 +115,17 @@ impl Sweep<'_> {
         }
         Ok(reports)
     }
+}
 
-    async fn load_sensors(&self) -> Option<Sensors> {
-        if !self.bench.devices.has_gpu() {
-            return None;
-        }
-        let loaded = tokio::task::spawn_blocking(Sensors::load).await;
-        loaded.ok()?.ok()
-    }
+/// The first reading loads NVML, which is too slow for this thread.
+async fn load_sensors(farm: &Handle) -> RigSensors {
+    let farm = farm.clone();
+    let load = move || {
+        let sensors = RigSensors::silent();
+        read_energy(&farm, &sensors);
+        sensors
+    };
+    tokio::task::spawn_blocking(load).await.unwrap_or_else(|_| RigSensors::silent())
 }
 
 async fn until_at_full_speed(farm: &Handle, serial: u64) -> Result<(), Failure> {
@@ -139,7 +142,7 @@ async fn until_at_full_speed(farm: &Handle, serial: u64) -> Result<(), Failure> 
 async fn measure(
     farm: &Handle,
     time: Duration,
-    sensors: Option<&Sensors>,
+    sensors: &RigSensors,
 ) -> Result<Vec<Measurement>, Failure> {
     let from = progress_after(farm, Instant::now()).await?;
     let energy_before = read_energy(farm, sensors);
@@ -164,9 +167,9 @@ async fn measure(
 }
 
 /// One for each device.
-fn read_energy(farm: &Handle, sensors: Option<&Sensors>) -> Vec<Option<Energy>> {
+fn read_energy(farm: &Handle, sensors: &RigSensors) -> Vec<Option<Energy>> {
     let read = |device: &DeviceStatus| {
-        let joules = sensors?.joules(&device.identity)?;
+        let joules = sensors.joules(&device.identity)?;
         Some(Energy { joules, at: Instant::now() })
     };
     farm.snapshot().devices.iter().map(read).collect()

@@ -8,9 +8,11 @@ use std::time::{Duration, Instant};
 use super::findings::Findings;
 use super::report::{CardReport, Rate, VariantCheck};
 use crate::cli::{Exit, Failure};
-use crate::device::cuda::{Compiler, Gpu};
-use crate::device::gpu::{CardInfo, GpuOptions, Reference, Runtime, Variant, scratch_bytes};
-use crate::device::{Device, DeviceError, Sensors};
+use crate::device::gpu::{
+    CardInfo, Compiler, Gpu, GpuOptions, Reference, Runtime, Variant, scratch_bytes,
+};
+use crate::device::opencl::{self, Listed};
+use crate::device::{Device, DeviceError, RigSensors, Sensors, cuda};
 use crate::pow::{Algorithm, Epoch, Hash256, LightCache, Work};
 use crate::text::printable;
 use crate::units::{Bytes, Hashrate, OrDash};
@@ -33,45 +35,67 @@ pub(super) struct Examination {
     /// The block that the user means to mine.
     work: Work,
     height: u64,
-    sensors: Option<Sensors>,
-    compiler: Option<Arc<Compiler>>,
+    /// For what only NVIDIA's driver tells.
+    nvml: Option<Sensors>,
+    sensors: RigSensors,
     measures_rate: bool,
     /// One for each hash family, made when the first card gets that far.
     references: OnceCell<Vec<Reference>>,
 }
 
 impl Examination {
-    pub fn new(
-        work: Work,
-        height: u64,
-        sensors: Option<Sensors>,
-        compiler: Option<Arc<Compiler>>,
-        measures_rate: bool,
-    ) -> Examination {
-        Examination { work, height, sensors, compiler, measures_rate, references: OnceCell::new() }
+    pub fn new(work: Work, height: u64, nvml: Option<Sensors>, measures_rate: bool) -> Examination {
+        let sensors = RigSensors::silent();
+        Examination { work, height, nvml, sensors, measures_rate, references: OnceCell::new() }
     }
 
-    pub fn run(&self, card: &CardInfo, findings: &mut Findings) -> CardReport {
-        let label = &card.label();
-        findings.ok(label, format!("{}, {}, at {}", card.name, card.arch, card.pci));
-        if let Some(sensors) = &self.sensors {
-            examine_other_processes(findings, sensors, card);
-            examine_throttling(findings, sensors, card);
+    pub fn run_on_cuda(
+        &self,
+        card: &CardInfo,
+        compiler: Option<&Arc<cuda::Compiler>>,
+        findings: &mut Findings,
+    ) -> CardReport {
+        let mut report = introduce(card, findings);
+        if let Some(nvml) = &self.nvml {
+            examine_other_processes(findings, nvml, card);
+            examine_throttling(findings, nvml, card);
         }
-
-        let mut report = CardReport::new(card);
-        if let Some(compiler) = &self.compiler {
+        if let Some(compiler) = compiler {
             let outcome = self.examine_hashing(card, compiler, findings, &mut report);
-            findings.check(label, outcome);
+            findings.check(&card.label(), outcome);
         }
         report
     }
 
-    /// An error is a fault after which nothing more can be learnt of the card.
-    fn examine_hashing(
+    pub fn run_on_opencl(
         &self,
         card: &CardInfo,
-        compiler: &Arc<Compiler>,
+        compiler: &Arc<opencl::Compiler>,
+        findings: &mut Findings,
+    ) -> CardReport {
+        let label = &card.label();
+        let mut report = introduce(card, findings);
+        let Listed { platform, driver, largest_buffer_bytes, .. } = compiler.runtime.listed(card);
+        let buffers = format!("buffers of up to {}", Bytes(*largest_buffer_bytes));
+        findings.ok(label, format!("OpenCL by {platform} {driver}, with {buffers}"));
+        report.opencl = Some(format!("{platform} {driver}"));
+
+        match self.sensors.read(&card.identity()).core_celsius {
+            Some(celsius) => findings.ok(label, format!("its sensors can be read, at {celsius} C")),
+            None => {
+                findings.note(label, "it has no temperature reading, so it never pauses for heat")
+            }
+        };
+        let outcome = self.examine_hashing(card, compiler, findings, &mut report);
+        findings.check(label, outcome);
+        report
+    }
+
+    /// An error is a fault after which nothing more can be learnt of the card.
+    fn examine_hashing<R: Runtime>(
+        &self,
+        card: &CardInfo,
+        compiler: &Arc<Compiler<R>>,
         findings: &mut Findings,
         report: &mut CardReport,
     ) -> Result<(), Failure> {
@@ -80,7 +104,7 @@ impl Examination {
         let faults_before = findings.faults();
 
         let output = compiler.runtime.target_for(card)?;
-        findings.ok(label, format!("driver and NVRTC suit it, with code for {output}"));
+        findings.ok(label, format!("driver and compiler suit it, with code for {output}"));
         let mut gpu = Gpu::open(card, compiler, &GpuOptions::default())?;
         self.examine_memory(&gpu, label, findings);
         known_answer(&mut gpu, algorithm)?;
@@ -104,7 +128,7 @@ impl Examination {
         Ok(())
     }
 
-    fn examine_memory(&self, gpu: &Gpu, label: &str, findings: &mut Findings) {
+    fn examine_memory(&self, gpu: &Gpu<impl Runtime>, label: &str, findings: &mut Findings) {
         let needed = self.work.epoch.device_bytes() + scratch_bytes(self.work.algorithm);
         let free = gpu.details().usable_bytes.unwrap_or(0);
         if needed > free {
@@ -140,7 +164,7 @@ impl Examination {
     /// The one check on the DAG of the user's block, and in the layout that tuning has chosen.
     fn examine_as_tuned(
         &self,
-        gpu: &mut Gpu,
+        gpu: &mut Gpu<impl Runtime>,
         cache: &Arc<LightCache>,
         label: &str,
         findings: &mut Findings,
@@ -158,23 +182,28 @@ impl Examination {
 
     fn measure_rate(
         &self,
-        gpu: &mut Gpu,
+        gpu: &mut Gpu<impl Runtime>,
         card: &CardInfo,
         cache: &Arc<LightCache>,
     ) -> Result<Rate, Failure> {
         let identity = card.identity();
-        let joules = || self.sensors.as_ref()?.joules(&identity);
+        let joules = || self.sensors.joules(&identity);
         let joules_before = joules();
         let began = Instant::now();
         let hashrate = gpu.measure_rate(&self.work, cache, MEASURING_TIME)?;
         let joules_used = joules().zip(joules_before).map(|(after, before)| after - before);
         let watts = match joules_used {
             Some(joules) => Some(joules / began.elapsed().as_secs_f64()),
-            None => self.sensors.as_ref().and_then(|sensors| sensors.read(&identity).watts),
+            None => self.sensors.read(&identity).watts,
         };
         let variant = gpu.details().variant;
         Ok(Rate { variant, hashrate, ceiling_hashrate: gpu.measure_ceiling()?, watts })
     }
+}
+
+fn introduce(card: &CardInfo, findings: &mut Findings) -> CardReport {
+    findings.ok(&card.label(), format!("{}, {}, at {}", card.name, card.arch, OrDash(card.pci)));
+    CardReport::new(card)
 }
 
 /// `chosen` for its own family, and the table's first for each other.
@@ -190,7 +219,7 @@ fn one_of_each_family(chosen: Algorithm) -> Vec<Algorithm> {
 }
 
 /// One hash from a real DAG: that of the first epoch, which is the quickest to build.
-fn known_answer(gpu: &mut Gpu, algorithm: Algorithm) -> Result<(), Failure> {
+fn known_answer(gpu: &mut Gpu<impl Runtime>, algorithm: Algorithm) -> Result<(), Failure> {
     let work = Work::new(algorithm, 0, HEADER)?;
     let cache = Arc::new(LightCache::new(work.epoch)?);
     let found = gpu.hash(&work, &cache, NONCE)?;
@@ -202,16 +231,21 @@ fn known_answer(gpu: &mut Gpu, algorithm: Algorithm) -> Result<(), Failure> {
 
 /// Every variant that fits is checked, since tuning may pick any.
 fn examine_variants(
-    gpu: &mut Gpu,
+    gpu: &mut Gpu<impl Runtime>,
     card: &CardInfo,
     reference: &Reference,
     findings: &mut Findings,
 ) -> Result<Vec<VariantCheck>, Failure> {
     let algorithm = reference.work.algorithm;
     let mut checks = Vec::new();
-    for variant in Variant::fitting(algorithm.row().family, card.limits.shared_bytes_per_block) {
+    for variant in Variant::for_card(algorithm.row().family, card) {
         gpu.use_variant(Some(variant));
         let check = gpu.self_check(reference)?;
+        if gpu.details().variant != Some(variant.name) {
+            let text = format!("{variant} fails its self-test with {algorithm}, and is not used");
+            findings.note(&card.label(), text);
+            continue;
+        }
         let text = format!("a full batch of {algorithm} with {} has {check}", variant.name);
         if check.has_passed() {
             findings.ok(&card.label(), text);

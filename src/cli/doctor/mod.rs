@@ -15,11 +15,12 @@ use clap::Args;
 use self::card::Examination;
 use self::findings::Findings;
 use self::report::{Report, ReportFile};
-use super::{Choice, Exit, Failure, rig};
+use super::selection::Selection;
+use super::{Choice, Exit, Failure};
 use crate::config::{CompilerArgs, DeviceName, List};
 use crate::device::Sensors;
 use crate::device::cuda::{Compiler, Driver};
-use crate::device::gpu::CardInfo;
+use crate::device::gpu::{CardInfo, KernelSet};
 use crate::pow::{Hash256, Work};
 use crate::units::OrDash;
 
@@ -31,7 +32,7 @@ pub(super) struct Doctor {
     /// The height to check the memory against [default: about where the chain stands]
     #[arg(long)]
     height: Option<u64>,
-    /// GPUs by number or PCI address [default: all]
+    /// GPUs, as for mining: beside NVIDIA's cards, others count only when named [default: all]
     #[arg(short, long, value_name = "LIST")]
     devices: Option<List<DeviceName>>,
     /// Also measure each card's rate, and write a report that holds nothing private; it is not sent
@@ -51,17 +52,28 @@ impl Doctor {
 
         let mut findings = Findings::default();
         let mut report = Report::new(algorithm, height);
-        let chosen = rig::choose_cards(self.devices.as_ref());
-        let cards = findings.check("driver", chosen).unwrap_or_default();
-        let sensors =
-            if cards.is_empty() { None } else { examine_driver(&mut findings, &mut report)? };
-        let compiler = self.examine_compiler(&cards, &mut findings, &mut report);
+        let selection = findings.check("driver", Selection::find(self.devices.as_ref()));
+        let selection = selection.unwrap_or_default();
+        let cards = &selection.cards;
+        let has_nvidia = !selection.nvidia().is_empty();
+        let nvml = if has_nvidia { examine_driver(&mut findings, &mut report)? } else { None };
+        let mut cuda = None;
+        if has_nvidia || cards.is_empty() {
+            cuda = self.examine_compiler(&selection, &mut findings, &mut report);
+        }
+        let opencl = selection.opencl_compiler();
 
-        let examination = Examination::new(work, height, sensors, compiler.clone(), file.is_some());
-        for card in &cards {
-            report.cards.push(examination.run(card, &mut findings));
+        let examination = Examination::new(work, height, nvml, file.is_some());
+        for card in cards {
+            report.cards.push(match card.kernel_set {
+                KernelSet::Native => examination.run_on_cuda(card, cuda.as_ref(), &mut findings),
+                KernelSet::Portable { .. } => {
+                    examination.run_on_opencl(card, &opencl, &mut findings)
+                }
+            });
         }
 
+        let can_compile = |card: &CardInfo| card.kernel_set != KernelSet::Native || cuda.is_some();
         let faults = findings.faults();
         if let Some(file) = file {
             report.findings = findings.into_shareable();
@@ -69,7 +81,7 @@ impl Doctor {
         }
         match faults {
             0 => Ok(()),
-            _ if cards.is_empty() || compiler.is_none() => {
+            _ if !cards.iter().any(can_compile) => {
                 Err(Failure::new(Exit::NoDevice, "this machine cannot mine yet"))
             }
             _ => Err(Failure::new(Exit::Other, format!("faults found: {faults}"))),
@@ -78,12 +90,12 @@ impl Doctor {
 
     fn examine_compiler(
         &self,
-        cards: &[CardInfo],
+        selection: &Selection,
         findings: &mut Findings,
         report: &mut Report,
     ) -> Option<Arc<Compiler>> {
         // A path may hold the user's name.
-        match rig::compiler(&self.compiler, cards) {
+        match selection.cuda_compiler(&self.compiler) {
             Ok(compiler) => {
                 let nvrtc = &compiler.runtime.nvrtc;
                 let found = format!("{} at {}", nvrtc.version, nvrtc.path.display());

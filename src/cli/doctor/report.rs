@@ -34,6 +34,8 @@ pub(super) struct CardReport {
     name: String,
     arch: String,
     memory_bytes: u64,
+    /// Its OpenCL driver, if it is used through one.
+    pub opencl: Option<String>,
     pub checks: Vec<VariantCheck>,
     /// `None` if the card has a fault.
     pub rate: Option<Rate>,
@@ -79,6 +81,7 @@ impl CardReport {
             name: card.name.clone(),
             arch: card.arch.clone(),
             memory_bytes: card.memory_bytes,
+            opencl: None,
             checks: Vec::new(),
             rate: None,
         }

@@ -16,7 +16,37 @@ impl Translator {
         if is_log_wanted && !self.ours.has("--log-file") {
             self.ours.add("--log-file", "warpick.log");
         }
-        self.read_device_digits()
+        self.read_device_digits()?;
+        self.settle_vendors();
+        Ok(())
+    }
+
+    /// Cards that are named go before any choice of vendors.
+    fn settle_vendors(&mut self) {
+        let wants_amd = self.ours.take(piece::AMD_CARDS).is_some();
+        let wants_all = self.ours.take(piece::ALL_CARDS).is_some();
+        let wants_nvidia = self.ours.take(piece::NVIDIA_CARDS).is_some();
+
+        if let Some(numbers) = self.ours.take(piece::OPENCL_DEVICES) {
+            // Without -G, ethminer goes on using the NVIDIA cards beside those that it is given.
+            let keeps_nvidia = wants_nvidia || !(wants_all || wants_amd);
+            let on_cuda = self.ours.take("--devices").or(keeps_nvidia.then(|| "nvidia".into()));
+            let mut names: Vec<_> =
+                numbers.split(',').map(|number| format!("opencl:{number}")).collect();
+            names.extend(on_cuda);
+            self.ours.add("--devices", names.join(","));
+        }
+        if self.ours.has("--devices") {
+            return;
+        }
+        if wants_amd {
+            self.ours.add("--devices", "amd");
+        } else if wants_all {
+            self.ours.add("--devices", "all");
+        } else if wants_nvidia && !self.ours.has("--config") {
+            // A file may name the cards, and this would take its place.
+            self.ours.add("--devices", "nvidia");
+        }
     }
 
     /// A port that is given with no address stays on loopback, whatever the other miner's default.

@@ -24,6 +24,10 @@ pub(super) mod piece {
     pub const LOG_ON: &str = "`--log-file warpick.log`, unless a file is named";
     pub const LIMITS_ARE_FOR_MEMORY: &str = "`--memory-temp-stop` and `--memory-temp-start`";
     pub const DEVICE_DIGITS: &str = "`--devices`, counted from 0";
+    pub const OPENCL_DEVICES: &str = "`--devices opencl:N`";
+    pub const ALL_CARDS: &str = "`--devices all`, unless cards are named";
+    pub const AMD_CARDS: &str = "`--devices amd`, unless cards are named";
+    pub const NVIDIA_CARDS: &str = "`--devices nvidia`, unless cards are named";
     pub const FIRST_DEVICE_NUMBER: &str = "the number from which `-gpus` counts";
 }
 

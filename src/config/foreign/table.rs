@@ -15,13 +15,11 @@ pub(in crate::config) const DUAL_MINING: &str =
     "dual mining is not supported; a card mines one coin at a time, so keep the first coin's flags";
 
 const TUNED: Treatment = Ignore("the kernels tune themselves; see --variant and --intensity");
-const NVIDIA_ONLY: Treatment = Ignore("CUDA is always used, and the CPU does not mine");
 const RETRIED: Treatment = Ignore("pools are retried for ever, with back-off");
 const DETECTED: Treatment = Ignore("the pool's dialect is detected; see --dialect");
 const DISPLAY: Treatment = Ignore("warpick has its own display; see --tui and --report-interval");
 const WATCHED: Treatment =
     Ignore("warpick has its own watchdog, and will run no script and no reboot; see --on-event");
-const NO_OPENCL: Treatment = Refuse("warpick has no OpenCL; it mines on NVIDIA cards, with CUDA");
 const FAILOVER_ONLY: Treatment = Refuse("pools are used in order, as backups, and in no other way");
 const UNCERTAIN_SETTING: Treatment = Refuse(
     "its unit is not certain; use --pl, --lock-cclock, --lock-mclock, --cclock, --mclock or --fan",
@@ -116,8 +114,6 @@ pub(in crate::config) static TABLE: &[Row] = &[
     row("--exit-on-connection-lost", Set("--exit-after-last-pool")),
 
     // Devices.
-    when(Value("with ALL or NVIDIA", |value| is_one_of(value, "all nvidia")), "-d --devices", Ignore("every NVIDIA card mines")),
-    when(Value("with AMD", |value| is_one_of(value, "amd")), "-d --devices", NO_OPENCL),
     when(LineAndValue("with no value, on BzMiner's line", |line, value| line.miner == Some(BzMiner) && value.is_empty()), "--devices", Set("--list-devices")),
     row("--cu-devices --cuda-devices --gpu-id", Convert("`--devices`", convert::device_list)),
     row("--enable", Convert("`--devices`, for buses up to 9", convert::bus_addresses)),
@@ -126,13 +122,20 @@ pub(in crate::config) static TABLE: &[Row] = &[
     row("--disable --pool_devices1 --devicesbypcie --ab-indexing -di", Refuse("name the cards to use with -d, as `warpick devices` lists them")),
     row("--pci-indexing --bus_reorder", Ignore("cards are always numbered in PCI order")),
     row("--cpu", Set("--devices=cpu")),
-    when(OFF, "--cuda --nvidia", NO_OPENCL),
-    when(LineAndValue("with a value, or beside `--cuda`", |line, value| !value.is_empty() || line.has("--cuda -U")), "--opencl", NVIDIA_ONLY),
-    when(ANY_VALUE, "--amd --intel", NVIDIA_ONLY),
-    when(Value("with amd or 2", |value| is_one_of(value, "amd 2")), "--opencl-platforms --platform", NO_OPENCL),
-    row("-G --opencl --amd --cl-* --opencl-devices --disable-gpu --disable-gpu-nvidia", NO_OPENCL),
-    row("-U --cuda --nvidia --platform --opencl-platform --opencl-platforms --cuda-loader --disable-cpu --no-cpu --disable-gpu-amd \
-         --disable-gpu-intel --no-cl --disable_opencl --no-adl --no-igcl --no-sysfs", NVIDIA_ONLY),
+    row("--cl-devices --opencl-devices", Piece(piece::OPENCL_DEVICES))
+        .saying("counts as `warpick devices --opencl` does; check that those are the cards"),
+    when(OFF, "--cuda --nvidia", Set(piece::AMD_CARDS)),
+    when(OFF, "--opencl --amd", Set(piece::NVIDIA_CARDS)),
+    when(NO_VALUE, "--amd", Set(piece::AMD_CARDS)),
+    when(Value("with amd or 2", |value| is_one_of(value, "amd 2")), "--opencl-platforms --opencl-platform --platform", Set(piece::AMD_CARDS)),
+    when(Value("with nvidia or 1", |value| is_one_of(value, "nvidia 1")), "--opencl-platforms --platform", Set(piece::NVIDIA_CARDS)),
+    row("--disable-gpu-nvidia", Set(piece::AMD_CARDS)),
+    row("-G -X --cuda-opencl --opencl --amd", Set(piece::ALL_CARDS)),
+    row("-U --cuda --nvidia --disable-gpu-amd --no-cl --disable_opencl", Set(piece::NVIDIA_CARDS)),
+    row("--disable-gpu", Refuse("warpick mines on GPUs alone")),
+    row("--cl-*", TUNED),
+    row("--intel --platform --opencl-platform --opencl-platforms --cuda-loader --disable-cpu --no-cpu --disable-gpu-intel \
+         --no-adl --no-igcl --no-sysfs", Ignore("-d chooses the cards, and the CPU does not mine")),
 
     // Temperatures.
     when(On(GMiner), "-t", Rename("--temp-stop")),

@@ -138,6 +138,7 @@ impl Card for CudaCard {
             poll: Duration::from_millis(10),
             quick_poll: Duration::from_micros(50),
             guessed_rate: GUESSED_RATE_PER_SM * f64::from(self.multiprocessors),
+            longest_batch: Duration::MAX,
         }
     }
 

@@ -105,6 +105,6 @@ pub(crate) fn no_gpu(cause: &str) -> DeviceError {
     DeviceError::Unusable(format!(
         "no usable GPU: {cause}; install NVIDIA's driver and check that nvidia-smi lists the card. \
          A GTX 10 card needs release 525 to 580, an RTX 50 card 570 or newer, and any other 525 or \
-         newer (-d cpu mines on the CPU, for tests)"
+         newer. An AMD or Intel card needs its OpenCL driver (-d cpu mines on the CPU, for tests)"
     ))
 }

@@ -4,8 +4,8 @@ use cudarc::driver::sys::CUdevice_attribute::*;
 
 use super::driver::{DeviceHandle, no_gpu};
 use super::{Arch, Driver};
-use crate::device::gpu::{CardInfo, Limits};
-use crate::device::{PciAddress, Result};
+use crate::device::gpu::{CardInfo, KernelSet, Limits};
+use crate::device::{PciAddress, Result, Vendor};
 
 /// Every card, numbered in PCI order as in `nvidia-smi`. Never empty.
 pub(crate) fn cards() -> Result<Vec<CardInfo>> {
@@ -47,8 +47,10 @@ pub(crate) fn describe(driver: Driver, ordinal: usize) -> Result<CardInfo> {
         ordinal,
         index: 0,
         name: device.name()?,
-        uuid: as_nvml_writes_it(device.uuid()?),
-        pci: address(driver, ordinal)?,
+        vendor: Vendor::Nvidia,
+        kernel_set: KernelSet::Native,
+        uuid: Some(as_nvml_writes_it(device.uuid()?)),
+        pci: Some(address(driver, ordinal)?),
         arch: Arch(10 * major + minor).to_string(),
         memory_bytes: device.memory_bytes()?,
         multiprocessors: device.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::context::{CudaCard, PrimaryContext};
 use super::nvrtc::CompileError;
 use super::{Arch, Driver, Nvrtc, Output, Version, jit, source};
-use crate::device::gpu::{CardInfo, Image, KernelSpec, Runtime, Usage};
+use crate::device::gpu::{CardInfo, Image, KernelSpec, Runtime, Usage, kernel_text};
 use crate::device::{DeviceError, Result};
 
 /// What a kernel is compiled for, beside running.
@@ -122,8 +122,8 @@ impl Runtime for Cuda {
         Ok(Image { code: machine_code.unwrap_or(compiled.code), usage })
     }
 
-    fn code_version(&self) -> String {
-        format!("{}-{:08x}", self.nvrtc.version, source::fingerprint())
+    fn code_version(&self, _: CudaTarget) -> String {
+        format!("{}-{:08x}", self.nvrtc.version, kernel_text::fingerprint())
     }
 
     fn open(&self, card: &CardInfo) -> Result<CudaCard> {

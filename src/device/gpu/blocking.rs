@@ -19,14 +19,16 @@ impl<R: Runtime> Gpu<R> {
         self.card.make_current()?;
         loop {
             match self.prepare(work, Some(cache))? {
-                Readiness::Ready => break,
+                // Callers test or time the best kernel, so no other may stand in for it.
+                Readiness::Ready if self.has_best_kernel(work) => return Ok(()),
                 Readiness::BuildingDag(_) => {}
-                Readiness::Compiling | Readiness::NeedsCache => thread::sleep(COMPILER_POLL),
+                _ => thread::sleep(COMPILER_POLL),
             }
         }
-        // Callers test or time the best kernel, so no other may stand in for it.
-        self.kernels.load_now(&self.card, Kernel::Search(self.best_kernel(work)))?;
-        Ok(())
+    }
+
+    fn has_best_kernel(&self, work: &Work) -> bool {
+        self.kernels.loaded(Kernel::Search(self.best_kernel(work))).is_some()
     }
 
     /// Searches one batch. The results come in no particular order.

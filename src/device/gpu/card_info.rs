@@ -1,6 +1,6 @@
 //! What is known of a card before it is opened. Each runtime lists its own cards in this form.
 
-use crate::device::{Identity, PciAddress};
+use crate::device::{Identity, PciAddress, Vendor};
 
 /// One card's properties. None of them changes while the program runs.
 #[derive(Clone, Debug)]
@@ -10,8 +10,12 @@ pub(crate) struct CardInfo {
     /// The user's number for it, in PCI order.
     pub index: usize,
     pub name: String,
-    pub uuid: String,
-    pub pci: PciAddress,
+    pub vendor: Vendor,
+    pub kernel_set: KernelSet,
+    /// As NVML writes it. Other vendors' cards have none.
+    pub uuid: Option<String>,
+    /// A processor that stands in for a card has none.
+    pub pci: Option<PciAddress>,
     /// Its architecture, as its runtime names it.
     pub arch: String,
     pub memory_bytes: u64,
@@ -19,8 +23,17 @@ pub(crate) struct CardInfo {
     pub limits: Limits,
 }
 
-/// What one multiprocessor has to give to a kernel.
+/// Which kernels a card's runtime compiles.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum KernelSet {
+    /// Those written for NVIDIA's cards and compiler.
+    Native,
+    /// Those in OpenCL C. Some need a way to pass words between threads without memory.
+    Portable { has_shuffles: bool },
+}
+
+/// What one multiprocessor has to give to a kernel.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Limits {
     pub shared_bytes_per_block: u32,
     pub shared_bytes_per_sm: u32,
@@ -39,8 +52,10 @@ impl CardInfo {
             label: self.label(),
             index: Some(self.index),
             name: self.name.clone(),
-            pci: Some(self.pci.to_string()),
-            uuid: Some(self.uuid.clone()),
+            vendor: Some(self.vendor),
+            opencl: (self.kernel_set != KernelSet::Native).then_some(self.ordinal),
+            pci: self.pci.map(|address| address.to_string()),
+            uuid: self.uuid.clone(),
             arch: Some(self.arch.clone()),
             memory_bytes: Some(self.memory_bytes),
         }

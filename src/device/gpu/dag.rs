@@ -101,7 +101,7 @@ impl<C: Card> Dag<C> {
             epoch,
             mismatches: card.allocate(size_of::<u32>() as u64)?,
             light_cache: card.allocate(epoch.cache_bytes())?,
-            nodes: card.allocate(epoch.dag_bytes())?,
+            nodes: card.allocate_dag(epoch.dag_bytes())?,
             mirror: None,
             stays_plain: false,
             is_built: false,

@@ -11,6 +11,7 @@ use super::dag_cache::DagCache;
 use super::kernel_cache::KernelCache;
 use super::queue::Queue;
 use super::recipes::{DagReads, recipe_for};
+use super::self_test::SelfTests;
 use super::tuner::Measurement;
 use super::tuning::StoredTuning;
 use super::{Card, CardInfo, Compiler, Kernel, Layout, Runtime, Search, Variant, ceiling};
@@ -54,6 +55,7 @@ pub(crate) struct Gpu<R: Runtime> {
     upcoming: Option<Search>,
     /// Kernels for later that failed. They get another try if mining comes to need them.
     pub(super) postponed: Vec<Kernel>,
+    pub(super) self_tests: SelfTests,
     pub(super) dag_rebuilds: u64,
 }
 
@@ -91,6 +93,7 @@ impl<R: Runtime> Gpu<R> {
             quick: None,
             upcoming: None,
             postponed: Vec::new(),
+            self_tests: SelfTests::default(),
             dag_rebuilds: 0,
         })
     }
@@ -109,7 +112,7 @@ impl<R: Runtime> Gpu<R> {
         self.prepared = None;
     }
 
-    fn start_tuning(&mut self, algorithm: Algorithm) -> Result<()> {
+    pub(super) fn start_tuning(&mut self, algorithm: Algorithm) -> Result<()> {
         if self.tuning.as_ref().is_none_or(|tuning| tuning.algorithm != algorithm) {
             self.tuning = Some(self.new_tuning(algorithm)?);
             // The new tuner would wait for ever for a challenger that is never asked for.
@@ -119,8 +122,20 @@ impl<R: Runtime> Gpu<R> {
     }
 
     fn new_tuning(&self, algorithm: Algorithm) -> Result<StoredTuning> {
-        let code_version = self.compiler.runtime.code_version();
-        StoredTuning::new(&self.info, algorithm, &self.options, &code_version)
+        let forced = self.options.variant;
+        let variants = self.variants_left(algorithm, forced)?;
+        if let Some(forced) = forced
+            && !Variant::for_card(algorithm.row().family, &self.info).contains(&forced)
+        {
+            tracing::warn!(
+                "{} ignores variant {forced}, which is not for {algorithm} on this card; \
+                 `warpick kernel -a {algorithm} -d {} --variant all` lists those that are",
+                self.info.label(),
+                self.info.index
+            );
+        }
+        let code_version = self.compiler.runtime.code_version(self.kernels.target);
+        Ok(StoredTuning::new(&self.info, algorithm, variants, &self.options, &code_version))
     }
 
     /// Whether the DAG in use is that of `work`, and mirrored for it.
@@ -167,8 +182,7 @@ impl<R: Runtime> Gpu<R> {
 
     /// Loads the best kernel for `work`, or else the quick one. Returns whether any can search it.
     fn load_search_kernel(&mut self, work: &Work) -> Result<bool> {
-        let best = Kernel::Search(self.best_kernel(work));
-        self.kernels.load(&self.card, best)?;
+        self.load_or_drop(self.best_kernel(work), work)?;
         if let Some(quick) = self.quick
             && self.kernels.stand_in_for(work).is_none()
         {
@@ -258,6 +272,10 @@ impl<R: Runtime> Device for Gpu<R> {
         if !can_search {
             return Ok(Readiness::Compiling);
         }
+        let have_passed = self.test_new_variants(work, cache)?;
+        if !have_passed {
+            return Ok(Readiness::Compiling);
+        }
         self.prepared = Some(Prepared { work: *work, cache: cache.clone() });
         Ok(Readiness::Ready)
     }
@@ -279,7 +297,7 @@ impl<R: Runtime> Device for Gpu<R> {
 
     fn poll(&mut self, found: &mut Vec<Found>) -> Result<BatchState> {
         let Some((batch, kernel)) = self.queue.oldest() else { return Ok(BatchState::Queued) };
-        let state = self.queue.poll(found)?;
+        let state = self.queue.poll(&self.card, found)?;
         let BatchState::Done { hashed, busy } = state else { return Ok(state) };
 
         // A cancelled batch, or a short one between pieces of maintenance, is too much tail.

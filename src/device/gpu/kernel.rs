@@ -44,8 +44,14 @@ impl Search {
         self.family == work.algorithm.row().family && self.period == work.period
     }
 
+    /// Whether both are the same variant for the same family, whatever their periods.
+    pub fn is_like(self, other: Search) -> bool {
+        self.family == other.family && self.variant == other.variant
+    }
+
     fn spec(self) -> KernelSpec {
         let mut spec = recipe_for(&self.family).search_kernel(self.variant, self.period);
+        spec.constants.push(("SHUFFLES", Constant::Word(self.variant.shuffles.into())));
         let is_mirrored = self.layout == Layout::Mirrored;
         spec.constants.push(("MIRRORED", Constant::Word(is_mirrored.into())));
         KernelSpec { is_quick: self.is_quick, ..spec }
@@ -72,8 +78,15 @@ pub(crate) struct KernelSpec {
     pub is_quick: bool,
 }
 
+impl KernelSpec {
+    /// Whether it has a constant of this name that is 1.
+    pub fn has_flag(&self, name: &str) -> bool {
+        self.constants.contains(&(name, Constant::Word(1)))
+    }
+}
+
 /// The value of a compile-time constant.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Constant {
     Word(u32),
     Words(&'static [u32]),

@@ -20,7 +20,7 @@ pub(super) type Loaded<R> = Rc<<<R as Runtime>::Card as Card>::Function>;
 
 pub(super) struct KernelCache<R: Runtime> {
     compiler: Arc<Compiler<R>>,
-    target: R::Target,
+    pub target: R::Target,
     /// The most recently wanted is last.
     entries: Vec<Entry<R>>,
 }
@@ -59,6 +59,12 @@ impl<R: Runtime> KernelCache<R> {
             };
             self.entries.push(entry);
         }
+    }
+
+    /// Unloads every period's kernel of the variant that `search` has. The queue is empty.
+    pub fn forget_variant(&mut self, search: Search) {
+        let is_kept = |kernel| !matches!(kernel, Kernel::Search(other) if other.is_like(search));
+        self.entries.retain(|entry| is_kept(entry.kernel));
     }
 
     /// Has a wanted kernel compiled before those that no card is waiting for.

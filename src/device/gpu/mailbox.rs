@@ -3,6 +3,7 @@
 //! This is the search kernels' `Mailbox`. Its words are atomic because the kernel shares them.
 //! The kernel writes a slot's `ready` word last, so a slot that reads as ready is whole.
 
+use std::ops::Range;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -30,6 +31,11 @@ impl<'a> Mailbox<'a> {
     /// The most results of one batch. The kernel drops any more.
     pub const SLOTS: usize = 1024;
     pub const WORDS: usize = FIRST_SLOT + Self::SLOTS * SLOT_WORDS;
+
+    /// The words of these slots.
+    pub fn words_of(slots: Range<usize>) -> Range<usize> {
+        FIRST_SLOT + slots.start * SLOT_WORDS..FIRST_SLOT + slots.end * SLOT_WORDS
+    }
 
     fn slots(self) -> impl Iterator<Item = &'a [AtomicU32]> {
         self.0[FIRST_SLOT..].chunks(SLOT_WORDS)

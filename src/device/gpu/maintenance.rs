@@ -42,10 +42,11 @@ impl<R: Runtime> Gpu<R> {
 
         let compiled = wanted.into_iter().find(|kernel| self.kernels.needs_attention(*kernel));
         if let Some(kernel) = compiled {
-            let is_needed =
-                [Kernel::Dag, Kernel::Search(self.best_kernel(&work))].contains(&kernel);
-            if is_needed {
+            let best = self.best_kernel(&work);
+            if kernel == Kernel::Dag {
                 self.kernels.load(&self.card, kernel)?;
+            } else if kernel == Kernel::Search(best) {
+                self.load_or_drop(best, &work)?;
             } else {
                 self.load_ahead(kernel, &work);
             }

@@ -15,6 +15,7 @@ mod dag_cache;
 mod device;
 mod kernel;
 mod kernel_cache;
+pub(crate) mod kernel_text;
 mod mailbox;
 mod maintenance;
 mod mirror;
@@ -22,6 +23,7 @@ mod queue;
 mod recipes;
 mod runtime;
 mod self_check;
+mod self_test;
 mod tuner;
 mod tuning;
 mod variant;
@@ -29,7 +31,7 @@ mod variant;
 #[cfg(test)]
 pub(crate) mod tests;
 
-pub(crate) use card_info::{CardInfo, Limits};
+pub(crate) use card_info::{CardInfo, KernelSet, Limits};
 pub(crate) use compiler::Compiler;
 pub(crate) use device::{Gpu, GpuOptions, scratch_bytes};
 pub(crate) use kernel::{Constant, Kernel, KernelSpec, Search};

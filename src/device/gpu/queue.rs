@@ -1,6 +1,7 @@
 //! The search batches in flight on one card.
 //!
-//! They run and end in the order of their launch. No call here waits for the card. Dropping the
+//! They run and end in the order of their launch. No call here waits for the card, but for
+//! fetching a flood of results. Dropping the
 //! queue cancels its batches, so that freeing their memory does not wait long.
 
 use std::collections::VecDeque;
@@ -11,6 +12,9 @@ use super::mailbox::Mailbox;
 use super::recipes::recipe_for;
 use super::{Buffer, Card, Event, Function, Memory, Search};
 use crate::device::{Batch, BatchState, Found, MAX_BATCH, Result};
+
+/// A batch that is mined seldom has more results than this.
+const USUAL_RESULTS: usize = 64;
 
 pub(super) struct Queue<C: Card> {
     in_flight: VecDeque<InFlight<C>>,
@@ -55,6 +59,16 @@ impl<C: Card> Slot<C> {
     fn mailbox(&self) -> Mailbox<'_> {
         Mailbox(self.mailbox.as_ref())
     }
+
+    /// For a batch that has ended. Most of the mailbox is empty, and a riser is slow.
+    fn fetch_results(&self, card: &C) -> Result<()> {
+        card.fetch(&self.mailbox, Mailbox::words_of(0..USUAL_RESULTS))?;
+        let may_have_more = self.mailbox().found(USUAL_RESULTS - 1, 0).is_some();
+        if may_have_more {
+            card.fetch(&self.mailbox, Mailbox::words_of(USUAL_RESULTS..Mailbox::SLOTS))?;
+        }
+        Ok(())
+    }
 }
 
 impl<C: Card> Queue<C> {
@@ -95,10 +109,14 @@ impl<C: Card> Queue<C> {
         slot.mailbox().reset(batch.size);
         slot.counters.clear()?;
 
-        // The grid stays resident and draws nonces as it goes, so one that fills the card is enough.
+        // A resident grid draws nonces as it goes, so one that fills the card is enough.
         let blocks_to_fill = function.resident_blocks() * self.multiprocessors;
         let blocks_with_work = batch.size.div_ceil(function.block_threads()).max(1);
-        let blocks = blocks_to_fill.min(blocks_with_work);
+        let blocks = if C::SHARES_MEMORY_LIVE {
+            blocks_to_fill.min(blocks_with_work)
+        } else {
+            blocks_with_work
+        };
 
         let recipe = recipe_for(&batch.work.algorithm.row().family);
         let reads = recipe.dag_reads(dag.epoch);
@@ -129,7 +147,7 @@ impl<C: Card> Queue<C> {
     }
 
     /// Adds the oldest batch's new results to `found`. `Done` removes that batch.
-    pub fn poll(&mut self, found: &mut Vec<Found>) -> Result<BatchState> {
+    pub fn poll(&mut self, card: &C, found: &mut Vec<Found>) -> Result<BatchState> {
         let Some(oldest) = self.in_flight.front_mut() else {
             return Ok(BatchState::Queued);
         };
@@ -137,16 +155,17 @@ impl<C: Card> Queue<C> {
 
         // Asked first, so that no result can arrive between the last look and the end.
         let has_ended = oldest.slot.end.has_happened()?;
+        if has_ended {
+            oldest.slot.fetch_results(card)?;
+        }
         while let Some(result) = mailbox.found(oldest.collected, oldest.batch.first_nonce) {
             found.push(result);
             oldest.collected += 1;
         }
         if !has_ended {
-            return Ok(if mailbox.has_started() {
-                BatchState::Running
-            } else {
-                BatchState::Queued
-            });
+            // Where the kernel cannot say so, the oldest batch is taken to be running.
+            let has_started = mailbox.has_started() || !C::SHARES_MEMORY_LIVE;
+            return Ok(if has_started { BatchState::Running } else { BatchState::Queued });
         }
 
         let hashed = mailbox.hashed().min(oldest.batch.size);

@@ -24,6 +24,9 @@ pub(crate) trait Runtime: Send + Sync + 'static {
     /// What code is made for. Cards with equal targets share each compile.
     type Target: Copy + PartialEq + Display + Send + Sync + 'static;
 
+    /// Whether each variant must match the CPU on the user's card before it mines there.
+    const NEEDS_SELF_TEST: bool = false;
+
     /// The best target for `card`, or why the card cannot be used.
     fn target_for(&self, card: &CardInfo) -> Result<Self::Target>;
 
@@ -31,7 +34,7 @@ pub(crate) trait Runtime: Send + Sync + 'static {
     fn compile(&self, kernel: &KernelSpec, target: Self::Target) -> Result<Image>;
 
     /// Changes whenever the compiler or a kernel's text does. It becomes part of a file's name.
-    fn code_version(&self) -> String;
+    fn code_version(&self, target: Self::Target) -> String;
 
     fn open(&self, card: &CardInfo) -> Result<Self::Card>;
 }
@@ -39,12 +42,17 @@ pub(crate) trait Runtime: Send + Sync + 'static {
 /// One open card.
 pub(crate) trait Card: Sized + 'static {
     type Buffer: Buffer;
-    /// Host memory that a running kernel can read and write.
+    /// Host memory that a kernel writes to.
     type SharedMemory: AsRef<[AtomicU32]>;
     type Function: Function;
     type Event: Event;
     /// [`PAGE_BYTES`] of memory that have no address yet.
     type Page;
+
+    /// Whether the host and a running kernel see each other's writes to `SharedMemory`. Then a
+    /// search has a resident grid, gives its results as it finds them, and can be cancelled.
+    /// Otherwise it has a thread for each nonce, gets that memory zeroed, and needs `fetch`.
+    const SHARES_MEMORY_LIVE: bool = true;
 
     fn pace(&self) -> Pace;
 
@@ -59,8 +67,19 @@ pub(crate) trait Card: Sized + 'static {
     /// Uninitialised memory on the card, aligned to 256 bytes. `TooSmall` if there is no room.
     fn allocate(&self, bytes: u64) -> Result<Self::Buffer>;
 
+    /// The same, for a DAG. That may be larger than a driver gives in one piece.
+    fn allocate_dag(&self, bytes: u64) -> Result<Self::Buffer> {
+        self.allocate(bytes)
+    }
+
     /// Zeroed memory of so many 32-bit words.
     fn allocate_shared(&self, words: usize) -> Result<Self::SharedMemory>;
+
+    /// Brings over `words` as the last kernel that was given `memory` has left them. The first few
+    /// thousand bytes are at hand when it has ended. Any others wait for the queue to empty.
+    fn fetch(&self, _memory: &Self::SharedMemory, _words: Range<usize>) -> Result<()> {
+        Ok(())
+    }
 
     /// Empty buffers, each `spacing` bytes after the one before, for `grow` to fill. `None` if the
     /// card cannot place its memory page by page.

@@ -10,7 +10,7 @@ use std::thread;
 
 use super::tuner::{KernelTuner, Measurement};
 use super::{CardInfo, GpuOptions, Layout, Search, Variant};
-use crate::device::{DeviceError, Result, Storage};
+use crate::device::Storage;
 use crate::pow::{Algorithm, Work};
 
 const NAME_BYTES: usize = 32;
@@ -31,27 +31,14 @@ pub(super) struct StoredTuning {
 }
 
 impl StoredTuning {
-    /// `code_version` is the runtime's.
+    /// `variants` are those to choose from, and not empty. `code_version` is the runtime's.
     pub fn new(
         card: &CardInfo,
         algorithm: Algorithm,
+        mut variants: Vec<Variant>,
         options: &GpuOptions,
         code_version: &str,
-    ) -> Result<StoredTuning> {
-        let label = card.label();
-        let family = algorithm.row().family;
-        let shared_bytes = card.limits.shared_bytes_per_block;
-        let mut variants = Variant::candidates(family, shared_bytes, options.variant)
-            .map_err(DeviceError::Unusable)?;
-        if let Some(forced) = options.variant
-            && !variants.contains(&forced)
-        {
-            tracing::warn!(
-                "{label} ignores variant {forced}, which is not for {algorithm}; \
-                 `warpick kernel -a {algorithm} --variant all` lists those that are"
-            );
-        }
-
+    ) -> StoredTuning {
         let model = card.name.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
         let key = format!("{model}-{algorithm}-{code_version}");
         if let Some(stored) = read_result(&options.storage, &format!("tuning-{key}"))
@@ -65,15 +52,15 @@ impl StoredTuning {
             None => vec![Layout::Plain, Layout::Mirrored],
         };
 
-        Ok(StoredTuning {
+        StoredTuning {
             algorithm,
             variants: KernelTuner::new(&variants),
             layouts: KernelTuner::new(&layouts),
-            label,
+            label: card.label(),
             storage: options.storage.clone(),
             keeps_results: !options.is_throttled,
             key,
-        })
+        }
     }
 
     /// Whether the DAG should be mirrored now, to mine with or to try.

@@ -5,6 +5,8 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::recipes::recipe_for;
+use super::{CardInfo, KernelSet};
+use crate::device::DeviceError;
 use crate::pow::{Algorithm, Family};
 
 /// One shape of a search kernel. Users name it with `--variant`, so its name never changes.
@@ -16,6 +18,8 @@ pub(crate) struct Variant {
     pub blocks_per_sm: u32,
     /// How much of something the kernel has side by side. Its recipe says of what.
     pub width: u32,
+    /// Whether threads pass words by shuffles, and not through memory.
+    pub shuffles: bool,
     /// The shared memory that a card must offer for it to be worth trying.
     needs_kib: u32,
     /// A card that offers more than this has better variants, so tuning leaves this one out.
@@ -30,6 +34,7 @@ impl Variant {
             block_threads: 0,
             blocks_per_sm: 0,
             width,
+            shuffles: true,
             needs_kib: 0,
             up_to_kib: u32::MAX,
         }
@@ -37,6 +42,10 @@ impl Variant {
 
     pub(super) const fn blocks(self, blocks_per_sm: u32, block_threads: u32) -> Variant {
         Variant { block_threads, blocks_per_sm, ..self }
+    }
+
+    pub(super) const fn without_shuffles(self) -> Variant {
+        Variant { shuffles: false, ..self }
     }
 
     pub(super) const fn needing_kib(self, needs_kib: u32) -> Variant {
@@ -51,7 +60,8 @@ impl Variant {
     pub fn all() -> Vec<Variant> {
         let mut all = Vec::new();
         for algorithm in Algorithm::all() {
-            for variant in Variant::of(algorithm.row().family) {
+            let family = algorithm.row().family;
+            for variant in Variant::of(family).iter().chain(Variant::portable(family)) {
                 if !all.contains(variant) {
                     all.push(*variant);
                 }
@@ -60,12 +70,50 @@ impl Variant {
         all
     }
 
-    /// Those of one family, whatever the card.
+    /// The native ones of one family, whatever the card.
     pub fn of(family: Family) -> &'static [Variant] {
         recipe_for(&family).variants()
     }
 
-    /// Those for a card whose blocks may have `shared_bytes`, the likeliest to win first.
+    /// The portable ones of one family, the baseline first. A family may have none.
+    pub fn portable(family: Family) -> &'static [Variant] {
+        recipe_for(&family).portable_variants()
+    }
+
+    /// All that `card` can run.
+    pub fn for_card(family: Family, card: &CardInfo) -> Vec<Variant> {
+        match card.kernel_set {
+            KernelSet::Native => Variant::fitting(family, card.limits.shared_bytes_per_block),
+            KernelSet::Portable { has_shuffles } => {
+                let all = Variant::portable(family).iter().copied();
+                all.filter(|variant| has_shuffles || !variant.shuffles).collect()
+            }
+        }
+    }
+
+    /// `forced` alone if it is one for this card and algorithm, else all that are worth a trial.
+    /// Never empty.
+    pub fn to_try(
+        algorithm: Algorithm,
+        card: &CardInfo,
+        forced: Option<Variant>,
+    ) -> Result<Vec<Variant>, DeviceError> {
+        let family = algorithm.row().family;
+        if card.kernel_set == KernelSet::Native {
+            let shared_bytes = card.limits.shared_bytes_per_block;
+            return Variant::candidates(family, shared_bytes, forced)
+                .map_err(DeviceError::Unusable);
+        }
+        let all = Variant::for_card(family, card);
+        if all.is_empty() {
+            return Err(DeviceError::Unsupported(format!(
+                "{algorithm} is not yet mined through OpenCL; give this card another coin"
+            )));
+        }
+        Ok(forced.filter(|forced| all.contains(forced)).map_or(all, |forced| vec![forced]))
+    }
+
+    /// The native ones for a card whose blocks may have `shared_bytes`, the likeliest to win first.
     pub fn fitting(family: Family, shared_bytes: u32) -> Vec<Variant> {
         let fits = |variant: &Variant| variant.needs_kib * 1024 <= shared_bytes;
         Variant::of(family).iter().copied().filter(fits).collect()

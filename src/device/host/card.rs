@@ -85,7 +85,12 @@ impl Card for HostCard {
 
     fn pace(&self) -> Pace {
         let poll = Duration::from_millis(10);
-        Pace { poll, quick_poll: Duration::from_millis(1), guessed_rate: 200.0 }
+        Pace {
+            poll,
+            quick_poll: Duration::from_millis(1),
+            guessed_rate: 200.0,
+            longest_batch: Duration::MAX,
+        }
     }
 
     fn make_current(&self) -> Result<()> {

@@ -14,8 +14,8 @@ use std::process::Command;
 
 use self::card::HostCard;
 use super::cuda::source;
-use super::gpu::{CardInfo, Image, KernelSpec, Limits, Runtime};
-use super::{DeviceError, PciAddress, Result};
+use super::gpu::{CardInfo, Image, KernelSet, KernelSpec, Limits, Runtime, kernel_text};
+use super::{DeviceError, Result, Vendor};
 
 const COMPILER_FLAGS: &str = "-std=c++17 -O1 -shared -fPIC -fno-strict-aliasing";
 
@@ -45,8 +45,10 @@ impl Host {
             ordinal: 0,
             index: 0,
             name: "Host".into(),
-            uuid: "host".into(),
-            pci: PciAddress { domain: 0, bus: 0, device: 0 },
+            vendor: Vendor::Other,
+            kernel_set: KernelSet::Native,
+            uuid: None,
+            pci: None,
             arch: "host".into(),
             memory_bytes,
             multiprocessors: 1,
@@ -94,8 +96,8 @@ impl Runtime for Host {
         Ok(Image { code, usage: None })
     }
 
-    fn code_version(&self) -> String {
-        format!("host-{:08x}", source::fingerprint())
+    fn code_version(&self, _: &'static str) -> String {
+        format!("host-{:08x}", kernel_text::fingerprint())
     }
 
     fn open(&self, card: &CardInfo) -> Result<HostCard> {

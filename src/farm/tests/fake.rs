@@ -151,7 +151,12 @@ impl FakeDevice {
 
 impl Device for FakeDevice {
     fn pace(&self) -> Pace {
-        Pace { poll: self.pace, quick_poll: self.pace, guessed_rate: RATE }
+        Pace {
+            poll: self.pace,
+            quick_poll: self.pace,
+            guessed_rate: RATE,
+            longest_batch: Duration::MAX,
+        }
     }
 
     fn prepare(

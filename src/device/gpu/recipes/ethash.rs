@@ -14,11 +14,23 @@ static VARIANTS: [Variant; 6] = [
     Variant::new("flight2x4", 2).blocks(4, 128).needing_kib(48).up_to_kib(99),
 ];
 
+static PORTABLE_VARIANTS: [Variant; 5] = [
+    Variant::new("local4", 4).blocks(5, 128).without_shuffles(),
+    Variant::new("shuffle4", 4).blocks(5, 128),
+    Variant::new("shuffle8", 8).blocks(4, 128),
+    Variant::new("shuffle2", 2).blocks(5, 128),
+    Variant::new("local8", 8).blocks(4, 128).without_shuffles(),
+];
+
 pub(super) struct Ethash;
 
 impl Recipe for Ethash {
     fn variants(&self) -> &'static [Variant] {
         &VARIANTS
+    }
+
+    fn portable_variants(&self) -> &'static [Variant] {
+        &PORTABLE_VARIANTS
     }
 
     fn search_kernel(&self, variant: Variant, _period: u64) -> KernelSpec {

@@ -13,7 +13,13 @@ pub(super) trait Recipe {
     /// with until tuning knows better.
     fn variants(&self) -> &'static [Variant];
 
-    /// `variant` is one of [`Recipe::variants`].
+    /// Those of its kernel in OpenCL C, if it has one. The first is the baseline: it asks the least
+    /// of a card and its driver, and mining starts with it.
+    fn portable_variants(&self) -> &'static [Variant] {
+        &[]
+    }
+
+    /// `variant` is one of this recipe's.
     fn search_kernel(&self, variant: Variant, period: u64) -> KernelSpec;
 
     fn dag_reads(&self, epoch: Epoch) -> DagReads;

@@ -43,6 +43,14 @@ static SPARSE_VARIANTS: [Variant; 7] = [
     TABLE1X192,
 ];
 
+/// Here the width is the number of a hash's lanes that one thread plays.
+static PORTABLE_VARIANTS: [Variant; 4] = [
+    Variant::new("local1x256", 1).blocks(3, 256).without_shuffles(),
+    Variant::new("shuffle2x256", 2).blocks(2, 256),
+    Variant::new("shuffle1x256", 1).blocks(3, 256),
+    Variant::new("local2x256", 2).blocks(2, 256).without_shuffles(),
+];
+
 impl Recipe for ProgPow {
     fn variants(&self) -> &'static [Variant] {
         // The row's four words are merged too, one of them always into the first register.
@@ -50,15 +58,24 @@ impl Recipe for ProgPow {
         if registers_written < self.registers { &SPARSE_VARIANTS } else { &VARIANTS }
     }
 
+    fn portable_variants(&self) -> &'static [Variant] {
+        &PORTABLE_VARIANTS
+    }
+
     fn search_kernel(&self, variant: Variant, period: u64) -> KernelSpec {
-        let tables = TABLE_BYTES * variant.width;
-        let shared_bytes = tables + SCRATCH_BYTES_PER_THREAD * variant.block_threads;
         let mut constants = vec![
-            ("TABLE_COPIES", Constant::Word(variant.width)),
-            ("SHARED_BYTES", Constant::Word(shared_bytes)),
             ("REGISTERS", Constant::Word(self.registers as u32)),
             ("ROUNDS", Constant::Word(self.rounds)),
         ];
+        let mut shared_bytes = 0;
+        if PORTABLE_VARIANTS.contains(&variant) {
+            constants.push(("LANES_PER_THREAD", Constant::Word(variant.width)));
+        } else {
+            let tables = TABLE_BYTES * variant.width;
+            shared_bytes = tables + SCRATCH_BYTES_PER_THREAD * variant.block_threads;
+            constants.push(("TABLE_COPIES", Constant::Word(variant.width)));
+            constants.push(("SHARED_BYTES", Constant::Word(shared_bytes)));
+        }
         constants.extend(wrapping_constants(self.wrapping));
         KernelSpec {
             file: "progpow",

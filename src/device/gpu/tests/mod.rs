@@ -6,7 +6,8 @@ mod on_host;
 
 use std::sync::Arc;
 
-use super::{Buffer, Card, Gpu, Kernel, Runtime, Search};
+use super::dag::StepSize;
+use super::{Buffer, Card, Gpu, Kernel, Runtime, Search, Variant};
 use crate::device::{Batch, BatchState, Device, Found, Readiness};
 use crate::pow::{LightCache, Target, Work};
 use crate::testing::small_work;
@@ -15,7 +16,7 @@ use crate::testing::small_work;
 pub(crate) type Puzzle = (Work, Arc<LightCache>);
 
 /// With few parents to a node, since the host runtime builds a DAG slowly.
-fn tiny_puzzle(name: &str, height: u64) -> Puzzle {
+pub(crate) fn tiny_puzzle(name: &str, height: u64) -> Puzzle {
     let (mut work, _) = small_work(name, height);
     work.epoch.parents = 8;
     (work, Arc::new(LightCache::new(work.epoch).unwrap()))
@@ -42,9 +43,28 @@ pub(crate) fn hash_quickly<R: Runtime>(
 ) -> Found {
     gpu.prepare_now(work, cache).unwrap();
     let quick = Search { is_quick: true, ..gpu.best_kernel(work) };
-    let function = gpu.kernels.load_now(&gpu.card, Kernel::Search(quick)).unwrap();
+    hash_with(gpu, quick, work, nonce)
+}
+
+/// One hash from `variant`, without the larger batch of a self-test.
+pub(crate) fn hash_untested<R: Runtime>(
+    gpu: &mut Gpu<R>,
+    (work, cache): &Puzzle,
+    variant: Variant,
+    nonce: u64,
+) -> Found {
+    gpu.dags.select(&gpu.card, work.epoch, Some(cache)).unwrap();
+    gpu.kernels.load_now(&gpu.card, Kernel::Dag).unwrap();
+    while gpu.dags.has_task() {
+        gpu.step_dag(StepSize::long(1)).unwrap();
+    }
+    hash_with(gpu, Search::new(work, variant), work, nonce)
+}
+
+fn hash_with<R: Runtime>(gpu: &mut Gpu<R>, search: Search, work: &Work, nonce: u64) -> Found {
+    let function = gpu.kernels.load_now(&gpu.card, Kernel::Search(search)).unwrap();
     let batch = Batch { work: *work, first_nonce: nonce, size: 1, target: Target::MAX };
-    gpu.queue.launch(&gpu.card, &batch, gpu.dags.in_use().unwrap(), quick, &function).unwrap();
+    gpu.queue.launch(&gpu.card, &batch, gpu.dags.in_use().unwrap(), search, &function).unwrap();
     gpu.card.wait().unwrap();
     let mut found = Vec::new();
     gpu.poll(&mut found).unwrap();

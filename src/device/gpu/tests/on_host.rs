@@ -99,7 +99,9 @@ fn a_throttled_card_s_tuning_is_not_stored() {
         let storage = Storage(Some(folder.path().into()));
         let options = GpuOptions { is_throttled, storage, ..GpuOptions::default() };
         let (work, _) = tiny_puzzle("ethash", 0);
-        let tune = || StoredTuning::new(&Host::card(ROOMY), work.algorithm, &options, "1").unwrap();
+        let card = Host::card(ROOMY);
+        let variants = Variant::to_try(work.algorithm, &card, None).unwrap();
+        let tune = || StoredTuning::new(&card, work.algorithm, variants.clone(), &options, "1");
 
         let mut tuning = tune();
         while tuning.is_under_way(false) {

@@ -1,5 +1,8 @@
-//! `warpick kernel`: compiles the kernels and reports what they use. It needs no GPU.
+//! `warpick kernel`: compiles the kernels and reports what they use. For CUDA it needs no GPU.
 
+mod opencl;
+
+use std::fmt::Display;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -7,11 +10,14 @@ use std::sync::Arc;
 use clap::{Args, ValueEnum};
 use serde::Serialize;
 
-use super::{Block, Exit, Failure, rig, say};
-use crate::config::{CompilerArgs, List};
+use super::selection::{self, Selection};
+use super::{Block, Exit, Failure, say};
+use crate::config::{CompilerArgs, DeviceName, List};
 use crate::device::DeviceError;
-use crate::device::cuda::{self, Build, Compiler, Cuda, Gpu, Occupancy, Output, source};
-use crate::device::gpu::{CardInfo, GpuOptions, Kernel, Layout, Runtime, Search, Usage, Variant};
+use crate::device::cuda::{Build, Compiler, Cuda, Gpu, Occupancy, Output, source};
+use crate::device::gpu::{
+    CardInfo, GpuOptions, Kernel, KernelSet, Layout, Runtime, Search, Usage, Variant,
+};
 use crate::pow::{Hash256, Work};
 use crate::units::OrDash;
 
@@ -24,6 +30,9 @@ pub(super) struct Kernels {
     /// auto (this machine's cards), all (whatever NVRTC can do), or a list: 86, 8.6, sm_86, 8.6+PTX, ampere
     #[arg(long, value_name = "LIST", default_value = "auto")]
     arch: String,
+    /// The cards that auto stands for, as for mining
+    #[arg(short, long, value_name = "LIST", conflicts_with = "arch")]
+    devices: Option<List<DeviceName>>,
     /// A variant's name, or all that fit [default: the one that mining starts with]
     #[arg(long, value_name = "NAME")]
     variant: Option<String>,
@@ -76,20 +85,47 @@ impl Kernels {
         if self.emit.is_empty() && self.out != Path::new(USUAL_FOLDER) {
             tracing::warn!("--out does nothing without --emit source, ptx or cubin");
         }
-        let cards = cuda::cards().unwrap_or_default();
-        let build = if self.debug { Build::Debug } else { rig::build(&self.compiler) };
+        let selection = match Selection::find(self.devices.as_ref()) {
+            Err(_) if self.devices.is_none() => Selection::default(),
+            found => found?,
+        };
+        let nvidia = selection.nvidia();
+        let mut others = selection.cards.clone();
+        others.retain(|card| card.kernel_set != KernelSet::Native && self.is_for_own_cards());
+
+        let mut rows = Vec::new();
+        if !nvidia.is_empty() || others.is_empty() {
+            rows.extend(self.cuda_rows(&work, &nvidia)?);
+        }
+        if !others.is_empty() {
+            rows.extend(self.opencl_rows(&work, &others, &selection.opencl_compiler())?);
+        }
+        if self.json {
+            say(serde_json::json!(rows));
+        } else {
+            show(&rows);
+        }
+        Ok(())
+    }
+
+    fn is_for_own_cards(&self) -> bool {
+        self.arch.eq_ignore_ascii_case("auto")
+    }
+
+    fn cuda_rows(&self, work: &Work, cards: &[CardInfo]) -> Result<Vec<Row>, Failure> {
+        let build = if self.debug { Build::Debug } else { selection::build(&self.compiler) };
         let nvrtc = self.compiler.nvrtc.as_deref();
-        let compiler = Compiler::new(Cuda::find(nvrtc, &cards, build, self.compiler.force_ptx)?);
+        let compiler = Compiler::new(Cuda::find(nvrtc, cards, build, self.compiler.force_ptx)?);
 
         // All are asked for first, so that they compile side by side.
         let mut requests = Vec::new();
-        for output in self.outputs(&compiler.runtime, &cards)? {
+        for output in self.outputs(&compiler.runtime, cards)? {
             let card = cards.iter().find(|card| output_for(&compiler.runtime, card) == Ok(output));
             let shared_bytes = match card {
                 Some(card) => card.limits.shared_bytes_per_block,
                 None => output.arch().shared_bytes(),
             };
-            for kernel in self.kernels(&work, shared_bytes)? {
+            for kernel in self.kernels(work, shared_bytes)? {
                 requests.push((kernel, output, card, compiler.request(kernel, output.into())));
             }
         }
@@ -101,12 +137,7 @@ impl Kernels {
             self.write_files(&compiler, kernel, output)?;
             rows.push(Row::new(kernel, output, usage, occupancy));
         }
-        if self.json {
-            say(serde_json::json!(rows));
-        } else {
-            show(&rows);
-        }
-        Ok(())
+        Ok(rows)
     }
 
     /// What `--arch` asks for, once each.
@@ -181,10 +212,7 @@ impl Kernels {
         output: Output,
     ) -> Result<(), Failure> {
         let spec = kernel.spec();
-        let stem = match kernel.variant() {
-            Some(variant) => format!("{}-{}", spec.name, variant.name),
-            None => spec.name.into(),
-        };
+        let stem = file_stem(kernel);
         let write_code = |output: Output, extension: &str| {
             let image = compiler.request(kernel, output.into());
             let code = &image.wait().as_ref().map_err(Clone::clone)?.code[..];
@@ -207,6 +235,14 @@ impl Kernels {
             }
         }
         Ok(())
+    }
+}
+
+fn file_stem(kernel: Kernel) -> String {
+    let name = kernel.spec().name;
+    match kernel.variant() {
+        Some(variant) => format!("{name}-{variant}"),
+        None => name.into(),
     }
 }
 
@@ -239,12 +275,12 @@ fn occupancy(
 impl Row {
     fn new(
         kernel: Kernel,
-        output: Output,
+        target: impl Display,
         usage: Option<Usage>,
         occupancy: Option<Occupancy>,
     ) -> Row {
         Row {
-            arch: output.to_string(),
+            arch: target.to_string(),
             kernel: kernel.spec().name,
             variant: kernel.variant().map(|variant| variant.name),
             registers: usage.map(|usage| usage.registers),
@@ -268,14 +304,14 @@ fn write(folder: &Path, name: &str, content: &[u8]) -> Result<(), Failure> {
 }
 
 fn show(rows: &[Row]) {
-    say("arch         kernel          variant     registers  spills  shared  occupancy");
+    say("arch         kernel          variant      registers  spills  shared  occupancy");
     for row in rows {
         let occupancy = row.occupancy.map(|fraction| {
             let limit = row.limited_by.as_deref().unwrap_or_default();
             format!("{:.2}%, limited by {limit}", 100.0 * fraction)
         });
         say(format_args!(
-            "{:<12} {:<15} {:<11} {:>9} {:>7} {:>7}  {}",
+            "{:<12} {:<15} {:<12} {:>9} {:>7} {:>7}  {}",
             row.arch,
             row.kernel,
             row.variant.unwrap_or("-"),
