@@ -62,6 +62,26 @@ pub(super) async fn attach(
     Ok(started.transpose()?.map(|()| attached))
 }
 
+/// For a reload: each card with its new plan, if every card allows that. It blocks, and sets
+/// nothing. The three lists have an entry for each device.
+pub(super) fn check_new(
+    identities: Vec<Identity>,
+    cards: Vec<Option<Arc<Card>>>,
+    plans: Vec<Option<Plan>>,
+) -> Result<Vec<(Arc<Card>, Plan)>, Failure> {
+    let mut checked = Vec::new();
+    for ((identity, card), plan) in identities.iter().zip(cards).zip(plans) {
+        let plan = plan.map(|plan| if_settable(plan, identity)).transpose()?;
+        let Some((card, plan)) = card.zip(plan.flatten()) else { continue };
+        // A card in trouble must not hold up a reload that asks nothing new of it.
+        if !plan.is_empty() && !card.has_plan(&plan) {
+            card.check(&plan).map_err(|error| failure_of(&card, &error))?;
+        }
+        checked.push((card, plan));
+    }
+    Ok(checked)
+}
+
 /// `None` for a card that NVML does not know, and an error if that was to be set.
 fn if_settable(plan: Plan, card: &Identity) -> Result<Option<Plan>, Failure> {
     if card.opencl.is_none() {

@@ -8,15 +8,15 @@ use std::future::pending;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::cards::Search;
-use super::rig::{self, Rig};
+use super::groups::Updater;
+use super::rig::{self, Rig, Started};
 use super::signals::{self, Interrupt};
 use super::{Exit, Failure, commands, log_options, mine, process};
-use crate::config::{Config, GpuErrorAction};
+use crate::config::{Config, Files, GpuErrorAction};
 use crate::farm::{Control, Resume, Status};
 use crate::monitor::log::Log;
-use crate::stratum::Options;
 use crate::watchdog::link::{self, Connection, Link};
-use crate::watchdog::{FromChild, Outcome, Startup, Task};
+use crate::watchdog::{FromChild, Outcome, Startup, Task, ToChild};
 
 /// So many starts in a row may find none of the cards that were mining, which takes about a minute.
 const STARTS_WITHOUT_CARDS: u32 = 5;
@@ -72,20 +72,16 @@ async fn mine(
     config: &Config,
     startup: Startup,
     link: Link,
-    controls: UnboundedReceiver<Control>,
+    controls: UnboundedReceiver<ToChild>,
     interrupt: Interrupt,
 ) -> Result<(), Failure> {
     tokio::spawn(link.clone().send_heartbeats());
     let mut controls = without_stop(controls);
 
     let earlier = Status::from(startup.earlier);
-    let options = Options {
-        preferred: startup.preferred_pool,
-        has_logged_in: earlier.totals.last_pool.is_some(),
-        ..config.client_options()
-    };
+    let has_logged_in = earlier.totals.last_pool.is_some();
     let resume = Resume { earlier, pauses: startup.pauses, left_out: startup.left_out };
-    let launch = mine::launch(config, options, config.rig.on_gpu_error.into(), resume);
+    let launch = mine::launch(config, has_logged_in, config.rig.on_gpu_error.into(), resume);
 
     // A driver that is recovering from a card's fault can be away for a while.
     let may_try_again = config.rig.on_gpu_error == GpuErrorAction::Restart
@@ -111,12 +107,20 @@ async fn mine(
         Ok(rig)
     };
     let started = rig::start(launch, find, &interrupt).await?;
-    let Some((supervisor, farm)) = started else { return Ok(()) };
+    let Some(started) = started else { return Ok(()) };
+    let mut updater = Updater::new(config, &started);
+    let Started { supervisor, farm, .. } = started;
 
     tokio::spawn(link.clone().send_snapshots(farm.clone()));
     let pass_on_controls = async {
-        while let Some(control) = controls.recv().await {
-            let _ = farm.controls.send(control).await;
+        while let Some(message) = controls.recv().await {
+            match message {
+                ToChild::Control(control) => drop(farm.controls.send(control).await),
+                ToChild::Reload(files) => {
+                    let answer = reload(&mut updater, files).await;
+                    link.send_and_wait(FromChild::Reloaded(answer));
+                }
+            }
         }
         pending::<()>().await
     };
@@ -126,13 +130,18 @@ async fn mine(
     Failure::unless_stopped(reason)
 }
 
+async fn reload(updater: &mut Updater, files: Files) -> Result<(), String> {
+    let config = updater.in_force().with_files(files).map_err(|error| error.0)?;
+    updater.apply(&config).await
+}
+
 /// Turns a stop into an interrupt, which is heard even while there is no farm yet.
-fn without_stop(mut controls: UnboundedReceiver<Control>) -> UnboundedReceiver<Control> {
+fn without_stop(mut controls: UnboundedReceiver<ToChild>) -> UnboundedReceiver<ToChild> {
     let (sender, others) = tokio::sync::mpsc::unbounded_channel();
     tokio::spawn(async move {
         while let Some(control) = controls.recv().await {
             match control {
-                Control::Stop => signals::ask_for_stop(),
+                ToChild::Control(Control::Stop) => signals::ask_for_stop(),
                 other => drop(sender.send(other)),
             }
         }

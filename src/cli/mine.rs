@@ -3,21 +3,20 @@
 //! That process is the watchdog, and the farm runs in its `child`. With `--no-watchdog`, and in
 //! the demo, the farm runs here. The views and the hooks are the same either way.
 
-use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::timeout;
 
 use super::cards::Search;
-use super::rig::{self, Launch, Rig};
+use super::groups::{self, Updater};
+use super::rig::{self, Launch, Rig, Started};
 use super::signals::{self, Interrupt};
 use super::views::{self, Views};
-use super::{Context, Exit, Failure, process, say};
+use super::{Context, Exit, Failure, process, reload, say};
 use crate::config::{Config, GpuErrorAction};
 use crate::farm::{Handle, OnGpuError, Policy, Resume, Status};
 use crate::monitor::report;
-use crate::stratum::{Client, Network, Options};
 use crate::watchdog::{HookSettings, Hooks, Watchdog};
 
 /// Each restart in place in a row doubles how long the program must have run before the next.
@@ -77,10 +76,11 @@ async fn mine_in_child(
     hooks: &mut Hooks,
 ) -> Result<(), Failure> {
     let listener = views::listen(config).await?;
-    let pools = rig::describe_pools(&config.pools);
+    let status = groups::first_status(config);
     let state_folder = config.rig.devices.state.folder();
     let (watchdog, farm) =
-        Watchdog::new(config.rig.on_gpu_error, config.files.clone(), state_folder, pools);
+        Watchdog::new(config.rig.on_gpu_error, config.files.clone(), state_folder, status);
+    let to_child = watchdog.reload_handle();
 
     let show = async {
         let mut snapshots = farm.status.clone();
@@ -90,11 +90,12 @@ async fn mine_in_child(
     };
     let mut views = None;
     let show_until_failure = async {
-        match show.await {
-            Ok(started) => views = Some(started),
+        let views = match show.await {
+            Ok(started) => views.insert(started),
             Err(failure) => return failure,
-        }
-        pending().await
+        };
+        let apply = async |new: &Config| to_child.offer(new.files.clone()).await;
+        reload::serve(config, &mut views.reload_requests, apply).await
     };
     let work = async {
         tokio::select! {
@@ -189,14 +190,22 @@ async fn run_farm(
         process::keep_inventory(&rig.roster().inventory);
         Ok(rig)
     };
-    let options = Options { has_logged_in: restarts > 0, ..config.client_options() };
     let resume = Resume { earlier: process::earlier_steps_down(), ..Resume::default() };
-    let launch = launch(config, options, on_gpu_error, resume);
+    let launch = launch(config, restarts > 0, on_gpu_error, resume);
     let started = rig::start(launch, find, &interrupt).await?;
-    let Some((supervisor, farm)) = started else { return Ok(Arc::default()) };
+    let Some(started) = started else { return Ok(Arc::default()) };
+    let mut updater = Updater::new(config, &started);
+    let Started { supervisor, farm, .. } = started;
 
-    let views = Views::start(context, config, listener, &farm)?;
-    let (reason, _) = rig::run_until(supervisor.run(), &farm, interrupt, watch(farm.clone())).await;
+    let mut views = Views::start(context, config, listener, &farm)?;
+    let apply = async |new: &Config| updater.apply(new).await;
+    let work = async {
+        tokio::select! {
+            () = watch(farm.clone()) => {}
+            () = reload::serve(config, &mut views.reload_requests, apply) => {}
+        }
+    };
+    let (reason, _) = rig::run_until(supervisor.run(), &farm, interrupt, work).await;
     drop(views);
 
     let outcome = Failure::unless_stopped(reason);
@@ -206,22 +215,21 @@ async fn run_farm(
     outcome.map(|()| status)
 }
 
-/// Starts the pool client, and gathers what a farm for `config` needs besides its devices.
+/// Starts the pool clients, and gathers what a farm for `config` needs besides its devices.
+/// `has_logged_in` is whether an earlier process has.
 pub(super) fn launch(
     config: &Config,
-    options: Options,
+    has_logged_in: bool,
     on_gpu_error: OnGpuError,
     resume: Resume,
 ) -> Launch<'_> {
-    let mut pools = config.pools.clone();
-    for (pool, earlier) in pools.iter_mut().zip(&resume.earlier.pools) {
-        pool.last_dialect = earlier.dialect.as_ref().and_then(|name| name.parse().ok());
-    }
+    let mut options = config.client_options();
+    options.has_logged_in |= has_logged_in;
     Launch {
         args: &config.rig.devices,
         gpus: &config.gpus,
-        pools: &config.pools,
-        client: Client::start_with(pools, options, Arc::new(Network)),
+        groups: &config.groups,
+        clients: groups::connect_all(config, options, &resume.earlier),
         policy: Policy { on_gpu_error, ..Policy::default() },
         resume,
     }

@@ -12,26 +12,28 @@ use super::selection::{CardCompiler, Selection, no_gpu_named, no_such_gpu};
 use super::signals::Interrupt;
 use super::{Failure, card_settings, process};
 use crate::clock::now;
-use crate::config::{CompilerArgs, DeviceArgs, DeviceName, GpuSettings, Gpus};
+use crate::config::{CompilerArgs, DeviceArgs, DeviceName, GpuSettings, Gpus, Group, Membership};
 use crate::device::cuda::Driver;
 use crate::device::gpu::{CardInfo, GpuOptions};
 use crate::device::opencl::Listed;
 use crate::device::{Cpu, DeviceError, Identity, Opener, Storage};
 use crate::farm::{
-    self, Caches, Control, DeviceSetup, FarmSetup, Handle, Policy, PoolStatus, Resume, Supervisor,
+    self, Caches, Control, DeviceSetup, DeviceUpdate, FarmSetup, GroupSetup, Handle, Policy,
+    Resume, Supervisor,
 };
 use crate::overclock::Plan;
-use crate::stratum::{Client, Pool};
 use crate::units::{Bytes, OrDash};
 use crate::watchdog::{Inventory, Roster};
 
 /// The devices to use: the GPUs in the order of `-d`, and then the CPUs.
+#[derive(Clone)]
 pub(super) struct Rig {
     slots: Vec<Slot>,
     args: DeviceArgs,
     inventory: Inventory,
 }
 
+#[derive(Clone)]
 enum Slot {
     Gpu(CardInfo, Result<CardCompiler, DeviceError>),
     /// A GPU that is wanted, but not there or not answering.
@@ -158,21 +160,43 @@ impl Rig {
         Some(format!(", driver for CUDA {driver}, NVRTC {nvrtc}"))
     }
 
-    fn setups(&self, gpus: &Gpus) -> Result<Vec<DeviceSetup>, Failure> {
+    fn settings(&self, gpus: &Gpus, position: usize) -> Result<GpuSettings, Failure> {
+        let slot = &self.slots[position];
+        let place = self.place_in_list(slot).unwrap_or(position);
+        Ok(gpus.settings(place, |name| slot.is_named(*name))?)
+    }
+
+    /// Each device's group and limits.
+    pub fn updates(&self, gpus: &Gpus, groups: &[Group]) -> Result<Vec<DeviceUpdate>, Failure> {
         for (name, _) in &gpus.particular {
             if !self.slots.iter().any(|slot| slot.is_named(*name)) {
                 tracing::warn!("the settings for GPU {name} are for no device in use");
             }
         }
+        let labels: Vec<_> = self.slots.iter().map(|slot| slot.identity().label).collect();
+        let membership = Membership::of(groups, &labels, |at, name| self.slots[at].is_named(name))?;
+        for warning in membership.warnings {
+            tracing::warn!("{warning}");
+        }
+
+        let mut updates = Vec::new();
+        for (position, group) in membership.groups.into_iter().enumerate() {
+            let GpuSettings { intensity, heat, .. } = self.settings(gpus, position)?;
+            updates.push(DeviceUpdate { group, intensity, heat });
+        }
+        Ok(updates)
+    }
+
+    fn setups(&self, gpus: &Gpus, groups: &[Group]) -> Result<Vec<DeviceSetup>, Failure> {
         let mut setups = Vec::new();
-        for (position, slot) in self.slots.iter().enumerate() {
-            let place = self.place_in_list(slot).unwrap_or(position);
-            let settings = gpus.settings(place, |name| slot.is_named(*name))?;
+        for (position, update) in self.updates(gpus, groups)?.into_iter().enumerate() {
+            let slot = &self.slots[position];
             setups.push(DeviceSetup {
                 identity: slot.identity(),
-                open: self.opener(slot, &settings),
-                intensity: settings.intensity,
-                heat: settings.heat,
+                open: self.opener(slot, &self.settings(gpus, position)?),
+                group: update.group,
+                intensity: update.intensity,
+                heat: update.heat,
                 settings: None,
             });
         }
@@ -180,7 +204,7 @@ impl Rig {
     }
 
     /// Each device's card settings. `None` for one that is no GPU, or is not there.
-    fn plans(&self, gpus: &Gpus) -> Vec<Option<Plan>> {
+    pub fn plans(&self, gpus: &Gpus) -> Vec<Option<Plan>> {
         let mut plans = Vec::new();
         for (position, slot) in self.slots.iter().enumerate() {
             let place = self.place_in_list(slot).unwrap_or(position);
@@ -268,25 +292,22 @@ fn storage(args: &DeviceArgs) -> Storage {
     Storage(args.cache_dir.clone().or_else(usual))
 }
 
-/// The pools as a status shows them before any has been tried.
-pub(super) fn describe_pools(pools: &[Pool]) -> Vec<PoolStatus> {
-    let describe = |pool: &Pool| PoolStatus {
-        url: pool.url.to_string(),
-        algorithm: pool.algorithm.name().into(),
-        worker: pool.worker_name(),
-        ..PoolStatus::default()
-    };
-    pools.iter().map(describe).collect()
-}
-
-/// All that a farm needs besides its devices. `pools` are those of `client`.
+/// All that a farm needs besides its devices.
 pub(super) struct Launch<'a> {
     pub args: &'a DeviceArgs,
     pub gpus: &'a Gpus,
-    pub pools: &'a [Pool],
-    pub client: Client,
+    pub groups: &'a [Group],
+    /// One for each of `groups`.
+    pub clients: Vec<GroupSetup>,
     pub policy: Policy,
     pub resume: Resume,
+}
+
+/// A farm that is ready to run, and its devices.
+pub(super) struct Started {
+    pub supervisor: Supervisor,
+    pub farm: Handle,
+    pub rig: Rig,
 }
 
 /// Has `find` find the devices, and starts a farm on them. `None` if the user interrupts.
@@ -294,13 +315,13 @@ pub(super) async fn start(
     launch: Launch<'_>,
     find: impl FnOnce() -> Result<Rig, Failure> + Send + 'static,
     interrupt: &Interrupt,
-) -> Result<Option<(Supervisor, Handle)>, Failure> {
-    let Launch { args, gpus, pools, mut client, policy, mut resume } = launch;
+) -> Result<Option<Started>, Failure> {
+    let Launch { args, gpus, groups, mut clients, policy, mut resume } = launch;
     let began = now();
     let mut caches = Caches::new(storage(args), args.keep_epochs.into());
     // The driver can take seconds to wake, and the light cache need not wait for it.
     let head_start = async {
-        if let Some(job) = client.peek_first_job().await {
+        if let Some(job) = clients[0].client.peek_first_job().await {
             caches.current(job.work.epoch);
         }
         pending().await
@@ -318,14 +339,15 @@ pub(super) async fn start(
     let Some(rig) = found.transpose()? else { return Ok(None) };
     rig.log_summary();
 
-    let setups = rig.setups(gpus)?;
+    let setups = rig.setups(gpus, groups)?;
     let plans = rig.plans(gpus);
     let attaching = card_settings::attach(setups, plans, &state_folder, &resume.earlier, interrupt);
     let Some(devices) = attaching.await? else { return Ok(None) };
 
     resume.advance_by(now() - began);
-    let pools = describe_pools(pools);
-    Ok(Some(farm::start(FarmSetup { client, pools, devices, caches, policy, resume })?))
+    let setup = FarmSetup { groups: clients, devices, caches, policy, resume };
+    let (supervisor, farm) = farm::start(setup)?;
+    Ok(Some(Started { supervisor, farm, rig }))
 }
 
 /// Runs a farm until it ends, the user interrupts, or `work` is done. Returns how the farm ended,

@@ -1,4 +1,4 @@
-//! The ways in which the system asks the program to stop.
+//! The ways in which the system asks the program to stop, or to reload its config file.
 //!
 //! While it compiles, NVRTC replaces the handlers of SIGINT and SIGTERM with its own, which end
 //! the process. So no handler is relied on: the signals are blocked in every thread, and one
@@ -11,12 +11,14 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
+use tokio::sync::Notify;
 use tokio::sync::watch::Sender;
 
 /// Ready once the user has asked for a stop.
 pub(super) type Interrupt = Shared<BoxFuture<'static, ()>>;
 
 static IS_STOP_ASKED: LazyLock<Sender<bool>> = LazyLock::new(Sender::default);
+static RELOAD_ASKED: Notify = Notify::const_new();
 /// Until a command offers to stop cleanly, a signal ends the process at once.
 static STOPS_CLEANLY: AtomicBool = AtomicBool::new(false);
 
@@ -41,6 +43,11 @@ pub(super) fn is_stop_asked() -> bool {
 
 pub(super) fn ask_for_stop() {
     IS_STOP_ASKED.send_replace(true);
+}
+
+/// Waits for SIGUSR1. One that came while nobody was waiting counts too.
+pub(super) async fn reload_asked() {
+    RELOAD_ASKED.notified().await;
 }
 
 fn deliver(signal: i32) {
@@ -85,24 +92,31 @@ mod unix {
     pub fn watch() -> io::Result<()> {
         // With this blocked, a write beyond `ulimit -f` fails as it would on a full disk.
         SigSet::from(Signal::SIGXFSZ).thread_block()?;
-        let signals = SigSet::from_iter(STOP_SIGNALS.iter().copied());
+        let mut signals = SigSet::from_iter(STOP_SIGNALS.iter().copied());
+        signals.add(Signal::SIGUSR1);
         signals.thread_block()?;
         let wait = move || {
             while let Ok(signal) = signals.wait() {
-                deliver(signal as i32);
+                match signal {
+                    Signal::SIGUSR1 => RELOAD_ASKED.notify_one(),
+                    stop => deliver(stop as i32),
+                }
             }
         };
         thread::Builder::new().name("signals".into()).spawn(wait).map(drop)
     }
 
     /// Starts another program, which would otherwise inherit the blocked signals. One that
-    /// reaches this thread meanwhile is caught, and asks for a stop as usual.
+    /// reaches this thread meanwhile is caught, and has its usual effect.
     pub fn spawn_unblocked(command: &mut Command) -> io::Result<Child> {
         let is_caught = Arc::new(AtomicBool::new(false));
         let mut handlers = Vec::new();
         for &signal in STOP_SIGNALS.iter() {
             handlers.push(signal_hook::flag::register(signal as i32, is_caught.clone())?);
         }
+        let is_reload_asked = Arc::new(AtomicBool::new(false));
+        handlers
+            .push(signal_hook::flag::register(Signal::SIGUSR1 as i32, is_reload_asked.clone())?);
         let blocked = SigSet::thread_get_mask()?;
         SigSet::empty().thread_set_mask()?;
         let child = command.spawn();
@@ -113,6 +127,9 @@ mod unix {
         }
         if is_caught.load(SeqCst) {
             ask_for_stop();
+        }
+        if is_reload_asked.load(SeqCst) {
+            RELOAD_ASKED.notify_one();
         }
         child
     }

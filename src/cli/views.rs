@@ -3,18 +3,23 @@
 use std::sync::mpsc::Sender;
 
 use tokio::net::TcpListener;
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use super::{Context, Failure, process};
 use crate::config::{ApiArgs, Config, GpuErrorAction};
 use crate::farm::Handle;
 use crate::monitor::tui::Tui;
-use crate::monitor::{self, Access, history, report};
+use crate::monitor::{self, Access, ReloadRequest, history, report};
 use crate::stratum::Pool;
 use crate::text::printable;
 
+const RELOAD_QUEUE: usize = 8;
+
 /// The views run until this is dropped, which also gives the terminal back.
 pub(super) struct Views {
+    /// The API's.
+    pub reload_requests: mpsc::Receiver<ReloadRequest>,
     _tui: Option<Tui>,
     _progress: Option<Sender<()>>,
     _tasks: JoinSet<()>,
@@ -53,28 +58,35 @@ impl Views {
             }
         }
 
-        for pool in &config.pools {
-            log_pool(pool);
+        for group in &config.groups {
+            let prefix = if config.groups.len() > 1 {
+                format!("group {}: ", group.name)
+            } else {
+                String::new()
+            };
+            config.pools_of(group).iter().for_each(|pool| log_pool(&prefix, pool));
         }
+        let (reloads, reload_requests) = mpsc::channel(RELOAD_QUEUE);
         if let Some(listener) = listener {
             tracing::info!("dashboard and API at http://{}", listener.local_addr()?);
-            tasks.spawn(monitor::serve(listener, access(&config.rig.api), farm.clone(), history));
+            let access = access(&config.rig.api, reloads);
+            tasks.spawn(monitor::serve(listener, access, farm.clone(), history));
         }
-        Ok(Views { _tui: tui, _progress: progress, _tasks: tasks })
+        Ok(Views { reload_requests, _tui: tui, _progress: progress, _tasks: tasks })
     }
 }
 
-fn log_pool(pool: &Pool) {
+fn log_pool(prefix: &str, pool: &Pool) {
     let algorithm = if pool.algorithm_is_open { "ethash or kawpow" } else { pool.algorithm.name() };
     let login = printable(&pool.login_name(true));
     if login.is_empty() {
-        tracing::info!("pool {} for {algorithm}", pool.url);
+        tracing::info!("{prefix}pool {} for {algorithm}", pool.url);
     } else {
-        tracing::info!("pool {} for {algorithm}, as {login}", pool.url);
+        tracing::info!("{prefix}pool {} for {algorithm}, as {login}", pool.url);
     }
 }
 
-fn access(args: &ApiArgs) -> Access {
+fn access(args: &ApiArgs, reloads: mpsc::Sender<ReloadRequest>) -> Access {
     let mut hosts = args.api_hosts.as_ref().map_or(Vec::new(), |list| list.0.clone());
     if let Some(name) = sysinfo::System::host_name() {
         hosts.push(format!("{name}.local"));
@@ -85,5 +97,6 @@ fn access(args: &ApiArgs) -> Access {
         token: token.filter(|token| !token.is_empty()),
         read_only: args.api_bind.is_some_and(|bind| bind.read_only),
         hosts,
+        reloads: Some(reloads),
     }
 }

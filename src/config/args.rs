@@ -122,7 +122,16 @@ pub(super) struct GpuTable {
     pub algo: Option<Algorithm>,
 }
 
+/// The keys that a `[[groups]]` table has besides those of `PoolArgs`.
 #[derive(Args, Debug)]
+pub(super) struct GroupTable {
+    #[arg(long, value_parser = group_name)]
+    pub name: Option<String>,
+    #[arg(long, aliases = ["gpus", "device"])]
+    pub devices: Option<List<DeviceName>>,
+}
+
+#[derive(Args, Clone, Debug)]
 pub(crate) struct RigArgs {
     #[command(flatten)]
     pub devices: DeviceArgs,
@@ -135,6 +144,9 @@ pub(crate) struct RigArgs {
     /// Mine in one process, with no parent to replace it when it hangs or crashes
     #[arg(long)]
     pub no_watchdog: bool,
+    /// Reload the config file whenever it is saved, as SIGUSR1 does
+    #[arg(long)]
+    pub watch_config: bool,
     #[command(flatten)]
     pub network: NetworkArgs,
     #[command(flatten)]

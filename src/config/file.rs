@@ -10,8 +10,11 @@ use clap::{Arg, Command};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::layers::{Layer, Layers, has_name, parser_for, reason};
-use super::{ConfigError, Files, GpuArgs, GpuTable, PoolArgs, RigArgs, SettingArgs};
+use super::layers::{GROUP, Layer, Layers, PLACE, has_name, parser_for, reason};
+use super::{
+    ConfigError, DeviceName, Files, GpuArgs, GpuTable, GroupTable, PoolArgs, RigArgs, SettingArgs,
+    groups,
+};
 use crate::text::printable;
 
 /// How alike an unknown key and a real one must be, from 0 to 1, for that to be suggested.
@@ -40,11 +43,16 @@ impl SpannedError {
 
     /// `LINE:COLUMN: MESSAGE`
     fn describe(&self, text: &str) -> String {
-        let before = &text[..text.floor_char_boundary(self.span.start)];
-        let line = before.split('\n').count();
-        let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
-        format!("{line}:{column}: {}", printable(&self.message))
+        format!("{}: {}", place(text, self.span.start), printable(&self.message))
     }
+}
+
+/// `LINE:COLUMN`
+fn place(text: &str, offset: usize) -> String {
+    let before = &text[..text.floor_char_boundary(offset)];
+    let line = before.split('\n').count();
+    let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
+    format!("{line}:{column}")
 }
 
 pub(super) fn read(path: &Path, files: &mut Files) -> Result<Layers, ConfigError> {
@@ -99,11 +107,8 @@ fn read_document(text: &str) -> Result<Layers, SpannedError> {
     let rig_keys = parser_for::<RigArgs>();
 
     let mut layers = Layers::default();
-    for table in take_tables(&mut document, "pools")? {
-        let layer = read_table(table.get_ref(), &[&pool_keys], &[&rig_keys, &gpu_keys])?;
-        require(&layer, "url", table.span())?;
-        layers.pools.push(expand(layer, table.span())?);
-    }
+    let pool_tables = take_tables(&mut document, "pools")?;
+    let group_tables = take_tables(&mut document, "groups")?;
     for table in take_tables(&mut document, "gpus")? {
         let layer =
             read_table(table.get_ref(), &[&device_key, &gpu_keys], &[&rig_keys, &pool_keys])?;
@@ -118,15 +123,103 @@ fn read_document(text: &str) -> Result<Layers, SpannedError> {
     // What is left is the top of the file.
     let top = read_table(&document, &[&pool_keys, &gpu_keys, &rig_keys], &[])?;
     let is_pool_key = |key: &str| find(&[&pool_keys], key).is_some();
-    let top_pool = top.only(is_pool_key);
     layers.rig = top.only(|key| !is_pool_key(key));
-    layers.pool_defaults = expand(top_pool.only(|key| key != "url"), 0..0)?;
-    // With a URL, those keys are a pool in themselves: the first, whose secrets are its own.
-    if top_pool.get("url").is_some() {
-        layers.pool_defaults = layers.pool_defaults.without_private();
-        layers.pools.insert(0, expand(top_pool, 0..0)?);
+    let list = read_pools(top.only(is_pool_key), 0..0, pool_tables, text)?;
+    layers.pool_defaults = list.defaults;
+    layers.pools = list.pools;
+    for table in group_tables {
+        read_group(table, &mut layers, text)?;
     }
     Ok(layers)
+}
+
+/// The pools of the file as a whole, or those of one group.
+struct PoolList {
+    defaults: Layer,
+    pools: Vec<Layer>,
+}
+
+/// `head` has the pool keys that stand above the `tables`, at `span`.
+fn read_pools(
+    head: Layer,
+    span: Range<usize>,
+    tables: Vec<Spanned<DeTable<'_>>>,
+    text: &str,
+) -> Result<PoolList, SpannedError> {
+    let pool_keys = parser_for::<PoolArgs>();
+    let other_keys = [&parser_for::<RigArgs>(), &parser_for::<GpuArgs>()];
+    let as_pool = |mut layer: Layer, span: Range<usize>| {
+        layer.set(PLACE, place(text, span.start));
+        expand(layer, span)
+    };
+
+    let mut defaults = expand(head.only(|key| key != "url"), span.clone())?;
+    let mut pools = Vec::new();
+    // With a URL, those keys are a pool in themselves: the first, whose secrets are its own.
+    if head.get("url").is_some() {
+        defaults = defaults.without_private();
+        pools.push(as_pool(head, span)?);
+    }
+    for table in tables {
+        let layer = read_table(table.get_ref(), &[&pool_keys], &other_keys)?;
+        require(&layer, "url", table.span())?;
+        pools.push(as_pool(layer, table.span())?);
+    }
+    Ok(PoolList { defaults, pools })
+}
+
+/// Adds a `[[groups]]` table and its pools to `layers`.
+fn read_group(
+    mut table: Spanned<DeTable<'_>>,
+    layers: &mut Layers,
+    text: &str,
+) -> Result<(), SpannedError> {
+    let span = table.span();
+    let pool_keys = parser_for::<PoolArgs>();
+    let own_keys = [&parser_for::<GroupTable>(), &pool_keys];
+    let other_keys = [&parser_for::<RigArgs>(), &parser_for::<GpuArgs>()];
+    let pool_tables = take_tables(table.get_mut(), "groups.pools")?;
+    let keys = read_table(table.get_ref(), &own_keys, &other_keys)?;
+    require(&keys, "devices", span.clone())?;
+
+    let is_pool_key = |key: &str| find(&[&pool_keys], key).is_some();
+    let list = read_pools(keys.only(is_pool_key), span.clone(), pool_tables, text)?;
+    if list.pools.is_empty() {
+        let message = "this group has no pool; add a table [[groups.pools]] after it";
+        return Err(SpannedError::new(span, message));
+    }
+
+    let number = layers.groups.len() + 1;
+    let name = keys.get("name").map_or(number.to_string(), String::from);
+    let mut group = Layer::stack([&keys.only(|key| !is_pool_key(key)), &list.defaults]);
+    group.set("name", &name);
+    check_against_others(&group, layers).map_err(|message| SpannedError::new(span, message))?;
+    layers.groups.push(group);
+    for mut pool in list.pools {
+        pool.set(GROUP, &name);
+        layers.pools.push(pool);
+    }
+    Ok(())
+}
+
+/// A group has its name and its cards to itself.
+fn check_against_others(group: &Layer, layers: &Layers) -> Result<(), String> {
+    let name = group.get("name").unwrap_or_default();
+    if name == groups::MAIN && layers.pools.iter().any(|pool| pool.get(GROUP).is_none()) {
+        return Err(format!("{name} is the group of the [[pools]]; give this one another name"));
+    }
+    let mut cards = groups::devices_of(group);
+    cards.retain(|card| *card != DeviceName::Cpu);
+    for other in &layers.groups {
+        let other_name = other.get("name").unwrap_or_default();
+        if other_name == name {
+            return Err(format!("two groups are named {name}; give this one another name"));
+        }
+        if let Some(card) = groups::devices_of(other).iter().find(|card| cards.contains(card)) {
+            return Err(groups::in_two(&format!("device {card}"), other_name, name));
+        }
+    }
+    Ok(())
 }
 
 fn parse_toml(text: &str) -> Result<DeTable<'_>, SpannedError> {
@@ -172,11 +265,12 @@ fn allow_only_card_settings(layer: &Layer, table: Range<usize>) -> Result<(), Sp
     Ok(())
 }
 
-/// Removes the `[[NAME]]` tables from the document, and returns them.
+/// Removes the `[[HEADER]]` tables from the table that they are in, and returns them.
 fn take_tables<'a>(
     document: &mut DeTable<'a>,
-    name: &str,
+    header: &str,
 ) -> Result<Vec<Spanned<DeTable<'a>>>, SpannedError> {
+    let name = header.rsplit('.').next().unwrap_or(header);
     let mut keys = Vec::new();
     for (key, value) in document.iter() {
         // `gpus = "0,1"` is the flag of that name.
@@ -188,7 +282,7 @@ fn take_tables<'a>(
     let mut tables = Vec::new();
     for value in keys.iter().filter_map(|key| document.remove(key.as_str())) {
         let not_tables = || {
-            let advice = format!("start each with a line [[{name}]], in double brackets");
+            let advice = format!("start each with a line [[{header}]], in double brackets");
             SpannedError::new(value.span(), advice)
         };
         for item in value.get_ref().as_array().ok_or_else(not_tables)?.iter() {
@@ -256,7 +350,7 @@ fn advice_on_unknown(name: &str, parsers: &[&Command], elsewhere: &[&Command]) -
         return "it is only a flag".into();
     }
     let flags = parsers.iter().flat_map(|parser| parser.get_arguments());
-    let keys = flags.filter_map(Arg::get_long).chain(["pools", "gpus"]);
+    let keys = flags.filter_map(Arg::get_long).chain(["pools", "groups", "gpus"]);
     let likeness = |key: &str| strsim::jaro_winkler(key, name);
     match keys.max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
         Some(key) if likeness(key) > SUGGESTION_LIKENESS => {

@@ -4,8 +4,9 @@
 //! [`Layer::build`], through that flag's own parser, so the file and the command line cannot differ.
 
 use clap::{Arg, Args, Command};
+use serde::{Deserialize, Serialize};
 
-use super::{ConfigError, guess};
+use super::{ConfigError, groups, guess};
 use crate::pow::{Algorithm, ProtocolFamily};
 use crate::stratum::PoolUrl;
 
@@ -13,16 +14,20 @@ use crate::stratum::PoolUrl;
 pub(super) const PRIVATE: [&str; 3] = ["pass", "tls-fingerprint", "dialect"];
 /// Keys that say who mines and what, which a pool on the command line takes from the file's first.
 const IDENTITY: [&str; 5] = ["algo", "testnet", "user", "worker", "proxy"];
+/// Two keys that are no flags. A pool of the file has the `LINE:COLUMN` of its table, and the name of
+/// the `[[groups]]` table that it is in.
+pub(super) const PLACE: &str = "place";
+pub(super) const GROUP: &str = "group";
 
 /// Some settings, in order.
 ///
 /// Of two entries with one key, the later counts. A key is a flag's long name; a switch has the
 /// value "true" or "false".
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Layer(Vec<(String, String)>);
 
 /// All that one source says.
-#[derive(Debug, Default)]
+#[derive(Clone, Default)]
 pub(super) struct Layers {
     /// The keys of `RigArgs`, and those of `GpuArgs` that are for every device.
     pub rig: Layer,
@@ -30,7 +35,10 @@ pub(super) struct Layers {
     pub pool_defaults: Layer,
     /// For every pool of a lower source, whatever it says.
     pub pool_overrides: Layer,
+    /// Those of one group stand together, after those that are in none.
     pub pools: Vec<Layer>,
+    /// The `[[groups]]` tables, each with its name and with the defaults for its pools.
+    pub groups: Vec<Layer>,
     /// The `[[gpus]]` tables.
     pub gpus: Vec<Layer>,
 }
@@ -153,10 +161,16 @@ impl Layer {
 }
 
 impl Layers {
+    /// The `[[groups]]` table that a pool is in, if any.
+    pub fn group_of(&self, pool: &Layer) -> Option<&Layer> {
+        self.groups.iter().find(|group| group.get("name") == pool.get(GROUP))
+    }
+
     /// The file's pools, each complete in itself, under `flags` that name no pool.
     pub fn pools_under(&self, flags: &Layers) -> Vec<Layer> {
         let complete = |pool: &Layer| {
-            Layer::stack([&self.pool_defaults, &flags.pool_defaults, pool, &flags.pool_overrides])
+            let of_file = [&self.pool_defaults].into_iter().chain(self.group_of(pool));
+            Layer::stack(of_file.chain([&flags.pool_defaults, pool, &flags.pool_overrides]))
         };
         let with_login = |pool: &Layer| pool.with_login_of_url(complete(pool).get("algo"));
         self.pools.iter().map(|pool| complete(&with_login(pool))).collect()
@@ -182,9 +196,15 @@ impl Layers {
 
         // A flag is for every device, even one that has a table of its own.
         let not_overridden = |gpu: &Layer| gpu.only(|key| self.rig.get(key).is_none());
+        let mut implied = Layer::default();
+        if !file.groups.is_empty() && file.pools.iter().all(|pool| pool.get(GROUP).is_some()) {
+            // No pool is left for any other card.
+            implied.set("devices", groups::all_devices(&file.groups));
+        }
         Layers {
-            rig: Layer::stack([&file.rig, &self.rig]),
+            rig: Layer::stack([&implied, &file.rig, &self.rig]),
             pools,
+            groups: if self.pools.is_empty() { file.groups.clone() } else { Vec::new() },
             gpus: file.gpus.iter().map(not_overridden).collect(),
             ..Layers::default()
         }

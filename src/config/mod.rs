@@ -14,9 +14,11 @@ mod files;
 mod flags;
 mod foreign;
 mod gpus;
+mod groups;
 mod guess;
 mod layers;
 mod pools;
+mod reload;
 mod show;
 mod values;
 mod warnings;
@@ -24,6 +26,7 @@ mod warnings;
 #[cfg(test)]
 mod tests;
 
+use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -37,7 +40,9 @@ pub use file::fuzz;
 pub(crate) use files::Files;
 pub(crate) use flags::{ignoring_blank_variables, repeatable};
 pub(crate) use gpus::{GpuSettings, Gpus};
-use layers::Layers;
+pub(crate) use groups::{Group, Membership};
+use layers::{Layers, PLACE};
+pub(crate) use reload::Changes;
 pub(crate) use values::*;
 
 use crate::stratum::{GiveUp, Options, Pool};
@@ -51,10 +56,11 @@ const SWITCH_NOTICE: Duration = Duration::from_secs(2);
 pub(crate) struct ConfigError(pub String);
 
 /// The settings of `warpick mine`, checked as far as they can be before any device is known.
-#[derive(Debug)]
+#[derive(Clone)]
 pub(crate) struct Config {
-    /// Never empty.
+    /// Those of every group. Never empty.
     pub pools: Vec<Pool>,
+    pub groups: Vec<Group>,
     pub rig: RigArgs,
     pub gpus: Gpus,
     /// The settings as `--dry-run` prints them.
@@ -63,35 +69,70 @@ pub(crate) struct Config {
     pub warnings: Vec<String>,
     /// What the settings were read from.
     pub files: Files,
+    matches: clap::ArgMatches,
+    /// Complete, with the flags over the file.
+    layers: Layers,
+    /// After a reload, the keys that the file has changed in vain.
+    needs_restart: Vec<String>,
+}
+
+/// The command line and the layers are left out, as they may hold a password.
+impl fmt::Debug for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.shown)
+    }
 }
 
 impl Config {
     /// `matches` are those of `MineArgs`. A file that is in `files` is not read from disk.
     pub fn resolve(matches: &clap::ArgMatches, mut files: Files) -> Result<Config, ConfigError> {
-        let file = match matches.get_one::<PathBuf>("config") {
+        let path = matches.get_one::<PathBuf>("config");
+        // The place is in the file, and so is `None` for a pool on the command line.
+        let at = |place: Option<&str>, error: ConfigError| match path.zip(place) {
+            Some((path, place)) => ConfigError(format!("{}:{place}: {error}", path.display())),
+            None => error,
+        };
+        let file = match path {
             Some(path) => file::read(path, &mut files)?,
             None => Layers::default(),
         };
         let flags = flags::read(matches, &file.for_other_pools())?;
         let warnings = warnings::about_overrides(&flags, &file);
-        let layers = flags.over(file);
+        let mut layers = flags.over(file);
         if layers.pools.is_empty() {
-            return Err(ConfigError(
-                "no pool is given; add -o stratum+tcp://HOST:PORT, or a [[pools]] table in the file".into(),
-            ));
+            let text = "no pool is given; add -o stratum+tcp://HOST:PORT, or a [[pools]] table in the file";
+            return Err(at(Some("1:1"), ConfigError(text.into())));
+        }
+        let mut needs_restart = Vec::new();
+        if let Some(in_force) = &files.before_reload {
+            needs_restart = reload::keep_fixed_keys(&mut layers.rig, in_force);
         }
 
         let rig: RigArgs = layers.rig.build()?;
         let mut pools = Vec::new();
         for layer in &layers.pools {
-            pools.push(pools::build(layer, &rig.network, &mut files)?);
+            let pool = pools::build(layer, &rig.network, &mut files);
+            pools.push(pool.map_err(|error| at(layer.get(PLACE), error))?);
         }
+        let groups = groups::build(&layers)?;
         let gpus = Gpus::build(&layers)?;
         gpus.check(rig.devices.devices.as_ref())?;
 
         let shown = show::toml(&layers, &pools);
-        let mut config = Config { pools, rig, gpus, shown, warnings, files };
-        let more_warnings = warnings::about(&config, &layers);
+        let matches = matches.clone();
+        let mut config = Config {
+            pools,
+            groups,
+            rig,
+            gpus,
+            shown,
+            warnings,
+            files,
+            matches,
+            layers,
+            needs_restart,
+        };
+        let more_warnings = warnings::about(&config, &config.layers);
         config.warnings.extend(more_warnings);
         Ok(config)
     }
@@ -106,13 +147,19 @@ impl Config {
         Config::resolve(&matches, Files::default())
     }
 
-    /// How the client is to choose among the pools.
+    pub fn pools_of(&self, group: &Group) -> &[Pool] {
+        &self.pools[group.pools.clone()]
+    }
+
+    /// How each group's client is to choose among its pools.
     pub fn client_options(&self) -> Options {
         let NetworkArgs { failover_return, exit_after_last_pool, .. } = self.rig.network;
         Options {
             return_interval: Some(failover_return.0).filter(|time| !time.is_zero()),
             switch_notice: SWITCH_NOTICE,
             give_up: if exit_after_last_pool { GiveUp::AfterLastPool } else { GiveUp::IfRefused },
+            // A refused login must not end a miner that has other work, or had until a reload.
+            has_logged_in: self.groups.len() > 1 || self.files.before_reload.is_some(),
             ..Options::default()
         }
     }

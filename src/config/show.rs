@@ -4,8 +4,8 @@
 
 use clap::{Arg, Args};
 
-use super::layers::{Layer, Layers, parser_for};
-use super::{GpuArgs, GpuTable, PoolArgs, RigArgs};
+use super::layers::{GROUP, Layer, Layers, parser_for};
+use super::{GpuArgs, GpuTable, GroupTable, PoolArgs, RigArgs};
 use crate::stratum::Pool;
 
 const HIDDEN: &str = "***";
@@ -14,8 +14,15 @@ const HIDDEN: &str = "***";
 pub(super) fn toml(layers: &Layers, pools: &[Pool]) -> String {
     let mut text = lines::<RigArgs>(&layers.rig);
     text += &lines::<GpuArgs>(&layers.rig);
+    let mut last_group = None;
     for (layer, pool) in layers.pools.iter().zip(pools) {
-        text += "\n[[pools]]\n";
+        let group = layers.group_of(layer);
+        if let Some(table) = group.filter(|_| layer.get(GROUP) != last_group) {
+            text += "\n[[groups]]\n";
+            text += &lines::<GroupTable>(table);
+        }
+        last_group = layer.get(GROUP);
+        text += if group.is_some() { "\n[[groups.pools]]\n" } else { "\n[[pools]]\n" };
         text += &lines::<PoolArgs>(&as_resolved(layer, pool));
     }
     for layer in &layers.gpus {
@@ -61,7 +68,7 @@ fn line(arg: &Arg, layer: &Layer) -> Option<String> {
 }
 
 /// `None` for a value that is as good as not set.
-fn quoted_value(key: &str, text: &str) -> Option<String> {
+pub(super) fn quoted_value(key: &str, text: &str) -> Option<String> {
     match key {
         "api-token" if text.is_empty() => None,
         "pass" | "api-token" => Some(format!("{HIDDEN:?}")),

@@ -172,6 +172,15 @@ impl<const MIN_MS: u32> FromStr for Seconds<MIN_MS> {
     }
 }
 
+/// It appears in logs, pages and metrics.
+pub(super) fn group_name(text: &str) -> Result<String, &'static str> {
+    let is_plain = text.chars().all(|c| c.is_alphanumeric() || " -_.".contains(c));
+    if !is_plain || !(1..=32).contains(&text.chars().count()) {
+        return Err("write up to 32 letters, digits, spaces, hyphens, underscores and dots");
+    }
+    Ok(text.into())
+}
+
 pub(crate) fn difficulty(text: &str) -> Result<Target, &'static str> {
     text.parse().ok().and_then(Target::from_difficulty).ok_or("write a positive number of hashes")
 }

@@ -16,6 +16,10 @@ const DEPENDENT: [(&str, &str); 4] = [
 /// Flags that make the file's pools alike in what sets them apart.
 pub(super) fn about_overrides(flags: &Layers, file: &Layers) -> Vec<String> {
     let mut warnings = Vec::new();
+    if !flags.pools.is_empty() && !file.groups.is_empty() {
+        warnings
+            .push("-o takes the place of every group's pools; to change one, edit the file".into());
+    }
     for key in ["algo", "user"] {
         if flags.pool_overrides.get(key).is_some() && pools_differ_in(file, key) {
             warnings.push(format!(
@@ -47,6 +51,9 @@ pub(super) fn about(config: &Config, layers: &Layers) -> Vec<String> {
     let setting_keys = parser_for::<SettingArgs>();
     if setting_keys.get_arguments().filter_map(clap::Arg::get_long).any(is_set) {
         warnings.extend(about_card_settings(config));
+    }
+    if config.rig.watch_config && config.path().is_none() {
+        warnings.push("--watch-config does nothing without --config".into());
     }
     warnings.extend(about_authority(&config.pools, &layers.pools));
     warnings.extend(about_reward(&config.pools));

@@ -5,9 +5,10 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 use crate::device::{BuildPool, Pending, Storage};
@@ -30,16 +31,23 @@ pub(crate) enum CacheError {
     GivenUp,
 }
 
-/// The light caches that the farm holds.
+/// The light caches that one group holds. Clones go their own ways, but share each epoch's cache.
+#[derive(Clone)]
 pub(crate) struct Caches {
-    make: Box<dyn Fn(Epoch) -> PendingCache + Send>,
+    maker: Arc<Mutex<Maker>>,
     available_bytes: fn() -> u64,
     /// The one in use is first.
-    recent: VecDeque<Entry>,
+    recent: VecDeque<Arc<Entry>>,
     keep: usize,
     /// How often the one in use has found no memory, and when it was last tried again.
     failures: u32,
     retried_at: Option<Instant>,
+}
+
+struct Maker {
+    make: Box<dyn Fn(Epoch) -> PendingCache + Send>,
+    /// Those that any group holds.
+    held: Vec<Weak<Entry>>,
 }
 
 struct Entry {
@@ -79,7 +87,8 @@ impl Caches {
         keep: usize,
     ) -> Caches {
         let recent = VecDeque::new();
-        Caches { make, available_bytes, recent, keep, failures: 0, retried_at: None }
+        let maker = Arc::new(Mutex::new(Maker { make, held: Vec::new() }));
+        Caches { maker, available_bytes, recent, keep, failures: 0, retried_at: None }
     }
 
     /// The cache to mine with from now on.
@@ -124,7 +133,7 @@ impl Caches {
 
     /// For when no cache is wanted at present.
     pub(super) fn give_up_builds(&mut self) {
-        self.recent.retain(Entry::is_built);
+        self.recent.retain(|entry| entry.is_built());
     }
 
     /// If the one in use has found no memory, drops the spare ones and starts it again. Returns
@@ -149,12 +158,20 @@ impl Caches {
         true
     }
 
-    fn request(&self, epoch: Epoch) -> Entry {
-        Entry { epoch, cache: (self.make)(epoch) }
+    fn request(&self, epoch: Epoch) -> Arc<Entry> {
+        let mut maker = self.maker.lock();
+        maker.held.retain(|entry| entry.strong_count() > 0);
+        let mut held = maker.held.iter().filter_map(Weak::upgrade);
+        if let Some(shared) = held.find(|entry| entry.epoch == epoch && !entry.has_failed()) {
+            return shared;
+        }
+        let entry = Arc::new(Entry { epoch, cache: (maker.make)(epoch) });
+        maker.held.push(Arc::downgrade(&entry));
+        entry
     }
 
     /// Takes the entry for `epoch` out, if there is one that has not failed.
-    fn take(&mut self, epoch: Epoch) -> Option<Entry> {
+    fn take(&mut self, epoch: Epoch) -> Option<Arc<Entry>> {
         self.recent.retain(|entry| !entry.has_failed());
         let position = self.recent.iter().position(|entry| entry.epoch == epoch)?;
         self.recent.remove(position)
@@ -259,6 +276,18 @@ mod tests {
         let after_boundary = caches.current(epoch(2));
         assert!(Arc::ptr_eq(&before_boundary, &caches.current(epoch(1))));
         assert!(before_boundary.get().is_none() && after_boundary.get().is_none());
+    }
+
+    #[test]
+    fn a_build_that_two_groups_wait_for_goes_on_until_both_have_left_it() {
+        let mut first = never_built();
+        let mut second = first.clone();
+        let cache = first.current(epoch(900));
+        assert!(Arc::ptr_eq(&cache, &second.current(epoch(900))));
+        first.current(epoch(1));
+        assert!(cache.get().is_none());
+        second.current(epoch(1));
+        assert!(matches!(cache.get(), Some(Err(CacheError::GivenUp))));
     }
 
     #[test]

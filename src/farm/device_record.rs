@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::accuracy::{Accuracy, Remedy};
+use super::group::GroupId;
 use super::heat::warn_of_missing_readings;
 use super::meter::Meter;
 use super::worker_shared::{WorkerEvents, WorkerReport, WorkerShared};
@@ -30,6 +31,9 @@ pub(super) enum SharedStage {
 pub(super) struct DeviceRecord {
     pub shared: Arc<WorkerShared>,
     pub status: DeviceStatus,
+    /// The group that it belongs to, and the one that it mines for. They differ just after a reload.
+    pub group: Option<GroupId>,
+    pub mines_for: Option<GroupId>,
     pub settings: Option<CardGuard>,
     /// Where the worker was at the last tick.
     pub stage: Option<SharedStage>,
@@ -71,6 +75,8 @@ impl DeviceRecord {
             shared: Arc::default(),
             status: DeviceStatus { identity, heat, ..DeviceStatus::default() },
             settings: None,
+            group: None,
+            mines_for: None,
             stage: None,
             too_small_for: None,
             earlier: EarlierCounts::default(),
@@ -134,6 +140,19 @@ impl DeviceRecord {
         }
         self.status.paused_by_user = paused;
         self.apply_pauses();
+    }
+
+    /// New limits take effect at once, by the last readings.
+    pub fn set_limits(&mut self, intensity: u8, heat: HeatLimits) {
+        self.shared.update_control(|control| control.requests.new_intensity = Some(intensity));
+        if heat == self.status.heat {
+            return;
+        }
+        self.status.heat = heat;
+        if self.readings_age.is_some() {
+            warn_of_missing_readings(self.label(), heat, None, &self.status.readings);
+        }
+        self.watch_heat();
     }
 
     fn apply_pauses(&self) {

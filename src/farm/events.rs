@@ -149,16 +149,22 @@ fn pause_events(before: &Status, after: &Status) -> Vec<Event> {
 
 fn pool_events(before: &Status, after: &Status) -> Vec<Event> {
     let mut events = Vec::new();
+    let earlier_places = before.places_of(&after.pools);
     for (place, pool) in after.pools.iter().enumerate() {
-        let earlier = before.pools.get(place).map_or(0, |pool| pool.times_not_paying);
+        let earlier = earlier_places[place].map_or(0, |at| before.pools[at].times_not_paying);
         if pool.times_not_paying > earlier {
             let text = format!("{} stopped paying", pool.address());
             let event = Event::new(Kind::PoolNotPaying, Level::Error, &text);
             events.push(Event { pool: Some(place), ..event.because(pool.last_problem.as_deref()) });
         }
     }
-    if after.pool_switches > before.pool_switches {
-        events.extend(pool_change(after, before.totals.last_pool, after.totals.last_pool));
+    for group in &after.groups {
+        let Some(earlier) = before.group(&group.name) else { continue };
+        if group.pool_switches > earlier.pool_switches {
+            let was_left = |place: &Option<usize>| place.is_some() && *place == earlier.last_pool;
+            let from = earlier_places.iter().position(was_left);
+            events.extend(pool_change(after, from, group.last_pool));
+        }
     }
     events
 }
@@ -179,5 +185,6 @@ fn pool_change(status: &Status, from: Option<usize>, to: Option<usize>) -> Optio
         }
         Event { reason, ..Event::new(Kind::PoolChanged, Level::Warning, &text) }
     };
-    Some(Event { pool: to, ..event })
+    let text = status.about_group(&pool.group, &event.text);
+    Some(Event { pool: to, text, ..event })
 }

@@ -2,14 +2,15 @@
 //!
 //! A feed turns the client's events into the few changes that the supervisor acts on. It knows
 //! nothing of workers, nonces or light caches. Its caller must pass every event from
-//! `next_event` to `handle`, and call `tick` regularly.
+//! `poll_event` to `handle`, and call `tick` regularly.
 
 use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use super::prefetch::EpochPrefetch;
-use super::share_stats::ShareStats;
-use super::{JobStatus, PoolStatus, Status, StopReason};
+use super::tally::Tally;
+use super::{GroupSetup, GroupStatus, JobStatus, PoolStatus, Status, StopReason};
 use crate::pow::{Epoch, Job, Share, Verdict, Work};
 use crate::stratum::{Client, Command, Event};
 use crate::text::printable;
@@ -44,49 +45,64 @@ pub(super) struct ShareResult {
 
 /// One list of pools, of which at most one is mined at a time.
 pub(super) struct Feed {
-    pub stats: ShareStats,
     client: Client,
+    /// The client has stopped, and has nothing more to say.
+    has_ended: bool,
+    /// The shares that it has been given, and has not yet given a verdict on.
+    pending_shares: u64,
     /// In the order of the configuration.
     pools: Vec<PoolStatus>,
     /// Each pool's `times_not_paying` in the processes before this one.
     earlier_times_not_paying: Vec<u64>,
     /// The pool in use, or last in use.
     current_pool: Option<usize>,
+    /// Whether any has been in use, even one that a reload has since taken out of the list.
+    has_had_pool: bool,
     pool_switches: u64,
-    /// The pool's last message to the operator.
-    message: Option<String>,
     job: Option<Arc<Job>>,
     /// For the epoch last mined. It outlasts a disconnection.
     prefetch: Option<EpochPrefetch>,
-    epoch_changes: u64,
     /// The epoch that the client has been told fits no card.
     too_big: Option<Epoch>,
     hashrate_reported_at: Instant,
 }
 
 impl Feed {
-    /// `pools` describes the client's pools, in the same order. The counts go on from `earlier`.
-    pub fn new(client: Client, mut pools: Vec<PoolStatus>, earlier: &Status, now: Instant) -> Feed {
-        for (pool, earlier) in pools.iter_mut().zip(&earlier.pools) {
+    /// The counts go on from those of the same group and pools in `earlier`.
+    pub fn new(setup: GroupSetup, earlier: &Status, now: Instant) -> Feed {
+        let GroupSetup { name, client, mut pools } = setup;
+        let earlier_places = earlier.places_of(&pools);
+        for (pool, place) in pools.iter_mut().zip(&earlier_places) {
+            let Some(earlier) = place.map(|place| &earlier.pools[place]) else { continue };
             pool.dialect.clone_from(&earlier.dialect);
             pool.last_problem.clone_from(&earlier.last_problem);
             pool.last_problem_kind.clone_from(&earlier.last_problem_kind);
             pool.times_not_paying = earlier.times_not_paying;
         }
+        let group = earlier.group(&name).cloned().unwrap_or_default();
+        let was_in_use = |place: &Option<usize>| place.is_some() && *place == group.last_pool;
         Feed {
-            stats: ShareStats::resume(earlier, now),
             client,
+            has_ended: false,
+            pending_shares: 0,
             earlier_times_not_paying: pools.iter().map(|pool| pool.times_not_paying).collect(),
             pools,
-            current_pool: earlier.totals.last_pool,
-            pool_switches: earlier.pool_switches,
-            message: earlier.message.clone(),
+            current_pool: earlier_places.iter().position(was_in_use),
+            has_had_pool: group.last_pool.is_some(),
+            pool_switches: group.pool_switches,
             job: None,
             prefetch: None,
-            epoch_changes: earlier.epoch_changes,
             too_big: None,
             hashrate_reported_at: now,
         }
+    }
+
+    pub fn pool_count(&self) -> usize {
+        self.pools.len()
+    }
+
+    pub fn awaits_verdicts(&self) -> bool {
+        self.pending_shares > 0 && !self.has_ended
     }
 
     /// The job to mine, while there is one.
@@ -94,48 +110,54 @@ impl Feed {
         self.job.as_ref()
     }
 
-    /// Waits for the client's next event. Nothing is lost if the wait is cancelled.
-    pub async fn next_event(&mut self) -> Event {
-        self.client.next_event().await.unwrap_or(Event::Exhausted)
+    /// The client's next event. There is none after the one that ends the feed.
+    pub fn poll_event(&mut self, context: &mut Context<'_>) -> Poll<Event> {
+        if self.has_ended {
+            return Poll::Pending;
+        }
+        Poll::Ready(ready!(self.client.poll_event(context)).unwrap_or(Event::Exhausted))
     }
 
     /// Takes an event into account, and says what it changes for the devices.
-    pub fn handle(&mut self, event: Event, now: Instant) -> Option<FeedChange> {
+    pub fn handle(&mut self, event: Event, tally: &mut Tally, now: Instant) -> Option<FeedChange> {
         match event {
             Event::Connected { pool, dialect } => {
                 // The old pool's job must not be mined for the new one.
                 self.on_disconnected();
-                self.on_connected(pool, dialect);
+                self.on_connected(pool, dialect, tally);
                 Some(FeedChange::Idle)
             }
             Event::Disconnected => {
                 self.on_disconnected();
                 Some(FeedChange::Idle)
             }
-            Event::Job(job) => Some(self.on_job(job, now)),
+            Event::Job(job) => Some(self.on_job(job, tally, now)),
             Event::JobWithdrawn => {
                 self.job = None;
                 Some(FeedChange::Idle)
             }
             Event::Upcoming(job) => Some(FeedChange::Upcoming(job.work)),
             Event::Verdict { share, verdict, latency } => {
-                Some(FeedChange::Verdict(self.on_verdict(share, verdict, latency, now)))
+                self.pending_shares = self.pending_shares.saturating_sub(1);
+                Some(FeedChange::Verdict(count_verdict(share, verdict, latency, tally, now)))
             }
             Event::Message(text) => {
                 tracing::info!("the pool says: {text}");
-                self.message = Some(text);
+                tally.message = Some(text);
                 None
             }
-            Event::Refused(reason) => Some(FeedChange::Ended(StopReason::LoginRefused(reason))),
-            Event::Unsupported(reason) => Some(FeedChange::Ended(StopReason::Unsupported(reason))),
-            Event::Exhausted => Some(FeedChange::Ended(StopReason::OutOfPools)),
+            Event::Refused(reason) => Some(self.end(StopReason::LoginRefused(reason))),
+            Event::Unsupported(reason) => Some(self.end(StopReason::Unsupported(reason))),
+            Event::Exhausted => Some(self.end(StopReason::OutOfPools)),
         }
     }
 
     /// Hands in a share. Returns false if it could not be queued, and then no verdict will come.
     #[must_use]
     pub fn submit(&mut self, share: Share) -> bool {
-        self.client.submit(share)
+        let is_queued = self.client.submit(share);
+        self.pending_shares += u64::from(is_queued);
+        is_queued
     }
 
     /// Makes this pool the first choice.
@@ -168,25 +190,13 @@ impl Feed {
         self.prefetch.as_mut()?.take_due(job, now)
     }
 
-    /// Fills in the parts of a snapshot that describe the pools, the job and the shares' fates.
-    pub fn describe(&mut self, status: &mut Status, now: Instant) {
+    /// Fills in its group's part of a snapshot, and adds its pools to those of the groups before.
+    pub fn describe(&mut self, group: &mut GroupStatus, pools: &mut Vec<PoolStatus>) {
         self.read_standings();
-        status.pools.clone_from(&self.pools);
-        status.pool_switches = self.pool_switches;
-        status.message.clone_from(&self.message);
-        status.job = self.job.as_deref().map(job_status);
-        status.epoch_changes = self.epoch_changes;
-        status.totals.last_pool = self.current_pool;
-
-        let stats = &mut self.stats;
-        status.totals.work = stats.work;
-        status.totals.work_squared = stats.work_squared;
-        status.rejections = stats.rejections;
-        status.last_rejection.clone_from(&stats.last_rejection);
-        status.best_share = stats.best_share;
-        status.blocks = stats.blocks;
-        status.share_latency = stats.latency.summary();
-        status.seconds_since_share = stats.last_accepted.map(|then| (now - then).as_secs_f64());
+        group.last_pool = self.current_pool.map(|place| pools.len() + place);
+        group.pool_switches = self.pool_switches;
+        group.job = self.job.as_deref().map(job_status);
+        pools.extend_from_slice(&self.pools);
     }
 
     fn read_standings(&mut self) {
@@ -203,12 +213,19 @@ impl Feed {
         }
     }
 
-    fn on_connected(&mut self, pool: usize, dialect: String) {
-        if self.current_pool.is_some_and(|last| last != pool) {
+    fn end(&mut self, reason: StopReason) -> FeedChange {
+        self.has_ended = true;
+        FeedChange::Ended(reason)
+    }
+
+    fn on_connected(&mut self, pool: usize, dialect: String, tally: &mut Tally) {
+        if self.has_had_pool && self.current_pool != Some(pool) {
             self.pool_switches += 1;
-            self.message = None;
+            tally.pool_switches += 1;
+            tally.message = None;
         }
         self.current_pool = Some(pool);
+        self.has_had_pool = true;
         self.pools[pool].connected = true;
         self.pools[pool].dialect = Some(dialect);
     }
@@ -220,7 +237,7 @@ impl Feed {
         }
     }
 
-    fn on_job(&mut self, job: Arc<Job>, now: Instant) -> FeedChange {
+    fn on_job(&mut self, job: Arc<Job>, tally: &mut Tally, now: Instant) -> FeedChange {
         timeline::mark!("job", job = job.origin.serial, height = job.height);
         let epoch = job.work.epoch;
         let last_epoch = self.prefetch.as_ref().map(|prefetch| prefetch.epoch);
@@ -229,7 +246,7 @@ impl Feed {
             self.prefetch = Some(EpochPrefetch::new(epoch, now));
         }
         if is_new_epoch && last_epoch.is_some() {
-            self.epoch_changes += 1;
+            tally.epoch_changes += 1;
         }
 
         // Some pools send several jobs a second, so most are logged only for debugging.
@@ -247,25 +264,26 @@ impl Feed {
         self.job = Some(job.clone());
         FeedChange::Assign { job, is_new_epoch }
     }
+}
 
-    fn on_verdict(
-        &mut self,
-        share: Share,
-        verdict: Verdict,
-        latency: Option<Duration>,
-        now: Instant,
-    ) -> ShareResult {
-        if let Some(latency) = latency {
-            self.stats.latency.record(latency);
-        }
-        let mut is_block = false;
-        match &verdict {
-            Verdict::Accepted => is_block = self.stats.accept(&share, now),
-            Verdict::Rejected(reason) => self.stats.reject(reason),
-            Verdict::Stale | Verdict::Unanswered => {}
-        }
-        ShareResult { share, verdict, latency, is_block }
+fn count_verdict(
+    share: Share,
+    verdict: Verdict,
+    latency: Option<Duration>,
+    tally: &mut Tally,
+    now: Instant,
+) -> ShareResult {
+    let stats = &mut tally.stats;
+    if let Some(latency) = latency {
+        stats.latency.record(latency);
     }
+    let mut is_block = false;
+    match &verdict {
+        Verdict::Accepted => is_block = stats.accept(&share, now),
+        Verdict::Rejected(reason) => stats.reject(reason),
+        Verdict::Stale | Verdict::Unanswered => {}
+    }
+    ShareResult { share, verdict, latency, is_block }
 }
 
 fn job_status(job: &Job) -> JobStatus {

@@ -79,6 +79,10 @@ impl Status {
         self.show_no_hashing();
         self.job = None;
         self.shares.give_up_pending();
+        for group in &mut self.groups {
+            group.job = None;
+            group.shares.give_up_pending();
+        }
         for pool in &mut self.pools {
             pool.connected = false;
             pool.state = PoolState::Standby;
@@ -99,6 +103,9 @@ impl Status {
         let stopped = |rates: Rates| Rates { ten_seconds: Some(0.0), ..rates };
         self.hashrate = stopped(self.hashrate);
         self.megahashes_per_joule = None;
+        for group in &mut self.groups {
+            group.hashrate = stopped(group.hashrate);
+        }
         for device in &mut self.devices {
             device.hashrate = stopped(device.hashrate);
             device.megahashes_per_joule = None;

@@ -74,6 +74,11 @@ impl Pipeline {
         }
     }
 
+    /// It holds from the next batch.
+    pub fn set_intensity(&mut self, percent: u8) {
+        self.context.intensity = percent;
+    }
+
     pub fn is_empty(&self) -> bool {
         self.in_flight.is_empty()
     }
@@ -245,6 +250,7 @@ impl Pipeline {
         let offset = found.nonce.wrapping_sub(from.batch.first_nonce);
         let candidate = Candidate {
             device: self.context.index,
+            group: from.assignment.group,
             job: job.clone(),
             cache: from.cache.clone(),
             found,

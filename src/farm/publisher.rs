@@ -1,4 +1,4 @@
-//! Puts each snapshot together, from the feed and from the devices' records.
+//! Puts each snapshot together, from the groups and from the devices' records.
 //!
 //! A snapshot is whole and never changes, so a view can read it without holding anything up.
 
@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
 
-use super::feed::Feed;
+use super::groups::Groups;
 use super::meter::DelayLog;
 use super::share_stats::ShareStats;
 use super::worker_shared::SwitchKind;
@@ -17,7 +17,7 @@ use crate::units::{Hashrate, megahashes_per_joule};
 
 const SECONDS_BETWEEN_ALARMS: f64 = 600.0;
 
-/// The sending end of the snapshots, with the figures that belong to no one device or feed.
+/// The sending end of the snapshots, with the figures that belong to no one device or group.
 pub(super) struct Publisher {
     pub started: Instant,
     /// The uptime of the processes before this one.
@@ -69,7 +69,7 @@ impl Publisher {
         }
     }
 
-    pub fn publish(&mut self, feed: &mut Feed, devices: Vec<DeviceStatus>, now: Instant) {
+    pub fn publish(&mut self, groups: &mut Groups, devices: Vec<DeviceStatus>, now: Instant) {
         if self.first_hash.is_none() {
             let moment = devices.iter().filter_map(|device| device.first_hash).min();
             self.first_hash = moment.map(|moment| self.uptime_at(moment));
@@ -83,9 +83,9 @@ impl Publisher {
             devices,
             ..Status::default()
         };
-        feed.describe(&mut status, now);
+        groups.describe(&mut status, now);
         add_up_devices(&mut status);
-        self.compare_with_shares(&status, &feed.stats, now);
+        self.compare_with_shares(&status, &groups.tally.stats, now);
         status.implied = self.implied;
         status.totals.first_hash = self.first_hash;
         status.health = self.judge.assess(&status);
@@ -98,12 +98,14 @@ impl Publisher {
 
     /// Works out the rate that the accepted shares imply, and warns if the devices count another.
     fn compare_with_shares(&mut self, status: &Status, stats: &ShareStats, now: Instant) {
-        if let Some(job) = &status.job
+        if status.job.is_some()
             && let Some(first_hash) = self.first_hash
         {
             let hashes = status.devices.iter().map(|device| device.hashes).sum();
             let time = self.uptime_at(now).saturating_sub(first_hash);
-            self.implied = stats.implied(hashes, status.shares.pending, time, job.difficulty);
+            let jobs = status.groups.iter().filter_map(|group| group.job.as_ref());
+            let difficulties: Vec<_> = jobs.map(|job| job.difficulty).collect();
+            self.implied = stats.implied(hashes, status.shares.pending, time, &difficulties);
         }
 
         let Some(implied) = self.implied.filter(|implied| !implied.agrees) else { return };

@@ -1,4 +1,4 @@
-//! What a farm is started with.
+//! What a farm is started with, and what can be changed while it runs.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -10,26 +10,64 @@ use crate::device::{Identity, Opener};
 use crate::overclock::CardGuard;
 use crate::stratum::Client;
 
-/// Everything that one farm needs. There must be at least one device.
+/// Everything that one farm needs. There must be at least one group and one device.
 pub(crate) struct FarmSetup {
-    pub client: Client,
-    /// The client's pools, in the same order.
-    pub pools: Vec<PoolStatus>,
+    pub groups: Vec<GroupSetup>,
     pub devices: Vec<DeviceSetup>,
     pub caches: Caches,
     pub policy: Policy,
     pub resume: Resume,
 }
 
+/// One list of pools.
+pub(crate) struct GroupSetup {
+    pub name: String,
+    pub client: Client,
+    /// The client's pools, in the same order.
+    pub pools: Vec<PoolStatus>,
+}
+
 /// One device as the farm is given it: not yet opened.
 pub(crate) struct DeviceSetup {
     pub identity: Identity,
     pub open: Opener,
+    /// The place of its group. With none, it is idle.
+    pub group: Option<usize>,
     /// The percentage of the time to mine.
     pub intensity: u8,
     pub heat: HeatLimits,
     /// For a card whose power limit, clocks and fans can be set.
     pub settings: Option<CardGuard>,
+}
+
+/// A running farm's new settings.
+pub(crate) struct Update {
+    /// Every group that there is to be. Never empty.
+    pub groups: Vec<GroupUpdate>,
+    /// One for each device.
+    pub devices: Vec<DeviceUpdate>,
+}
+
+pub(crate) enum GroupUpdate {
+    /// The farm's group of this name goes on as it is.
+    Keep(String),
+    /// It takes the place of the group of its name, if there is one.
+    Start(GroupSetup),
+}
+
+impl GroupUpdate {
+    pub(super) fn name(&self) -> &str {
+        match self {
+            GroupUpdate::Keep(name) | GroupUpdate::Start(GroupSetup { name, .. }) => name,
+        }
+    }
+}
+
+/// The parts of a `DeviceSetup` that can change.
+pub(crate) struct DeviceUpdate {
+    pub group: Option<usize>,
+    pub intensity: u8,
+    pub heat: HeatLimits,
 }
 
 /// What a farm takes over from the one in the process before it. The default is a first start.

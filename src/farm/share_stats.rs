@@ -16,7 +16,7 @@ const ALARM_MARGIN: f64 = 0.03;
 /// Shares arrive at once, but hashes are counted only when their batch has ended.
 const COUNTING_LAG_SECONDS: f64 = 1.0;
 
-/// One feed's verdicts. The counts of shares are kept by device, in `Shares`.
+/// The rig's verdicts. The counts of shares are kept by device, in `Shares`.
 #[derive(Default)]
 pub(super) struct ShareStats {
     /// The sum of the accepted shares' difficulties, and of their squares.
@@ -83,21 +83,26 @@ impl ShareStats {
     }
 
     /// The rate that the accepted shares imply, beside the `hashes` that the devices counted.
-    /// `difficulty`, the present one, sets the scale until a share has been accepted.
+    /// `difficulties` are those of the present jobs, and set the scale until a share is accepted.
     pub fn implied(
         &self,
         hashes: u64,
         pending: u64,
         time: Duration,
-        difficulty: f64,
+        difficulties: &[f64],
     ) -> Option<Implied> {
         if time.is_zero() {
             return None;
         }
         let seconds = time.as_secs_f64();
+        let difficulty = difficulties.iter().copied().reduce(f64::max)?;
 
         // Shares of mixed difficulty count as fewer shares of one difficulty.
-        let typical = if self.work > 0.0 { self.work_squared / self.work } else { difficulty };
+        let mut typical = if self.work > 0.0 { self.work_squared / self.work } else { difficulty };
+        if difficulties.len() > 1 {
+            // One group's many easy shares say nothing of another that has yet to find a hard one.
+            typical = typical.max(difficulty);
+        }
         let count = self.work / typical;
         let as_rate = |shares: f64| shares * typical / seconds;
         let [low, high] = poisson_interval(count, Z_95).map(as_rate);
@@ -144,7 +149,7 @@ mod tests {
                 work_squared: shares * 1e6,
                 ..ShareStats::default()
             };
-            stats.implied(hashes, 0, Duration::from_secs(100), 1e3).unwrap()
+            stats.implied(hashes, 0, Duration::from_secs(100), &[1e3]).unwrap()
         };
         assert_eq!(after(400.0, 450_000).hashrate, 4000.0);
         assert_eq!(after(400.0, 450_000).reported, 4500.0);
@@ -153,11 +158,20 @@ mod tests {
     }
 
     #[test]
+    fn a_group_that_mines_solo_and_has_found_nothing_is_no_disagreement() {
+        let stats = ShareStats { work: 4e5, work_squared: 4e8, ..ShareStats::default() };
+        let agrees = |difficulties: &[f64]| {
+            stats.implied(800_000, 0, Duration::from_secs(100), difficulties).unwrap().agrees
+        };
+        assert!(agrees(&[1e3, 1e9]) && !agrees(&[1e3, 1e3]));
+    }
+
+    #[test]
     fn many_shares_from_a_batch_that_is_not_yet_counted_are_no_disagreement() {
         let after = |seconds: u64, hashes| {
             let shares = 700.0 * seconds as f64;
             let stats = ShareStats { work: shares, work_squared: shares, ..ShareStats::default() };
-            stats.implied(hashes, 0, Duration::from_secs(seconds), 1.0).unwrap().agrees
+            stats.implied(hashes, 0, Duration::from_secs(seconds), &[1.0]).unwrap().agrees
         };
         assert!(after(1, 420) && after(2, 1120));
         assert!(!after(100, 42_000));

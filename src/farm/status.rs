@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::{Health, HeatLimits, Thermostat};
+use super::{GroupStatus, Health, HeatLimits, Thermostat};
 use crate::device::{Details, DeviceError, Identity, Readings};
 use crate::overclock::{SettingsStatus, Troubles};
 use crate::pow::Verdict;
@@ -28,9 +28,11 @@ pub(crate) struct Status {
     pub last_restart: Option<String>,
     /// In the order of the configuration.
     pub pools: Vec<PoolStatus>,
+    pub groups: Vec<GroupStatus>,
     pub pool_switches: u64,
     /// The pool's last message to the operator.
     pub message: Option<String>,
+    /// That of the first group that has one.
     pub job: Option<JobStatus>,
     pub epoch_changes: u64,
     pub hashrate: Rates,
@@ -57,7 +59,7 @@ pub(crate) struct Status {
 /// What the public figures are worked out from, and a restart must therefore keep.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Totals {
-    /// The pool in use, or last in use.
+    /// The pool in use, or last in use. Of several groups', it is the one that was connected last.
     pub last_pool: Option<usize>,
     /// The sum of the accepted shares' difficulties, and of their squares.
     pub work: f64,
@@ -76,6 +78,7 @@ impl Status {
 pub(crate) struct PoolStatus {
     /// Without login or path.
     pub url: String,
+    pub group: String,
     pub algorithm: String,
     /// The rig's name there.
     pub worker: Option<String>,
@@ -122,6 +125,8 @@ pub(crate) struct JobStatus {
 pub(crate) struct DeviceStatus {
     #[serde(flatten)]
     pub identity: Identity,
+    /// With none, it is idle.
+    pub group: Option<String>,
     #[serde(serialize_with = "by_name", skip_deserializing)]
     pub state: State,
     /// The cause of a fault or a pause.

@@ -10,15 +10,17 @@ use tokio::sync::mpsc;
 use tokio::time::{MissedTickBehavior, interval, timeout};
 
 use super::device_record::DeviceRecord;
-use super::feed::{Feed, FeedChange, ShareResult};
-use super::nonces::NonceAllocator;
+use super::feed::ShareResult;
+use super::group::GroupId;
+use super::groups::{Groups, News};
 use super::publisher::Publisher;
 use super::verifier::{Candidate, Checked, Outcome};
-use super::worker_shared::{Assignment, WorkerContext, WorkerControl};
-use super::{Caches, Control, FarmSetup, Handle, OnGpuError, Policy, Shares, State};
+use super::worker_shared::{WorkerContext, WorkerControl};
+use super::{Control, FarmSetup, Handle, OnGpuError, Policy, Shares, State, Update};
 use crate::clock::now;
 use crate::device::{DeviceError, Opener};
-use crate::pow::{Epoch, Job, Share, Verdict};
+use crate::overclock::Card;
+use crate::pow::{Share, Verdict};
 use crate::stratum::Event;
 use crate::timeline;
 use crate::units::Difficulty;
@@ -52,14 +54,12 @@ pub(super) struct Wiring {
 /// Owns the farm's state. Nothing is mined until it is run.
 pub(crate) struct Supervisor {
     policy: Policy,
-    feed: Feed,
+    groups: Groups,
     checked: mpsc::Receiver<Checked>,
     controls: mpsc::Receiver<Control>,
+    updates: mpsc::UnboundedReceiver<Update>,
+    update_sender: mpsc::UnboundedSender<Update>,
     devices: Vec<DeviceRecord>,
-    caches: Caches,
-    /// Whether the workers were given a light cache with the last job.
-    has_assigned_cache: bool,
-    nonces: NonceAllocator,
     publisher: Publisher,
     /// A card needed a restart at the last tick already.
     needed_restart: bool,
@@ -67,10 +67,12 @@ pub(crate) struct Supervisor {
 
 impl Supervisor {
     pub(super) fn new(setup: FarmSetup) -> (Supervisor, Wiring) {
-        let FarmSetup { client, pools, devices: setups, caches, policy, resume } = setup;
+        let FarmSetup { groups, devices: setups, caches, policy, resume } = setup;
         let (candidate_sender, candidates) = crossbeam_channel::bounded(RESULT_QUEUE);
         let (checked_sender, checked) = mpsc::channel(RESULT_QUEUE);
         let (control_sender, controls) = mpsc::channel(CONTROL_QUEUE);
+        let (update_sender, updates) = mpsc::unbounded_channel();
+        let groups = Groups::new(groups, &caches, &resume.earlier, now());
 
         // The rig's allowance of shares is split evenly between the devices.
         let shares_per_second = policy.shares_per_second / setups.len() as f64;
@@ -81,6 +83,7 @@ impl Supervisor {
             device.settings = setup.settings;
             let earlier = resume.earlier.devices.get(index).cloned().unwrap_or_default();
             device.resume(&earlier, resume.pauses.is_paused(index));
+            groups.enrol(&mut device, setup.group);
             let context = WorkerContext {
                 index,
                 label: device.label().into(),
@@ -94,21 +97,32 @@ impl Supervisor {
             workers.push((context, setup.open));
         }
 
+        groups.move_devices(&mut devices, now());
+
         let mut supervisor = Supervisor {
             policy,
-            feed: Feed::new(client, pools, &resume.earlier, now()),
+            groups,
             checked,
             controls,
+            updates,
+            update_sender,
             devices,
-            caches,
-            has_assigned_cache: false,
-            nonces: NonceAllocator::new(),
             publisher: Publisher::new(&resume.earlier, now()),
             needed_restart: false,
         };
         supervisor.publish();
         let handle = Handle { status: supervisor.publisher.subscribe(), controls: control_sender };
         (supervisor, Wiring { handle, workers, candidates, checked: checked_sender })
+    }
+
+    /// The way to change the farm's settings while it runs.
+    pub fn updates(&self) -> mpsc::UnboundedSender<Update> {
+        self.update_sender.clone()
+    }
+
+    /// For each device, its card if that can be set.
+    pub fn cards(&self) -> Vec<Option<Arc<Card>>> {
+        self.devices.iter().map(|device| device.card().cloned()).collect()
     }
 
     /// Mines until there is a reason to stop. The last snapshot then has no pending share.
@@ -137,7 +151,11 @@ impl Supervisor {
                 biased;
                 Some(control) = self.controls.recv() => self.on_control(control),
                 _ = ticks.tick() => self.on_tick(),
-                event = self.feed.next_event() => self.on_event(event),
+                Some(update) = self.updates.recv() => {
+                    self.on_update(update);
+                    None
+                }
+                (group, event) = self.groups.next_event() => self.on_event(group, event),
                 Some(checked) = self.checked.recv() => {
                     self.on_checked(checked);
                     None
@@ -151,17 +169,13 @@ impl Supervisor {
 
     /// Sends the shares that are still being verified, and waits for all verdicts.
     async fn collect_last_verdicts(&mut self) {
-        let mut is_feed_alive = true;
         loop {
-            let awaits_verdicts = is_feed_alive && self.total_shares().pending > 0;
+            let awaits_verdicts = self.groups.awaits_verdicts();
             tokio::select! {
                 Some(checked) = self.checked.recv() => self.on_checked(checked),
-                event = self.feed.next_event(), if awaits_verdicts => {
-                    match self.feed.handle(event, now()) {
-                        Some(FeedChange::Verdict(result)) => self.on_verdict(&result),
-                        Some(FeedChange::Ended(_)) => is_feed_alive = false,
-                        _ => {}
-                    }
+                (group, event) = self.groups.next_event(), if awaits_verdicts => {
+                    // The farm has its reason to stop already.
+                    let _ = self.on_event(group, event);
                 }
                 else => return,
             }
@@ -187,7 +201,7 @@ impl Supervisor {
                     }
                 }
             }
-            Control::PreferPool(index) => self.feed.prefer(index),
+            Control::PreferPool(index) => self.groups.prefer(index),
             Control::MeasureCeiling => {
                 self.update_workers(|control| control.requests.measure_ceiling = true);
             }
@@ -196,65 +210,40 @@ impl Supervisor {
         None
     }
 
-    fn on_event(&mut self, event: Event) -> Option<StopReason> {
-        match self.feed.handle(event, now())? {
-            FeedChange::Assign { job, is_new_epoch } => self.assign(job, is_new_epoch),
-            FeedChange::Idle => self.update_workers(|control| control.assignment = None),
-            FeedChange::Upcoming(work) => {
-                self.update_workers(|control| control.requests.compile_ahead = Some(work));
-            }
-            FeedChange::Verdict(result) => self.on_verdict(&result),
-            FeedChange::Ended(reason) => return Some(reason),
+    fn on_update(&mut self, update: Update) {
+        // The new groups go on from this, and an earlier update may not be in the last one yet.
+        self.publish();
+        self.groups.replace(update.groups, &self.publisher.latest(), now());
+        for (device, update) in self.devices.iter_mut().zip(update.devices) {
+            self.groups.enrol(device, update.group);
+            device.set_limits(update.intensity, update.heat);
+        }
+        self.groups.move_devices(&mut self.devices, now());
+        self.publish();
+    }
+
+    fn on_event(&mut self, group: GroupId, event: Event) -> Option<StopReason> {
+        match self.groups.handle(group, event, &self.devices, now()) {
+            Some(News::Verdict(result)) => self.on_verdict(&result),
+            Some(News::Ended(reason)) => return Some(reason),
+            None => self.groups.move_devices(&mut self.devices, now()),
         }
         None
-    }
-
-    fn assign(&mut self, job: Arc<Job>, is_new_epoch: bool) {
-        let nonces = self.nonces.nonces_for(&job);
-        let cache = if self.wants_cache(job.work.epoch) {
-            Some(self.caches.current(job.work.epoch))
-        } else {
-            self.caches.give_up_builds();
-            None
-        };
-        self.has_assigned_cache = cache.is_some();
-        let assignment = Arc::new(Assignment { job, nonces, cache });
-        self.update_workers(|control| {
-            control.assignment = Some(assignment.clone());
-            if is_new_epoch {
-                control.next_cache = None;
-            }
-        });
-    }
-
-    /// A cache can take a minute and half a gigabyte, so none is built for a DAG that fits nowhere.
-    fn wants_cache(&self, epoch: Epoch) -> bool {
-        self.caches.is_built(epoch) || self.devices.iter().any(|device| device.may_mine(epoch))
-    }
-
-    /// Hands out the job again if its light cache has become wanted or unwanted, or has failed.
-    fn review_cache(&mut self) {
-        let Some(job) = self.feed.job().cloned() else { return };
-        let is_wanted = self.wants_cache(job.work.epoch);
-        let is_retried = self.caches.retry_if_failed(now());
-        if is_retried || is_wanted != self.has_assigned_cache {
-            self.assign(job, true);
-        }
     }
 
     fn on_checked(&mut self, checked: Checked) {
         match checked.outcome {
             Outcome::Sample => self.devices[checked.device].record_right_result(),
-            Outcome::Share(share) => self.on_share(share),
+            Outcome::Share(share, group) => self.on_share(share, group),
             Outcome::Wrong { claimed_share } => {
                 self.devices[checked.device].record_wrong_result(claimed_share);
             }
         }
     }
 
-    fn on_share(&mut self, share: Share) {
+    fn on_share(&mut self, share: Share, group: GroupId) {
         let device = &mut self.devices[share.finder];
-        let is_new = self.nonces.record_share(&share);
+        let is_new = self.groups.record_share(&share);
         if !is_new {
             device.record_wrong_result(true);
             return;
@@ -264,7 +253,7 @@ impl Supervisor {
         device.status.shares.pending += 1;
 
         timeline::mark!("submit", job = share.job.origin.serial, nonce = share.nonce);
-        let is_queued = self.feed.submit(share.clone());
+        let is_queued = self.groups.submit(group, share.clone());
         if !is_queued {
             let verdict = Verdict::Unanswered;
             self.on_verdict(&ShareResult { share, verdict, latency: None, is_block: false });
@@ -301,11 +290,8 @@ impl Supervisor {
 
     fn on_tick(&mut self) -> Option<StopReason> {
         self.refresh_devices();
-        self.review_cache();
-        self.check_job_fits();
-        self.prefetch_next_epoch();
+        self.groups.tick(&mut self.devices, now());
         self.publish();
-        self.feed.tick(self.publisher.latest().hashrate.now(), now());
 
         let reason = self.reason_to_end();
         self.needed_restart = self.devices.iter().any(|device| device.status.state.needs_restart());
@@ -314,11 +300,11 @@ impl Supervisor {
 
     fn refresh_devices(&mut self) {
         let is_alone = self.devices.len() == 1;
-        let job = self.feed.job().map(Arc::as_ref);
         let mut stages_passed = Vec::new();
         for device in &mut self.devices {
             let was_set_aside = matches!(device.status.state, State::SetAside(_));
             let stage = device.stage;
+            let job = self.groups.job_of(device);
             let events = device.refresh(&self.policy, job, now());
             for (kind, delay) in events.switches {
                 self.publisher.note_switch(kind, delay);
@@ -338,21 +324,6 @@ impl Supervisor {
             for device in &mut self.devices {
                 device.allow_more_time(stage);
             }
-        }
-    }
-
-    /// Tells the feed if no card in service has room for the job's DAG, or if one is mining again.
-    fn check_job_fits(&mut self) {
-        let Some(epoch) = self.feed.job().map(|job| job.work.epoch) else { return };
-        let is_too_small = |device: &DeviceRecord| device.too_small_for == Some(epoch);
-        let cannot_help = |device: &DeviceRecord| {
-            is_too_small(device)
-                || matches!(device.status.state, State::SetAside(_) | State::LeftOut(_))
-        };
-        if self.devices.iter().any(is_too_small) && self.devices.iter().all(cannot_help) {
-            self.feed.set_too_big(Some(epoch));
-        } else if self.devices.iter().any(|device| device.status.state == State::Mining) {
-            self.feed.set_too_big(None);
         }
     }
 
@@ -381,23 +352,9 @@ impl Supervisor {
         Some(StopReason::Device(device.label().into(), error.clone()))
     }
 
-    /// Has the next epoch prepared when it is near, but never at the cost of the present one.
-    fn prefetch_next_epoch(&mut self) {
-        let is_mining = self.devices.iter().any(|device| device.status.state == State::Mining);
-        if !is_mining {
-            return;
-        }
-        let Some(next) = self.feed.take_due_epoch(now()) else { return };
-        if !self.wants_cache(next) {
-            return;
-        }
-        let cache = self.caches.ahead(next);
-        self.update_workers(|control| control.next_cache.clone_from(&cache));
-    }
-
     fn publish(&mut self) {
         let devices = self.devices.iter().map(|device| device.status.clone()).collect();
-        self.publisher.publish(&mut self.feed, devices, now());
+        self.publisher.publish(&mut self.groups, devices, now());
     }
 }
 

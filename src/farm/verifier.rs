@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 
+use super::group::GroupId;
 use crate::device::Found;
 use crate::pow::{Hashes, Job, LightCache, Share};
 use crate::timeline;
@@ -11,6 +12,7 @@ use crate::timeline;
 /// A device's result, with the job and the cache that it was found with.
 pub(super) struct Candidate {
     pub device: usize,
+    pub group: GroupId,
     pub job: Arc<Job>,
     pub cache: Arc<LightCache>,
     pub found: Found,
@@ -25,13 +27,12 @@ pub(super) struct Checked {
 }
 
 pub(super) enum Outcome {
-    Share(Share),
+    /// With the group whose job it solves.
+    Share(Share, GroupId),
     /// Right, and wanted only as proof of work done.
     Sample,
     /// `claimed_share` is whether the device said that it met the pool's target.
-    Wrong {
-        claimed_share: bool,
-    },
+    Wrong { claimed_share: bool },
 }
 
 impl Candidate {
@@ -43,13 +44,13 @@ impl Candidate {
 
     /// `truth` is what the nonce really hashes to.
     pub fn check_against(self, truth: Hashes) -> Checked {
-        let Candidate { device, job, found, in_batch, .. } = self;
+        let Candidate { device, group, job, found, in_batch, .. } = self;
         if found.hashes != truth || !in_batch {
             let claimed_share = job.target.is_met_by(found.hashes.final_hash);
             return Checked { device, outcome: Outcome::Wrong { claimed_share } };
         }
         let outcome = match Share::new(job, found.nonce, truth) {
-            Some(share) => Outcome::Share(Share { finder: device, ..share }),
+            Some(share) => Outcome::Share(Share { finder: device, ..share }, group),
             None => Outcome::Sample,
         };
         Checked { device, outcome }

@@ -72,6 +72,9 @@ impl Worker {
             return None;
         }
         self.owes_ceiling |= control.requests.measure_ceiling;
+        if let Some(intensity) = control.requests.new_intensity {
+            self.pipeline.set_intensity(intensity);
+        }
         self.paused_since = if control.paused { self.paused_since.or(Some(now)) } else { None };
 
         let wait = match self.device.take() {

@@ -11,6 +11,7 @@ use crossbeam_channel::Sender;
 use parking_lot::{Condvar, Mutex};
 
 use super::caches::PendingCache;
+use super::group::GroupId;
 use super::nonces::Nonces;
 use super::verifier::Candidate;
 use super::{LeftOut, Policy, Progress, State};
@@ -36,6 +37,8 @@ pub(super) struct WorkerContext {
 
 /// A job with what it takes to mine it.
 pub(super) struct Assignment {
+    /// Where its shares are to go.
+    pub group: GroupId,
     pub job: Arc<Job>,
     pub nonces: Arc<Nonces>,
     /// `None` while the job's DAG fits no device.
@@ -66,6 +69,8 @@ pub(super) struct WorkerControl {
 pub(super) struct Requests {
     pub check_dag: bool,
     pub measure_ceiling: bool,
+    /// The percentage of the time to mine from now on.
+    pub new_intensity: Option<u8>,
     /// Work that is about to be assigned, whose kernel should be ready by then.
     pub compile_ahead: Option<Work>,
     /// The device's hashes are wrong: treat it as having failed.

@@ -1,16 +1,27 @@
 //! What the HTTP API and ethminer's API share: the farm, and the rules on who may control it.
 //!
-//! Every request for control goes through [`Api::control`], so both protocols grant the same.
+//! Every request for control goes through [`Api::authorize`], so both protocols grant the same.
 
 use std::time::Duration;
 
 use ring::digest::{SHA256, digest};
+use tokio::sync::{mpsc, oneshot};
 
 use super::history::SharedHistory;
 use crate::farm::{Control, Handle, Status};
 
 /// For a connection's first byte, and for the head of each HTTP request.
 pub(super) const READ_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Asks for the config file to be read again. It is only the way back for the answer, so it can
+/// carry no setting. `Err` has the reason why nothing has changed.
+pub(crate) type ReloadRequest = oneshot::Sender<Result<Reloaded, String>>;
+
+/// What a reload has done, in words.
+pub(crate) struct Reloaded {
+    pub changed: Vec<String>,
+    pub needs_restart: Vec<String>,
+}
 
 /// Who may do what. The default lets nobody control the miner.
 #[derive(Clone, Default)]
@@ -21,9 +32,11 @@ pub(crate) struct Access {
     pub read_only: bool,
     /// Names that may stand in `Host`, besides `localhost` and IP addresses.
     pub hosts: Vec<String>,
+    /// Where those who may control the miner ask for a reload.
+    pub reloads: Option<mpsc::Sender<ReloadRequest>>,
 }
 
-/// The state that all connections share. None of its methods waits.
+/// The state that all connections share. Only `reload` waits.
 pub(super) struct Api {
     pub access: Access,
     pub farm: Handle,
@@ -47,6 +60,8 @@ pub(super) enum Denied {
     Replaced,
     #[error("the miner is busy or stopping; try again")]
     Busy,
+    #[error("{0}")]
+    BadConfig(String),
 }
 
 impl Api {
@@ -72,6 +87,21 @@ impl Api {
         control: Control,
         expected: Option<&str>,
     ) -> Result<(), Denied> {
+        self.authorize(has_token)?;
+        check_target(&self.farm.snapshot(), control, expected)?;
+        self.farm.controls.try_send(control).map_err(|_| Denied::Busy)
+    }
+
+    /// Has the config file read again, and waits for the outcome.
+    pub async fn reload(&self, has_token: bool) -> Result<Reloaded, Denied> {
+        self.authorize(has_token)?;
+        let (request, answer) = oneshot::channel();
+        let reloads = self.access.reloads.as_ref().ok_or(Denied::Busy)?;
+        reloads.try_send(request).map_err(|_| Denied::Busy)?;
+        answer.await.map_err(|_| Denied::Busy)?.map_err(Denied::BadConfig)
+    }
+
+    fn authorize(&self, has_token: bool) -> Result<(), Denied> {
         if self.access.read_only {
             return Err(Denied::ReadOnly);
         }
@@ -81,9 +111,7 @@ impl Api {
         if !has_token {
             return Err(Denied::WrongToken);
         }
-
-        check_target(&self.farm.snapshot(), control, expected)?;
-        self.farm.controls.try_send(control).map_err(|_| Denied::Busy)
+        Ok(())
     }
 }
 

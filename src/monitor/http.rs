@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::net::TcpStream;
 
-use super::api::{Api, Denied, READ_TIMEOUT};
+use super::api::{Api, Denied, READ_TIMEOUT, Reloaded};
 use super::history::DAY_SECONDS;
 use super::{metrics, report, web};
 use crate::farm::{Control, Status};
@@ -81,6 +81,7 @@ pub(super) fn router(api: Arc<Api>) -> Router {
             indexed_control(|i| Control::SetPaused(Some(i), false)),
         )
         .route("/api/pools/{index}/prefer", indexed_control(Control::PreferPool))
+        .route("/api/reload", post(reload))
         .layer(middleware::from_fn_with_state(api.clone(), guard))
         .with_state(api)
 }
@@ -157,15 +158,34 @@ fn bearer_token(headers: &HeaderMap) -> Option<&str> {
     text.strip_prefix("Bearer ")
 }
 
+fn has_token(api: &Api, headers: &HeaderMap) -> bool {
+    bearer_token(headers).is_some_and(|token| api.is_token(token))
+}
+
 fn control(api: &Api, headers: &HeaderMap, control: Control, expected: Option<&str>) -> Response {
-    let has_token = bearer_token(headers).is_some_and(|token| api.is_token(token));
-    let outcome = api.control(has_token, control, expected);
-    let Err(denied) = outcome else { return ok_response() };
+    match api.control(has_token(api, headers), control, expected) {
+        Ok(()) => ok_response(),
+        Err(denied) => denial(&denied),
+    }
+}
+
+async fn reload(api: Shared, headers: HeaderMap) -> Response {
+    match api.reload(has_token(&api, &headers)).await {
+        Ok(Reloaded { changed, needs_restart }) => {
+            Json(json!({"ok": true, "changed": changed, "needs_restart": needs_restart}))
+                .into_response()
+        }
+        Err(denied) => denial(&denied),
+    }
+}
+
+fn denial(denied: &Denied) -> Response {
     let status = match denied {
         Denied::NoToken | Denied::ReadOnly => StatusCode::FORBIDDEN,
         Denied::WrongToken => StatusCode::UNAUTHORIZED,
         Denied::NotFound => StatusCode::NOT_FOUND,
         Denied::Replaced => StatusCode::CONFLICT,
+        Denied::BadConfig(_) => StatusCode::UNPROCESSABLE_ENTITY,
         Denied::Busy => StatusCode::SERVICE_UNAVAILABLE,
     };
     error_response(status, &denied.to_string())

@@ -7,7 +7,8 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use crate::farm::{
-    DeviceStatus, Health, Implied, Level, PoolStatus, Rates, Rejections, Shares, Status,
+    DeviceStatus, GroupStatus, Health, Implied, Level, PoolStatus, Rates, Rejections, Shares,
+    Status,
 };
 
 pub(super) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -101,6 +102,7 @@ pub(super) fn render(status: &Status) -> String {
     health_metrics(&mut page, &status.health);
     share_metrics(&mut page, status);
     pool_metrics(&mut page, status);
+    group_metrics(&mut page, status);
     device_metrics(&mut page);
     sensor_metrics(&mut page);
     settings_metrics(&mut page);
@@ -176,6 +178,37 @@ fn pool_metrics(page: &mut Page<'_>, status: &Status) {
     page.single("job_epoch", "The epoch being mined.", job.map(|job| f64::from(job.epoch)));
     let delay = status.job_switch.map(|delays| delays.p99_seconds);
     page.single("job_switch_seconds", "From reading a job to hashing it, 99th percentile.", delay);
+}
+
+fn group_metrics(page: &mut Page<'_>, status: &Status) {
+    page.per_pool("group", "1 for the group that it is in.", |pool| {
+        Some(Sample::new(1.0).with("group", &pool.group))
+    });
+    page.per_device("group", "1 for the group that it is in.", |device| {
+        device.group.as_ref().map(|name| Sample::new(1.0).with("group", name))
+    });
+
+    let mut per_group = |name: &str, help: &str, samples_of: fn(&GroupStatus) -> Vec<Sample>| {
+        let mut samples = Vec::new();
+        for group in &status.groups {
+            samples
+                .extend(samples_of(group).into_iter().map(|each| each.with("group", &group.name)));
+        }
+        page.metric(&format!("group_{name}"), help, samples);
+    };
+    per_group("hashes_per_second", "Its devices' hashrate.", |group| {
+        by_window(group.hashrate).into()
+    });
+    per_group("job_difficulty_hashes", "Hashes per share.", |group| {
+        vec![Sample::new(group.job.as_ref().map(|job| job.difficulty))]
+    });
+    per_group("job_height", "The block height, where the pool gives it.", |group| {
+        let height = group.job.as_ref().and_then(|job| job.height);
+        vec![Sample::new(height.map(|height| height as f64))]
+    });
+    per_group("job_epoch", "The epoch being mined.", |group| {
+        vec![Sample::new(group.job.as_ref().map(|job| f64::from(job.epoch)))]
+    });
 }
 
 fn device_metrics(page: &mut Page<'_>) {

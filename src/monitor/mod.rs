@@ -21,5 +21,5 @@ mod web;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use api::Access;
+pub(crate) use api::{Access, ReloadRequest, Reloaded};
 pub(crate) use server::serve;

@@ -55,6 +55,25 @@ pub(super) fn health_lines(health: &Health) -> Vec<&str> {
     [health.summary.as_str()].into_iter().chain(others).collect()
 }
 
+/// What each group mines, and with which devices. A rig with one group needs no such line.
+pub(super) fn group_lines(status: &Status) -> Vec<String> {
+    if status.groups.len() < 2 {
+        return Vec::new();
+    }
+    let mut lines = Vec::new();
+    for group in &status.groups {
+        let rate = OrDash(group.hashrate.ten_seconds.map(Hashrate));
+        let work = match status.pools_of(group).into_iter().find(|pool| pool.connected) {
+            Some(pool) => format!("{} at {}", pool.algorithm, pool.address()),
+            None => "not connected".into(),
+        };
+        let devices = status.devices_of(group);
+        let labels: Vec<_> = devices.iter().map(|device| device.identity.label.as_str()).collect();
+        lines.push(format!("group {}: {rate}, {work}; {}", group.name, labels.join(" ")));
+    }
+    lines
+}
+
 /// The rig's rates, its shares, what those imply, and its power if that is known.
 pub(super) fn totals(status: &Status) -> Vec<String> {
     let mut lines = vec![rates_line(status), shares_line(status), implied_line(status)];
@@ -110,6 +129,9 @@ pub(crate) async fn log_tables(handle: Handle, interval: Duration) {
             if let Some(days) = days.filter(|days| *days < OUTGROWN_SOON_DAYS) {
                 tracing::info!("      the DAG outgrows it in about {days:.0} days");
             }
+        }
+        for line in group_lines(&status) {
+            tracing::info!("{line}");
         }
         for line in totals(&status) {
             tracing::info!("total {line}");

@@ -16,7 +16,8 @@ use crate::farm::{Control, Handle, Judge, Rates};
 async fn server(token: Option<&str>, read_only: bool) -> (SocketAddr, mpsc::Receiver<Control>) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
-    let access = Access { token: token.map(Into::into), read_only, hosts: vec!["rig1".into()] };
+    let hosts = vec!["rig1".into()];
+    let access = Access { token: token.map(Into::into), read_only, hosts, reloads: None };
     let (controls, received) = mpsc::channel(8);
     let mut status = status(2);
     status.health = Judge::new(&status).assess(&status);
@@ -78,6 +79,7 @@ async fn http_control_needs_the_token_and_our_own_site() {
         ("GET /api/status", "Host: evil.example|", "403"),
         ("GET /metrics", "Origin: http://evil.example|", "403"),
         ("POST /api/pause", "", "401"),
+        ("POST /api/reload", "", "401"),
         ("POST /api/pause", "Authorization: Bearer t0keN|", "401"),
         ("POST /api/pause", "Authorization: Bearer t0ken|Origin: null|", "403"),
         ("POST /api/pause", "Authorization: Bearer t0ken|Content-Length: 99999|", "413"),
@@ -102,6 +104,7 @@ async fn without_a_token_or_on_a_negative_port_nothing_can_be_controlled() {
     for (token, read_only) in [(None, false), (Some("t"), true)] {
         let (address, mut controls) = server(token, read_only).await;
         assert_eq!(http(address, "POST /api/pause", "Authorization: Bearer t|").await, "403");
+        assert_eq!(http(address, "POST /api/reload", "Authorization: Bearer t|").await, "403");
         assert_eq!(
             rpc(address, &[("api_authorize", json!({"psw": "t"})), pause.clone()]).await[1],
             -32601

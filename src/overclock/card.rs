@@ -124,9 +124,12 @@ impl Card {
         self.wake_thread(&mut shared);
     }
 
+    pub fn has_plan(&self, plan: &Plan) -> bool {
+        self.shared.lock().plan == *plan
+    }
+
     /// As `set_plan`, while mining. If the card does not allow the new plan, it keeps the one
     /// before, and the log says why. New offsets start with no step taken off.
-    #[expect(dead_code, reason = "it is for a reload of the configuration")]
     pub fn change_plan(self: &Arc<Self>, plan: Plan) {
         let mut shared = self.shared.lock();
         shared.rejection = None;

@@ -1,7 +1,9 @@
 //! The client as its user holds it: two queues to the task that does the work.
 
 use std::collections::VecDeque;
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use tokio::sync::{mpsc, watch};
 
@@ -58,9 +60,14 @@ impl Client {
 
     /// The next event, or `None` once the client has stopped. Loses nothing if it is cancelled.
     pub async fn next_event(&mut self) -> Option<Event> {
+        poll_fn(|context| self.poll_event(context)).await
+    }
+
+    /// `next_event`, for one who waits on several clients.
+    pub(crate) fn poll_event(&mut self, context: &mut Context<'_>) -> Poll<Option<Event>> {
         match self.peeked.pop_front() {
-            Some(event) => Some(event),
-            None => self.events.recv().await,
+            Some(event) => Poll::Ready(Some(event)),
+            None => self.events.poll_recv(context),
         }
     }
 

@@ -12,8 +12,7 @@ use tokio::sync::mpsc::{Sender, channel};
 use tokio::time::{Instant, sleep};
 use tracing::Level;
 
-use super::protocol::{CHILD_VARIABLE, FromChild, Startup, split_line, write_message};
-use crate::farm::Control;
+use super::protocol::{CHILD_VARIABLE, FromChild, Startup, ToChild, split_line, write_message};
 
 const QUEUE: usize = 256;
 const AMD_CACHE_VARIABLE: &str = "AMD_COMGR_CACHE";
@@ -23,7 +22,7 @@ const EXIT_POLL: Duration = Duration::from_millis(5);
 pub(super) struct ChildProcess {
     /// Everything but its log, which goes straight to ours. It closes when the child has died.
     pub messages: tokio::sync::mpsc::Receiver<FromChild>,
-    controls: SyncSender<Control>,
+    controls: SyncSender<ToChild>,
     process: Child,
     /// Closing it, as the parent's death does, kills the child.
     #[cfg(windows)]
@@ -71,8 +70,8 @@ impl ChildProcess {
         self.process.id()
     }
 
-    pub fn send(&self, control: Control) {
-        let _ = self.controls.try_send(control);
+    pub fn send(&self, message: ToChild) {
+        let _ = self.controls.try_send(message);
     }
 
     pub fn kill(&mut self) {
@@ -126,7 +125,7 @@ fn put_in_job(process: &Child) -> io::Result<win32job::Job> {
 fn write_to_child(
     input: &ChildStdin,
     startup: &Startup,
-    controls: &Receiver<Control>,
+    controls: &Receiver<ToChild>,
 ) -> io::Result<()> {
     write_message(input, startup)?;
     for control in controls {

@@ -10,8 +10,8 @@ use std::{env, thread};
 use serde::de::DeserializeOwned;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
-use super::protocol::{CHILD_VARIABLE, FromChild, Startup, split_line, write_message};
-use crate::farm::{Control, Handle};
+use super::protocol::{CHILD_VARIABLE, FromChild, Startup, ToChild, split_line, write_message};
+use crate::farm::Handle;
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 /// Snapshots that may wait for the parent. Each replaces the one before, so losing one is harmless.
@@ -39,7 +39,7 @@ pub(crate) struct Connection {
     pub startup: Startup,
     pub link: Link,
     /// Few, as the parent's own queue for them is bounded.
-    pub controls: UnboundedReceiver<Control>,
+    pub controls: UnboundedReceiver<ToChild>,
 }
 
 /// Waits for the parent's first message.

@@ -9,7 +9,7 @@
 //! would. So the API, the dashboards, the log file and the `hooks` live in the parent, and a
 //! restart interrupts none of them. `recovery` decides which cards the next child leaves out, and
 //! `card_search` looks for those that have gone missing. `card_settings` puts back the clocks and
-//! limits that a child has left.
+//! limits that a child has left, and `reloads` takes a new configuration to it.
 
 mod card_search;
 mod card_settings;
@@ -20,6 +20,7 @@ pub(crate) mod link;
 mod parent;
 mod protocol;
 mod recovery;
+mod reloads;
 
 #[cfg(test)]
 mod tests;
@@ -27,4 +28,6 @@ mod tests;
 pub(crate) use child_process::own_program;
 pub(crate) use hooks::{HookSettings, Hooks};
 pub(crate) use parent::{Failed, Watchdog};
-pub(crate) use protocol::{FromChild, Inventory, ListedCard, Outcome, Roster, Startup, Task};
+pub(crate) use protocol::{
+    FromChild, Inventory, ListedCard, Outcome, Roster, Startup, Task, ToChild,
+};

@@ -10,12 +10,13 @@ use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 use super::card_search::CardSearch;
 use super::card_settings;
 use super::child_process::ChildProcess;
-use super::protocol::{FromChild, Inventory, ListedCard, Outcome, Roster, Startup, Task};
+use super::protocol::{FromChild, Inventory, ListedCard, Outcome, Roster, Startup, Task, ToChild};
 use super::recovery::{Fault, Recovery};
+use super::reloads::{ReloadHandle, Reloads};
 use crate::clock::now;
 use crate::config::{Files, GpuErrorAction};
 use crate::device::Identity;
-use crate::farm::{Control, Handle, Judge, Pauses, PoolStatus, Status};
+use crate::farm::{Control, Handle, Judge, Pauses, Status};
 use crate::overclock::{PUT_BACK_TIME_LIMIT, StateFolder};
 
 const CONTROL_QUEUE: usize = 64;
@@ -54,7 +55,7 @@ enum ChildEnd {
 /// Stands in for a farm: it is watched and steered through a `Handle`, and run until it stops.
 pub(crate) struct Watchdog {
     on_gpu_error: GpuErrorAction,
-    files: Files,
+    reloads: Reloads,
     state_folder: StateFolder,
     started: Instant,
     controls: mpsc::Receiver<Control>,
@@ -66,7 +67,6 @@ pub(crate) struct Watchdog {
     restarts: u64,
     last_restart: Option<String>,
     pauses: Pauses,
-    preferred_pool: Option<usize>,
     inventory: Inventory,
 
     /// The present child's, once it has listed the cards.
@@ -83,20 +83,18 @@ pub(crate) struct Watchdog {
 }
 
 impl Watchdog {
-    /// `files` are those that the configuration was read from.
+    /// `files` are those that the configuration was read from. `status` is shown until a child sends one.
     pub fn new(
         on_gpu_error: GpuErrorAction,
         files: Files,
         state_folder: StateFolder,
-        pools: Vec<PoolStatus>,
+        status: Status,
     ) -> (Watchdog, Handle) {
-        let version = env!("CARGO_PKG_VERSION").into();
-        let status = Status { version, pools, ..Status::default() };
         let (snapshots, snapshot_receiver) = watch::channel(Arc::new(status.clone()));
         let (control_sender, controls) = mpsc::channel(CONTROL_QUEUE);
         let watchdog = Watchdog {
             on_gpu_error,
-            files,
+            reloads: Reloads::new(files),
             state_folder,
             started: now(),
             controls,
@@ -106,7 +104,6 @@ impl Watchdog {
             restarts: 0,
             last_restart: None,
             pauses: Pauses::default(),
-            preferred_pool: None,
             inventory: Inventory::default(),
             roster: None,
             listing: None,
@@ -117,6 +114,10 @@ impl Watchdog {
             dying: Vec::new(),
         };
         (watchdog, Handle { status: snapshot_receiver, controls: control_sender })
+    }
+
+    pub fn reload_handle(&self) -> ReloadHandle {
+        self.reloads.handle()
     }
 
     /// Mines until told to stop, or until a failure that no restart may cure. The last snapshot
@@ -151,12 +152,11 @@ impl Watchdog {
         self.status.advance_to((now() - self.started).as_secs_f64());
         Startup {
             task,
-            files: self.files.clone(),
+            files: self.reloads.files.clone(),
             inventory: self.inventory.clone(),
             failed_starts: self.failed_starts,
             earlier: self.status.clone().into(),
             pauses: self.pauses.clone(),
-            preferred_pool: self.preferred_pool,
             left_out: self.recovery.left_out(now()),
         }
     }
@@ -165,6 +165,7 @@ impl Watchdog {
     async fn run_child(&mut self, mut child: ChildProcess) -> ChildEnd {
         let end = self.watch_child(&mut child).await;
         child.kill();
+        self.reloads.on_child_ended();
         // The next child needs this one's memory on the cards, but cannot wait for ever.
         child.exit_status(EXIT_TIMEOUT).await;
         self.left_overclocked = card_settings::put_back(&self.state_folder, &mut child).await;
@@ -187,7 +188,11 @@ impl Watchdog {
                         return ChildEnd::Said(Outcome::Stopped);
                     }
                     self.remember(control);
-                    child.send(control);
+                    child.send(ToChild::Control(control));
+                }
+                // A child that has not found its cards may yet fail, and would never answer.
+                Some(files) = self.reloads.next_offer(), if self.roster.is_some() => {
+                    child.send(ToChild::Reload(files));
                 }
                 message = child.messages.recv() => {
                     silent_for = Duration::ZERO;
@@ -210,7 +215,7 @@ impl Watchdog {
 
     /// Gives the child a moment to hear its last verdicts and to send its last snapshot.
     async fn stop_child(&mut self, child: &mut ChildProcess) {
-        child.send(Control::Stop);
+        child.send(ToChild::Control(Control::Stop));
         let devices = &self.status.devices;
         let has_settings = devices.iter().any(|device| !device.settings.in_force().is_empty());
         let limit = if has_settings { STOP_TIMEOUT + PUT_BACK_TIME_LIMIT } else { STOP_TIMEOUT };
@@ -232,7 +237,7 @@ impl Watchdog {
     fn remember(&mut self, control: Control) {
         match control {
             Control::SetPaused(device, paused) => self.pauses.set(device, paused),
-            Control::PreferPool(pool) => self.preferred_pool = Some(pool),
+            Control::PreferPool(pool) => self.status.prefer(pool),
             Control::MeasureCeiling | Control::Stop => {}
         }
     }
@@ -248,6 +253,7 @@ impl Watchdog {
                 self.inventory = roster.inventory.clone();
                 self.roster = Some(roster);
             }
+            FromChild::Reloaded(answer) => self.reloads.on_answer(answer),
             FromChild::Heartbeat | FromChild::Log { .. } | FromChild::Ended(_) => {}
         }
     }

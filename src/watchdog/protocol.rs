@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::Files;
 use crate::device::Identity;
 use crate::device::opencl::Listed;
-use crate::farm::{Handover, LeftOut, Pauses};
+use crate::farm::{Control, Handover, LeftOut, Pauses};
 
 /// Set for a child, to tell it that it is one.
 pub(super) const CHILD_VARIABLE: &str = "WARPICK_WATCHDOG_CHILD";
@@ -17,19 +17,25 @@ pub(super) const CHILD_VARIABLE: &str = "WARPICK_WATCHDOG_CHILD";
 pub(super) const MARK: u8 = 0x1e;
 
 /// The parent's first message: all that a child needs besides its command line. Each message
-/// after it is a `Control`.
+/// after it is a `ToChild`.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Startup {
     pub task: Task,
-    /// The files of the configuration, as they were when the parent read them.
+    /// The files of the configuration, as they were when the parent last read them.
     pub files: Files,
     pub inventory: Inventory,
     /// How many children in a row have failed before they had listed the cards.
     pub failed_starts: u32,
     pub earlier: Handover,
     pub pauses: Pauses,
-    pub preferred_pool: Option<usize>,
     pub left_out: Vec<LeftOut>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum ToChild {
+    Control(Control),
+    /// The files, read again. The child answers with `Reloaded`.
+    Reload(Files),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,6 +86,8 @@ pub(crate) enum FromChild {
     Listing(Option<ListedCard>),
     Roster(Roster),
     Snapshot(Box<Handover>),
+    /// The new files are in force, or else why they are not.
+    Reloaded(Result<(), String>),
     /// Its last message.
     Ended(Outcome),
 }

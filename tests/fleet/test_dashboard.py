@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from dashboard import RATE, assert_fits, card, photograph, pool, stretches_of_mining
-from support import ROOT, fetch, post, run, wait_for
+from support import ROOT, TOKEN, fetch, post, run, wait_for
 
 MARKUP = '<img src=x onerror="document.title=1"><b>hi</b><script>document.title=2</script>'
 
@@ -171,3 +171,33 @@ def test_a_miner_that_has_stopped_does_not_look_alive(healthy, pages):
         expect(page.locator(".control:enabled")).to_have_count(0)
         assert "does not answer" in page.title()
     photograph(pages, "stopped")
+
+
+def test_groups_show_as_soon_as_a_reload_makes_them(
+    warpick, spawn, start_pool, open_pages, tmp_path
+):
+    first = start_pool()
+    second = start_pool()
+    file = tmp_path / "rig.toml"
+    one_group = f"algo = 'kawpow'\nuser = 'wallet'\nurl = '{first.address}'\n"
+    file.write_text(one_group)
+    flags = ["-d", "cpu,cpu", "--intensity=30", "--api-bind=0", f"--api-token={TOKEN}"]
+    miner = spawn(warpick, "-c", file, *flags)
+    miner.address = miner.expect(r"API at http://(\S+)\s")
+    pages = open_pages(miner)
+    for page in pages:
+        expect(page.locator("#rate")).to_have_text(RATE)
+        expect(page.locator("#groups-panel")).to_be_hidden()
+
+    file.write_text(
+        f"{one_group}[[groups]]\nname = 'small'\ndevices = 'cpu'\nurl = '{second.address}'"
+    )
+    post(miner.url("api/reload"))
+    for page in pages:
+        small = page.locator("#groups article", has_text="small")
+        expect(small).to_contain_text(f"kawpow at {second.address}")
+        expect(small).to_contain_text("CPU0")
+        expect(card(page, "CPU1")).to_contain_text("group main")
+        expect(pool(page, second.address)).to_contain_text("group small")
+    photograph(pages, "groups")
+    miner.stop()

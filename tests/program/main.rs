@@ -4,6 +4,7 @@
 mod card_settings;
 mod commands;
 mod doctor;
+mod groups;
 mod harness;
 mod history;
 mod host;
@@ -14,6 +15,7 @@ mod on_gpu;
 mod pascal;
 mod patching_nvrtc;
 mod pools;
+mod reload;
 mod spills;
 mod stub_driver;
 mod stub_nvml;

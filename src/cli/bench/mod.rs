@@ -15,9 +15,9 @@ use clap::Args;
 
 use self::report::Report;
 use super::signals::Interrupt;
-use super::{Block, Context, Exit, Failure, process, rig, say};
-use crate::config::{DeviceArgs, GpuArgs, Gpus, LogArgs, Seconds};
-use crate::farm::{Handle, Policy, Supervisor};
+use super::{Block, Context, Exit, Failure, groups, process, rig, say};
+use crate::config::{DeviceArgs, GpuArgs, Gpus, Group, LogArgs, Seconds};
+use crate::farm::{GroupSetup, Handle, Policy, Supervisor};
 use crate::stratum::{Client, Pool};
 
 #[derive(Args)]
@@ -58,10 +58,15 @@ impl Bench {
     ) -> Result<Option<(Supervisor, Handle)>, Failure> {
         let gpus = Gpus { all: self.gpu.clone(), ..Gpus::default() };
         let args = &self.devices;
+        let group = Group::main(pools.len());
+        let pools = groups::describe_pools(&group.name, pools);
+        let clients = vec![GroupSetup { name: group.name.clone(), client, pools }];
+        let groups = &[group];
         let launch =
-            rig::Launch { args, gpus: &gpus, pools, client, policy, resume: Default::default() };
+            rig::Launch { args, gpus: &gpus, groups, clients, policy, resume: Default::default() };
         let args = args.clone();
-        rig::start(launch, || rig::Rig::find(args), interrupt).await
+        let started = rig::start(launch, || rig::Rig::find(args), interrupt).await?;
+        Ok(started.map(|started| (started.supervisor, started.farm)))
     }
 
     pub fn run(self, context: &Context) -> Result<(), Failure> {

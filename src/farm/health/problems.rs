@@ -29,6 +29,9 @@ pub(super) fn find(status: &Status, last_hour: &Counts) -> Vec<Problem> {
     let mut problems = Vec::new();
     problems.extend(card_problems(status, "card_faulty", Level::Error, |_, card| fault(card)));
     problems.extend(pool_problems(status));
+    problems.extend(card_problems(status, "card_in_no_group", Level::Warning, |_, card| {
+        card.group.is_none().then(|| "in no group, and so idle".into())
+    }));
     problems.extend(heat_problems(status));
     problems.extend(card_problems(status, "wrong_results", Level::Warning, |place, _| {
         let advice = "giving wrong results; lower any overclock, and check the cooling";
@@ -122,9 +125,19 @@ fn settings_trouble(settings: &SettingsStatus) -> Option<String> {
     (settings.steps_down > 0).then(|| advice.into())
 }
 
-fn pool_problems(status: &Status) -> Option<Problem> {
-    let pools: Vec<_> = status.pools.iter().collect();
-    pool_problem(&pools, status.hashrate.now())
+fn pool_problems(status: &Status) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    for group in &status.groups {
+        // A group with no card has nothing to lose.
+        if !status.devices.is_empty() && status.devices_of(group).is_empty() {
+            continue;
+        }
+        if let Some(problem) = pool_problem(&status.pools_of(group), group.hashrate.now()) {
+            let text = status.about_group(&group.name, &problem.text);
+            problems.push(Problem { text, ..problem });
+        }
+    }
+    problems
 }
 
 /// `pools` are one list of first choice and backups, and `hashrate` is that of their cards.

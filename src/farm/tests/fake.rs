@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::sync::mpsc::UnboundedSender;
 use tokio::task::{JoinHandle, LocalSet, spawn_local};
 use tokio::time::{Instant, sleep};
 
@@ -16,8 +17,8 @@ use crate::farm::supervisor::Wiring;
 use crate::farm::worker::Worker;
 use crate::farm::worker_shared::WorkerShared;
 use crate::farm::{
-    Caches, DeviceSetup, FarmSetup, Handle, HeatLimit, HeatLimits, Policy, PoolStatus, Resume,
-    StopReason, Supervisor,
+    Caches, DeviceSetup, FarmSetup, GroupSetup, Handle, HeatLimit, HeatLimits, Policy, PoolStatus,
+    Resume, StopReason, Supervisor, Update,
 };
 use crate::pow::{Epoch, Hash256, Hashes, LightCache, Work};
 use crate::stratum::Client;
@@ -246,6 +247,7 @@ pub struct Farm {
     pub cards: Vec<Arc<Mutex<Card>>>,
     pub(super) shared: Vec<Arc<WorkerShared>>,
     pub handle: Handle,
+    pub updates: UnboundedSender<Update>,
     pub stop_reason: JoinHandle<StopReason>,
 }
 
@@ -272,21 +274,30 @@ impl Farm {
             setups.push(DeviceSetup {
                 identity: Identity::default(),
                 open: Box::new(move || FakeDevice::open(&card, pace)),
+                group: Some(0),
                 intensity,
                 heat: HeatLimits { core, memory: None },
                 settings: None,
             });
         }
-        let pools = vec![PoolStatus::default(); 2];
+        let groups = vec![group("main", client, &["", ""])];
         let caches = ready_caches();
-        let setup = FarmSetup { client, pools, devices: setups, caches, policy, resume };
+        let setup = FarmSetup { groups, devices: setups, caches, policy, resume };
         let (supervisor, wiring) = Supervisor::new(setup);
 
         let shared = wiring.workers.iter().map(|(context, _)| context.shared.clone()).collect();
         let handle = wiring.handle.clone();
         spawn_local(run_workers(wiring, cards.clone(), pace));
-        Farm { cards, shared, handle, stop_reason: spawn_local(supervisor.run()) }
+        let updates = supervisor.updates();
+        Farm { cards, shared, handle, updates, stop_reason: spawn_local(supervisor.run()) }
     }
+}
+
+/// `urls` are those of the client's pools.
+pub fn group(name: &str, client: Client, urls: &[&str]) -> GroupSetup {
+    let pool =
+        |url: &&str| PoolStatus { url: (*url).into(), group: name.into(), ..Default::default() };
+    GroupSetup { name: name.into(), client, pools: urls.iter().map(pool).collect() }
 }
 
 /// One tiny light cache, which is there at once for every epoch.

@@ -13,7 +13,7 @@ use crate::device::host::Host;
 use crate::device::{
     Batch, BatchState, Details, Device, DeviceError, Found, Identity, Pace, Readiness, Storage,
 };
-use crate::farm::{self, Caches, Control, DeviceSetup, HeatLimits, Policy, PoolStatus, StopReason};
+use crate::farm::{self, Caches, Control, DeviceSetup, HeatLimits, Policy, StopReason};
 use crate::pow::{Hash256, LightCache, Target, Work};
 use crate::sim::{self, Chain, Settings};
 use crate::stratum::{Client, Pool};
@@ -95,6 +95,7 @@ fn host_card(storage: Storage, seen: Arc<Mutex<Observations>>) -> DeviceSetup {
     DeviceSetup {
         identity: Identity::default(),
         open: Box::new(open),
+        group: Some(0),
         intensity: 100,
         heat: HeatLimits::default(),
         settings: None,
@@ -119,9 +120,9 @@ async fn mine(name: &str) {
     let client = Client::start(vec![pool.login("W", "x")]);
     let caches = Caches::new(Storage(None), 1);
     let policy = Policy { hang: TIME_LIMIT, stuck: TIME_LIMIT, ..Policy::default() };
-    let pools = vec![PoolStatus::default()];
+    let groups = vec![super::fake::group("main", client, &[""])];
     let resume = farm::Resume::default();
-    let setup = farm::FarmSetup { client, pools, devices: vec![card], caches, policy, resume };
+    let setup = farm::FarmSetup { groups, devices: vec![card], caches, policy, resume };
     let (supervisor, handle) = farm::start(setup).unwrap();
 
     let watch = async {

@@ -1,7 +1,7 @@
 //! Snapshots that are made up, for the tests of whatever reads one.
 
 use crate::device::{Identity, Readings};
-use crate::farm::{DeviceStatus, PoolStatus, Rates, Shares, State, Status};
+use crate::farm::{DeviceStatus, GroupStatus, PoolStatus, Rates, Shares, State, Status};
 use crate::stratum::PoolState;
 
 fn rates(rate: f64) -> Rates {
@@ -17,6 +17,7 @@ fn card(index: usize) -> DeviceStatus {
             pci: Some("0000:41:00.0".into()),
             ..Identity::default()
         },
+        group: Some("main".into()),
         state: State::Mining,
         hashrate: rates(5e9),
         readings: Readings { core_celsius: Some(61), fan_percent: Some(55), ..Readings::default() },
@@ -28,6 +29,7 @@ fn card(index: usize) -> DeviceStatus {
 pub(crate) fn healthy_rig(cards: usize) -> Status {
     let pool = |host: &str| PoolStatus {
         url: format!("stratum+tcp://{host}:3333"),
+        group: "main".into(),
         worker: Some("rig1".into()),
         ..PoolStatus::default()
     };
@@ -44,6 +46,12 @@ pub(crate) fn healthy_rig(cards: usize) -> Status {
     status.pools[0].connected = true;
     status.pools[0].state = PoolState::Mining;
     status.totals.last_pool = Some(0);
+    status.groups.push(GroupStatus {
+        name: "main".into(),
+        last_pool: Some(0),
+        hashrate: status.hashrate,
+        ..GroupStatus::default()
+    });
     status
 }
 
@@ -56,11 +64,14 @@ pub(crate) fn fail_over(status: &mut Status) {
     status.pools[1].state = PoolState::Mining;
     status.pool_switches += 1;
     status.totals.last_pool = Some(1);
+    status.groups[0].pool_switches += 1;
+    status.groups[0].last_pool = Some(1);
 }
 
 /// Puts every card in `state`, for long enough that no hashrate is left.
 pub(crate) fn stop_hashing(status: &mut Status, state: State) {
     status.hashrate = rates(0.0);
+    status.groups[0].hashrate = rates(0.0);
     for device in &mut status.devices {
         device.hashrate = rates(0.0);
         device.state = state.clone();

@@ -56,7 +56,7 @@ impl View {
             KeyCode::Char('q') => Some(Control::Stop),
             KeyCode::Char('p') => Some(Control::SetPaused(None, true)),
             KeyCode::Char('r') => Some(Control::SetPaused(None, false)),
-            KeyCode::Char('n') => next_pool(status).map(Control::PreferPool),
+            KeyCode::Char('n') => next_pool(status, self.selected).map(Control::PreferPool),
             KeyCode::Char(' ') => {
                 let is_paused = status.devices.get(self.selected)?.paused_by_user;
                 Some(Control::SetPaused(Some(self.selected), !is_paused))
@@ -111,7 +111,7 @@ impl View {
         for text in report::health_lines(&status.health).into_iter().take(MOST_HEALTH_LINES) {
             lines.push(Line::styled(format!(" {text}"), style));
         }
-        for text in report::totals(status) {
+        for text in report::group_lines(status).into_iter().chain(report::totals(status)) {
             lines.push(Line::from(format!(" {text}")));
         }
         lines
@@ -217,10 +217,13 @@ fn share_out(area: Rect, wanted_device_lines: u16) -> [Rect; 4] {
     layout.areas(area)
 }
 
-/// The one after the first choice, and the first after the last.
-fn next_pool(status: &Status) -> Option<usize> {
-    let first_choice = status.pools.iter().position(|pool| pool.first_choice)?;
-    Some((first_choice + 1) % status.pools.len())
+/// In the device's group: the one after the first choice, and the first after the last.
+fn next_pool(status: &Status, device: usize) -> Option<usize> {
+    let group = status.devices.get(device)?.group.as_ref()?;
+    let places: Vec<_> =
+        (0..status.pools.len()).filter(|at| status.pools[*at].group == *group).collect();
+    let first_choice = places.iter().position(|at| status.pools[*at].first_choice)?;
+    Some(places[(first_choice + 1) % places.len()])
 }
 
 fn pool_row(pool: &PoolStatus) -> String {
@@ -255,11 +258,11 @@ fn section(title: &str) -> Block<'_> {
 fn headline(status: &Status) -> String {
     let worker = report::worker_name(status);
     let job = match &status.job {
-        Some(job) => {
+        Some(job) if status.groups.len() < 2 => {
             let difficulty = Difficulty(job.difficulty);
             format!("  {} at {}, diff {difficulty}", job.algorithm, OrDash(job.height))
         }
-        None => String::new(),
+        _ => String::new(),
     };
     let minutes = status.uptime_seconds as u64 / 60;
     format!(" warpick  {worker}{job}  up {}:{:02}", minutes / 60, minutes % 60)

@@ -1,4 +1,4 @@
-// Shows /api/status: the verdict, the totals, the cards, the pools and the details.
+// Shows /api/status: the verdict, the totals, the groups, the cards, the pools and the details.
 
 import { preferPool, setPaused } from "./controls.js";
 import { byId, fill, fromTemplate, setNotice, setText, showFigures, showList } from "./dom.js";
@@ -44,6 +44,7 @@ function withoutLiveFigures(status) {
     uptime_seconds: null,
     seconds_since_share: null,
     devices: status.devices.map((card) => ({ ...card, ...rates, ...readings, state: "unknown", reason: null })),
+    groups: status.groups.map((group) => ({ ...group, ...rates })),
     pools: status.pools.map((pool) => ({ ...pool, state: "unknown", connected: false })),
   };
 }
@@ -78,10 +79,16 @@ function showRig(status) {
   byId("read-only").hidden = status.allows_control;
 
   showTotals(status);
+  byId("groups-panel").hidden = !hasGroups(status);
+  showList(byId("groups"), hasGroups(status) ? status.groups : [], {
+    key: (group) => group.name,
+    create: () => fromTemplate("group-template"),
+    update: (node, group) => showGroup(node, group, status),
+  });
   showList(byId("devices"), status.devices, {
     key: (card) => card.label,
     create: () => fromTemplate("card-template"),
-    update: showCard,
+    update: (node, card, place) => showCard(node, card, place, status),
   });
   showList(byId("pools"), status.pools, {
     key: (pool) => pool.url,
@@ -117,7 +124,40 @@ function showTotals(status) {
   for (const [id, text] of Object.entries(texts)) setText(byId(id), text);
 }
 
-function showCard(node, card, place) {
+/** Every rig has one group, which is not worth a word. */
+function hasGroups(status) {
+  return status.groups.length > 1;
+}
+
+function showGroup(node, group, status) {
+  const pool = status.pools.find((each) => each.group === group.name && each.connected);
+  const cards = status.devices.filter((card) => card.group === group.name);
+  const state = status.isGone ? "unknown" : (pool?.state ?? "not_connected");
+  node.dataset.level = state === "not_connected" ? "error" : (POOL_LEVELS[state] ?? "paused");
+  fill(node, {
+    group: group.name,
+    state: words(state),
+    work: pool ? `${pool.algorithm} at ${address(pool)}` : "",
+    cards: cards.map((card) => card.label).join(", ") || "no card",
+  });
+  showFigures(node.querySelector("dl"), {
+    Hashrate: rate(group.hashrate["10s"]),
+    Accepted: `${group.shares.accepted} of ${group.shares.found - group.shares.pending}`,
+    ...jobFigures(group.job),
+  });
+}
+
+function jobFigures(job) {
+  return {
+    Height: known(job?.height, String),
+    Epoch: known(job?.epoch, String),
+    DAG: known(job?.dag_bytes, (bytes) => unit(bytes / 2 ** 30, "GiB", 2)),
+    Difficulty: scaled(job?.difficulty),
+  };
+}
+
+function showCard(node, card, place, status) {
+  const group = hasGroups(status) && card.group ? [`group ${card.group}`] : [];
   const isTooHot = card.reason === "too hot";
   node.dataset.level = isTooHot ? "warning" : (CARD_LEVELS[card.state] ?? "starting");
   fill(node, {
@@ -126,7 +166,7 @@ function showCard(node, card, place) {
     state: words(card.state).replace("dag", "DAG"),
     cause: card.reason === "by request" ? "" : (card.reason ?? ""),
     settings: settingsText(card.settings),
-    notes: cardNotes(card).join(" · "),
+    notes: [...group, ...cardNotes(card)].join(" · "),
   });
   showFigures(node.querySelector("dl"), {
     Hashrate: rate(card.hashrate["10s"]),
@@ -186,6 +226,7 @@ function showPool(node, pool, place, status) {
   const level = POOL_LEVELS[pool.state] ?? "paused";
   node.dataset.level = level;
   const about = [pool.first_choice ? "first choice" : "backup", pool.algorithm];
+  if (hasGroups(status)) about.unshift(`group ${pool.group}`);
   const hasProblemNow = level === "error";
   if (pool.last_problem && !hasProblemNow) about.push(`last problem: ${pool.last_problem}`);
   fill(node, {
@@ -199,7 +240,7 @@ function showPool(node, pool, place, status) {
   const button = node.querySelector("button");
   const isSettled = pool.first_choice && pool.connected;
   const label = isSettled ? "In use" : "Prefer";
-  button.hidden = status.pools.length === 1;
+  button.hidden = status.pools.filter((each) => each.group === pool.group).length === 1;
   setText(button, label, { isUrgent: true });
   button.setAttribute("aria-label", `${label} ${address(pool)}`);
   button.setAttribute("aria-disabled", isSettled);
@@ -215,10 +256,7 @@ function showDetails(status) {
     "Its 95% interval": known(implied, () => `${rate(implied.low)} to ${rate(implied.high)}`),
     "Pool's answer time": known(status.share_latency, (delays) => unit(1000 * delays.median_seconds, "ms")),
     "Last rejection": status.last_rejection ?? "–",
-    Height: known(job?.height, String),
-    Epoch: known(job?.epoch, String),
-    DAG: known(job?.dag_bytes, (bytes) => unit(bytes / 2 ** 30, "GiB", 2)),
-    Difficulty: scaled(job?.difficulty),
+    ...(hasGroups(status) ? {} : jobFigures(job)),
     "Best share": scaled(status.best_share),
     Blocks: status.blocks,
   });

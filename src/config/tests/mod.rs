@@ -1,5 +1,8 @@
 //! Command lines and files, through to the settings that they come to.
 
+mod groups;
+mod reload;
+
 use std::io::Write;
 
 use super::*;

@@ -1,0 +1,173 @@
+//! One list of pools, and the work that it gives to its devices.
+//!
+//! A group has its own job and its own light caches, so nothing that befalls its pools reaches
+//! another's devices. Each method that is given the farm's devices picks out the group's own.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::caches::PendingCache;
+use super::device_record::DeviceRecord;
+use super::feed::Feed;
+use super::nonces::NonceAllocator;
+use super::worker_shared::Assignment;
+use super::{Caches, GroupSetup, State, Status};
+use crate::pow::{Epoch, Job, Work};
+
+/// Tells a group from every other, those that a reload has replaced included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct GroupId(pub u64);
+
+pub(super) struct Group {
+    pub id: GroupId,
+    pub name: String,
+    pub feed: Feed,
+    pub caches: Caches,
+    assignment: Option<Arc<Assignment>>,
+    /// The coming epoch's, when it is time to build its DAG.
+    next_cache: Option<PendingCache>,
+}
+
+impl Group {
+    /// Its pools' counts go on from those of the group of its name in `earlier`.
+    pub fn new(
+        id: GroupId,
+        setup: GroupSetup,
+        caches: Caches,
+        earlier: &Status,
+        now: Instant,
+    ) -> Group {
+        let name = setup.name.clone();
+        let feed = Feed::new(setup, earlier, now);
+        Group { id, name, feed, caches, assignment: None, next_cache: None }
+    }
+
+    /// The devices that mine for it now.
+    fn miners<'a>(
+        &self,
+        devices: &'a [DeviceRecord],
+    ) -> impl Iterator<Item = &'a DeviceRecord> + Clone + use<'a> {
+        let id = self.id;
+        devices.iter().filter(move |device| device.mines_for == Some(id))
+    }
+
+    pub fn has_miners(&self, devices: &[DeviceRecord]) -> bool {
+        self.miners(devices).next().is_some()
+    }
+
+    /// Whether a device that came to it would have nothing of the host's to wait for.
+    pub fn is_ready(&self) -> bool {
+        let Some(assignment) = &self.assignment else { return false };
+        assignment.cache.as_ref().is_none_or(|cache| cache.get().is_some())
+    }
+
+    /// Has the device mine the group's job, or idle if there is none.
+    pub fn give_work(&self, device: &DeviceRecord) {
+        device.shared.update_control(|control| {
+            control.assignment.clone_from(&self.assignment);
+            control.next_cache.clone_from(&self.next_cache);
+        });
+    }
+
+    fn give_work_to_all(&self, devices: &[DeviceRecord]) {
+        for device in self.miners(devices) {
+            self.give_work(device);
+        }
+    }
+
+    pub fn assign(
+        &mut self,
+        job: Arc<Job>,
+        is_new_epoch: bool,
+        allocator: &mut NonceAllocator,
+        devices: &[DeviceRecord],
+    ) {
+        let nonces = allocator.nonces_for(&job);
+        let cache = if self.wants_cache(job.work.epoch, devices) {
+            Some(self.caches.current(job.work.epoch))
+        } else {
+            self.caches.give_up_builds();
+            None
+        };
+        self.assignment = Some(Arc::new(Assignment { group: self.id, job, nonces, cache }));
+        if is_new_epoch {
+            self.next_cache = None;
+        }
+        self.give_work_to_all(devices);
+    }
+
+    /// There is no job. The devices keep their DAGs.
+    pub fn idle(&mut self, devices: &[DeviceRecord]) {
+        self.assignment = None;
+        self.give_work_to_all(devices);
+    }
+
+    pub fn compile_ahead(&self, work: Work, devices: &[DeviceRecord]) {
+        for device in self.miners(devices) {
+            device.shared.update_control(|control| control.requests.compile_ahead = Some(work));
+        }
+    }
+
+    /// Does what is due by the clock, and what the devices' new states call for.
+    pub fn tick(&mut self, allocator: &mut NonceAllocator, devices: &[DeviceRecord], now: Instant) {
+        self.review_cache(allocator, devices, now);
+        self.check_job_fits(devices);
+        self.prefetch_next_epoch(devices, now);
+        let hashrate = self.miners(devices).map(|device| device.status.hashrate.now()).sum();
+        self.feed.tick(hashrate, now);
+    }
+
+    /// A cache can take a minute and half a gigabyte, so none is built for a DAG that fits nowhere.
+    fn wants_cache(&self, epoch: Epoch, devices: &[DeviceRecord]) -> bool {
+        let members = devices.iter().filter(|device| device.group == Some(self.id));
+        let mut users = members.chain(self.miners(devices));
+        self.caches.is_built(epoch) || users.any(|device| device.may_mine(epoch))
+    }
+
+    /// Hands out the job again if its light cache has become wanted or unwanted, or has failed.
+    fn review_cache(
+        &mut self,
+        allocator: &mut NonceAllocator,
+        devices: &[DeviceRecord],
+        now: Instant,
+    ) {
+        let Some(assignment) = self.assignment.clone() else { return };
+        let is_wanted = self.wants_cache(assignment.job.work.epoch, devices);
+        let is_retried = self.caches.retry_if_failed(now);
+        if is_retried || is_wanted != assignment.cache.is_some() {
+            self.assign(assignment.job.clone(), true, allocator, devices);
+        }
+    }
+
+    /// Tells the feed if no card in service has room for the job's DAG, or if one is mining again.
+    fn check_job_fits(&mut self, devices: &[DeviceRecord]) {
+        let Some(epoch) = self.feed.job().map(|job| job.work.epoch) else { return };
+        let is_too_small = |device: &DeviceRecord| device.too_small_for == Some(epoch);
+        let cannot_help = |device: &DeviceRecord| {
+            is_too_small(device)
+                || matches!(device.status.state, State::SetAside(_) | State::LeftOut(_))
+        };
+        if self.miners(devices).any(is_too_small) && self.miners(devices).all(cannot_help) {
+            self.feed.set_too_big(Some(epoch));
+        } else if self.is_mining(devices) {
+            self.feed.set_too_big(None);
+        }
+    }
+
+    fn is_mining(&self, devices: &[DeviceRecord]) -> bool {
+        self.miners(devices).any(|device| device.status.state == State::Mining)
+    }
+
+    /// Has the next epoch prepared when it is near, but never at the cost of the present one.
+    fn prefetch_next_epoch(&mut self, devices: &[DeviceRecord], now: Instant) {
+        if !self.is_mining(devices) {
+            return;
+        }
+        let Some(next) = self.feed.take_due_epoch(now) else { return };
+        if !self.wants_cache(next, devices) {
+            return;
+        }
+        self.next_cache = self.caches.ahead(next);
+        self.give_work_to_all(devices);
+    }
+}

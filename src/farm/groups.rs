@@ -1,0 +1,246 @@
+//! All of a farm's groups, and the devices' way from one to another at a reload.
+//!
+//! A device mines on for its old pools until the new ones have work. The old connection then stays
+//! open until each share that was found for it has its verdict. So a reload loses no share.
+
+use std::future::poll_fn;
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use super::device_record::DeviceRecord;
+use super::feed::{FeedChange, ShareResult};
+use super::group::{Group, GroupId};
+use super::nonces::NonceAllocator;
+use super::tally::Tally;
+use super::{Caches, GroupSetup, GroupStatus, GroupUpdate, Status, StopReason};
+use crate::pow::{Job, Share};
+use crate::stratum::Event;
+
+/// How long devices mine on for pools that the user has taken away, while the new ones have no work.
+const LONGEST_MOVE: Duration = Duration::from_secs(10);
+/// Time for a device's last results to come through the verifier.
+const LAST_SHARES: Duration = Duration::from_secs(3);
+
+/// What the supervisor must act on.
+pub(super) enum News {
+    Verdict(ShareResult),
+    /// A group will never have a job again.
+    Ended(StopReason),
+}
+
+/// A group that a reload has replaced.
+struct Retired {
+    group: Group,
+    last_mined: Instant,
+}
+
+pub(super) struct Groups {
+    pub tally: Tally,
+    /// In the order of the configuration. Never empty.
+    current: Vec<Group>,
+    retired: Vec<Retired>,
+    nonces: NonceAllocator,
+    /// The last to have connected to a pool.
+    last_connected: Option<GroupId>,
+    next_id: u64,
+    /// When the devices that have not yet moved to their groups must.
+    move_by: Instant,
+}
+
+impl Groups {
+    pub fn new(setups: Vec<GroupSetup>, caches: &Caches, earlier: &Status, now: Instant) -> Groups {
+        let mut groups = Groups {
+            tally: Tally::resume(earlier, now),
+            current: Vec::new(),
+            retired: Vec::new(),
+            nonces: NonceAllocator::new(),
+            last_connected: None,
+            next_id: 0,
+            move_by: now,
+        };
+        for setup in setups {
+            let group = Group::new(groups.new_id(), setup, caches.clone(), earlier, now);
+            groups.current.push(group);
+        }
+        groups
+    }
+
+    fn new_id(&mut self) -> GroupId {
+        self.next_id += 1;
+        GroupId(self.next_id)
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Group> {
+        self.current.iter().chain(self.retired.iter().map(|retired| &retired.group))
+    }
+
+    fn all_mut(&mut self) -> impl Iterator<Item = &mut Group> {
+        self.current.iter_mut().chain(self.retired.iter_mut().map(|retired| &mut retired.group))
+    }
+
+    fn get(&self, id: Option<GroupId>) -> Option<&Group> {
+        self.all().find(|group| Some(group.id) == id)
+    }
+
+    /// The job that the device is to mine.
+    pub fn job_of(&self, device: &DeviceRecord) -> Option<&Job> {
+        Some(self.get(device.mines_for)?.feed.job()?)
+    }
+
+    /// Makes the device a member of the group at `place`, or of none.
+    pub fn enrol(&self, device: &mut DeviceRecord, place: Option<usize>) {
+        let group = place.map(|place| &self.current[place]);
+        device.group = group.map(|group| group.id);
+        device.status.group = group.map(|group| group.name.clone());
+    }
+
+    /// Waits for any group's next event. Nothing is lost if the wait is cancelled.
+    pub async fn next_event(&mut self) -> (GroupId, Event) {
+        poll_fn(|context| {
+            for group in self.all_mut() {
+                if let Poll::Ready(event) = group.feed.poll_event(context) {
+                    return Poll::Ready((group.id, event));
+                }
+            }
+            Poll::Pending
+        })
+        .await
+    }
+
+    /// Takes an event into account, and gives the group's devices whatever work follows from it.
+    pub fn handle(
+        &mut self,
+        id: GroupId,
+        event: Event,
+        devices: &[DeviceRecord],
+        now: Instant,
+    ) -> Option<News> {
+        let is_retired = self.current.iter().all(|group| group.id != id);
+        let retired = self.retired.iter_mut().map(|retired| &mut retired.group);
+        let group = self.current.iter_mut().chain(retired).find(|group| group.id == id)?;
+        let event = match event {
+            // Pools that the user has taken away get no new start.
+            Event::Connected { .. } if is_retired => Event::Disconnected,
+            Event::Job(_) if is_retired && group.feed.job().is_none() => return None,
+            Event::Connected { .. } => {
+                self.last_connected = Some(id);
+                event
+            }
+            other => other,
+        };
+        match group.feed.handle(event, &mut self.tally, now)? {
+            FeedChange::Assign { job, is_new_epoch } => {
+                group.assign(job, is_new_epoch, &mut self.nonces, devices);
+            }
+            FeedChange::Idle => group.idle(devices),
+            FeedChange::Upcoming(work) => group.compile_ahead(work, devices),
+            FeedChange::Verdict(result) => return Some(News::Verdict(result)),
+            FeedChange::Ended(_) if is_retired => group.idle(devices),
+            FeedChange::Ended(reason) => return Some(News::Ended(reason)),
+        }
+        None
+    }
+
+    /// Returns false for a share seen before, which only a faulty device can produce.
+    pub fn record_share(&mut self, share: &Share) -> bool {
+        self.nonces.record_share(share)
+    }
+
+    /// Hands a share to the group whose job it solves. With false, no verdict will come.
+    #[must_use]
+    pub fn submit(&mut self, id: GroupId, share: Share) -> bool {
+        let group = self.all_mut().find(|group| group.id == id);
+        group.is_some_and(|group| group.feed.submit(share))
+    }
+
+    pub fn awaits_verdicts(&self) -> bool {
+        self.all().any(|group| group.feed.awaits_verdicts())
+    }
+
+    /// Makes a pool its group's first choice. `place` counts the pools of all groups.
+    pub fn prefer(&mut self, mut place: usize) {
+        for group in &mut self.current {
+            if place < group.feed.pool_count() {
+                return group.feed.prefer(place);
+            }
+            place -= group.feed.pool_count();
+        }
+    }
+
+    /// Puts new groups in place of the present ones. Each device must then be enrolled again.
+    pub fn replace(&mut self, updates: Vec<GroupUpdate>, latest: &Status, now: Instant) {
+        let mut before = std::mem::take(&mut self.current);
+        let first_caches = before[0].caches.clone();
+        for update in updates {
+            let namesake = before.iter().position(|group| group.name == update.name());
+            let group = match update {
+                GroupUpdate::Keep(_) => {
+                    before.remove(namesake.expect("it keeps one that is there"))
+                }
+                GroupUpdate::Start(setup) => {
+                    // The new pools may well be on the same epoch.
+                    let caches = namesake.map_or(&first_caches, |at| &before[at].caches).clone();
+                    Group::new(self.new_id(), setup, caches, latest, now)
+                }
+            };
+            self.current.push(group);
+        }
+        self.retired.extend(before.into_iter().map(|group| Retired { group, last_mined: now }));
+        self.move_by = now + LONGEST_MOVE;
+    }
+
+    /// Has each device that does not mine for its own group do so, unless that is better put off.
+    pub fn move_devices(&self, devices: &mut [DeviceRecord], now: Instant) {
+        for device in devices.iter_mut().filter(|device| device.mines_for != device.group) {
+            let Some(group) = self.get(device.group) else {
+                device.mines_for = None;
+                device.shared.update_control(|control| control.assignment = None);
+                continue;
+            };
+            let has_work = self.get(device.mines_for).is_some_and(Group::is_ready);
+            if group.is_ready() || !has_work || now >= self.move_by {
+                device.mines_for = Some(group.id);
+                group.give_work(device);
+            }
+        }
+    }
+
+    /// Does what is due by the clock. The devices' records must be fresh.
+    pub fn tick(&mut self, devices: &mut [DeviceRecord], now: Instant) {
+        for group in &mut self.current {
+            group.tick(&mut self.nonces, devices, now);
+        }
+        self.move_devices(devices, now);
+        self.retired.retain_mut(|retired| {
+            if retired.group.has_miners(devices) {
+                retired.last_mined = now;
+            }
+            now < retired.last_mined + LAST_SHARES || retired.group.feed.awaits_verdicts()
+        });
+    }
+
+    /// Fills in the parts of a snapshot that describe the pools, the jobs and the shares' fates.
+    /// Its devices must be there already.
+    pub fn describe(&mut self, status: &mut Status, now: Instant) {
+        self.tally.describe(status, now);
+        for group in &mut self.current {
+            let is_member = |name: &Option<String>| name.as_ref() == Some(&group.name);
+            let members = status.devices.iter().filter(|device| is_member(&device.group));
+            let mut described = GroupStatus {
+                name: group.name.clone(),
+                hashrate: members.clone().map(|device| device.hashrate).sum(),
+                shares: members.map(|device| device.shares).sum(),
+                ..GroupStatus::default()
+            };
+            group.feed.describe(&mut described, &mut status.pools);
+            if self.last_connected == Some(group.id) {
+                status.totals.last_pool = described.last_pool;
+            }
+            status.groups.push(described);
+        }
+
+        status.job = status.groups.iter().find_map(|group| group.job.clone());
+        let first_known = status.groups.iter().find_map(|group| group.last_pool);
+        status.totals.last_pool = status.totals.last_pool.or(first_known);
+    }
+}

@@ -1,0 +1,152 @@
+//! Reading the config file again while mining, with the watchdog and without it.
+
+use std::fs;
+
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
+
+use crate::harness::*;
+use crate::stub_nvml::SettableRig;
+
+/// A miner on the CPU, and its file.
+pub struct Miner {
+    pub process: Process,
+    file: NamedTempFile,
+}
+
+impl Miner {
+    pub fn start(text: &str, more: &str) -> Miner {
+        Miner::start_by(warpick, text, more)
+    }
+
+    fn start_by(program: impl Fn(&str) -> std::process::Command, text: &str, more: &str) -> Miner {
+        let file = NamedTempFile::new().unwrap();
+        fs::write(&file, text).unwrap();
+        let mut command = program(&format!("--api-bind 0 --api-token {TOKEN} {more} -c"));
+        Miner { process: Process::start(command.arg(file.path())), file }
+    }
+
+    pub fn save(&self, text: &str) {
+        fs::write(&self.file, text).unwrap();
+    }
+
+    /// Through the API. Returns its answer.
+    pub fn reload(&self, text: &str) -> Value {
+        self.save(text);
+        let address = self.process.says("API at http://", 1);
+        serde_json::from_str(&http(&address, "POST /api/reload", "").unwrap()).unwrap()
+    }
+
+    /// Waits until the pool at this place is connected, and a few more shares have been accepted.
+    fn mines_for(&self, place: usize, address: &str) -> Value {
+        let connected = self.process.status_when(|status| {
+            let pool = &status["pools"][place];
+            pool["connected"] == true && pool["url"] == format!("stratum+tcp://{address}")
+        });
+        let accepted = |status: &Value| status["shares"]["accepted"].as_u64().unwrap();
+        self.process.status_when(|status| accepted(status) > accepted(&connected) + 10)
+    }
+}
+
+fn file_for(address: &str) -> String {
+    format!("algo = 'ethash'\nuser = 'W'\n\n[[pools]]\nurl = '{address}'\n")
+}
+
+#[test]
+fn a_new_pool_loses_no_share_and_a_broken_file_changes_nothing() {
+    for mode in ["", "--no-watchdog"] {
+        let (mut first_pool, first) = easy_pool("-a ethash");
+        let (mut second_pool, second) = easy_pool("-a ethash");
+        let mut miner = Miner::start(&file_for(&first), &format!("-d cpu {mode}"));
+        miner.mines_for(0, &first);
+        let farm_pid = miner.process.farm_pid();
+
+        miner.save(&file_for(&second).replace("'W'", "'W"));
+        send_signal("USR1", miner.process.pid());
+        let error = miner.process.says("nothing is reloaded, and mining goes on: ", 1);
+        assert!(error.contains(":2:10: "), "{error}");
+        miner.mines_for(0, &first);
+
+        miner.save(&format!("tui = true\n{}", file_for(&second)));
+        // As `pkill -USR1 warpick` does.
+        send_signal("USR1", farm_pid);
+        send_signal("USR1", miner.process.pid());
+        assert!(miner.process.says("reloaded: the pools are now ", 1).ends_with(&second));
+        miner.process.says("the change to tui needs a restart", 1);
+        let status = miner.mines_for(0, &second);
+        assert_eq!(status["pool_switches"], 1);
+        assert_eq!(miner.process.farm_pid(), farm_pid);
+
+        miner.process.stop_with("TERM");
+        first_pool.stop_with("TERM");
+        second_pool.stop_with("TERM");
+        let tallies = [first_pool.json(), second_pool.json()];
+        let accepted: u64 = tallies.iter().map(|tally| tally["accepted"].as_u64().unwrap()).sum();
+        let summary =
+            format!(": {accepted} accepted, 0 rejected, 0 stale, 0 invalid, 0 unanswered");
+        let log = miner.process.log();
+        assert!(miner.process.says("stopped after", 1).contains(&summary), "{summary}\n{log}");
+        assert_eq!(log.matches("the light cache of epoch").count(), 1, "{log}");
+    }
+}
+
+#[test]
+fn the_api_tells_what_has_changed_and_a_restart_keeps_that() {
+    let (_first_pool, first) = easy_pool("-a ethash");
+    let (_second_pool, second) = easy_pool("-a ethash");
+    let miner = Miner::start(&format!("devices = 'cpu'\n{}", file_for(&first)), "");
+    miner.mines_for(0, &first);
+
+    let edited = format!("devices = 'cpu,cpu'\n{}", file_for(&second));
+    let changed = [format!("the pools are now stratum+tcp://{second}")];
+    let expected = json!({"ok": true, "changed": changed, "needs_restart": ["devices"]});
+    assert_eq!(miner.reload(&edited), expected);
+    assert!(miner.reload("algo = ")["error"].as_str().unwrap().contains(":1:8: "));
+
+    send_signal("KILL", miner.process.child_pid());
+    miner.process.status_when(|status| status["restarts"] == 1);
+    let status = miner.mines_for(0, &second);
+    assert_eq!(status["devices"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn saving_the_file_reloads_it_if_that_is_asked_for() {
+    let (_first_pool, first) = easy_pool("-a ethash");
+    let (_second_pool, second) = easy_pool("-a ethash");
+    let watching = Miner::start(&file_for(&first), "-d cpu --watch-config");
+    let other = Miner::start(&file_for(&first), "-d cpu --intensity 10");
+    for miner in [&other, &watching] {
+        miner.process.says("share accepted", 1);
+        miner.save(&file_for(&second));
+    }
+    watching.mines_for(0, &second);
+    assert_eq!(watching.process.log().matches("reloaded").count(), 1);
+    assert!(!other.process.log().contains("reloaded"));
+}
+
+#[test]
+fn a_card_takes_new_settings_and_keeps_its_dag_and_one_out_of_range_changes_nothing() {
+    let (_first_pool, first) = pool("-a ethash --height 1 --job-interval 1000");
+    let (_second_pool, second) = pool("-a ethash --height 1 --job-interval 1000");
+    let rig = SettableRig::new(2);
+    let file = |watts: &str, address: &str| format!("pl = '{watts}'\n{}", file_for(address));
+    let more = "--variant flight4x4 --keep-epochs 1";
+    let mut miner = Miner::start_by(|line| rig.warpick(line), &file("150,_", &first), more);
+    let verified = |status: &Value| status["devices"][1]["verified"].as_u64().unwrap_or(0);
+    miner.process.status_when(|status| verified(status) > 0);
+
+    let refusal = miner.reload(&file("120,9000", &second));
+    assert!(refusal["error"].as_str().unwrap().starts_with("GPU1: --pl 9000"), "{refusal}");
+    assert_eq!(rig.changed(0), ["power-limit 150000"]);
+    assert_eq!(miner.process.status()["pools"][0]["url"], format!("stratum+tcp://{first}"));
+
+    assert_eq!(miner.reload(&file("_,120", &second))["ok"], true);
+    rig.wait_until_changed(0, &[]);
+    rig.wait_until_changed(1, &["power-limit 120000"]);
+    let moved = miner.process.status_when(|status| status["pool_switches"] == 1);
+    miner.process.status_when(|status| verified(status) > verified(&moved) + 1);
+    miner.process.stop_with("TERM");
+    rig.wait_until_changed(1, &[]);
+    let log = miner.process.log();
+    assert_eq!(log.matches("GPU1 built the ").count(), 1, "{log}");
+}
