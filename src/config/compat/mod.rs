@@ -19,7 +19,7 @@ pub(super) use settings::Settings;
 use spelling::{Flag, Spellings};
 
 use super::ConfigError;
-use super::foreign::{self, Line, Miner, Row, Treatment, is_off, is_on, is_value};
+use super::foreign::{self, Line, Miner, Row, Treatment, is_off, is_on, is_value, with_skips};
 use crate::text::printable;
 
 /// The flags that a benchmark has no use for.
@@ -142,6 +142,10 @@ impl Translator {
                 self.implies_algorithm |= ETHMINER_POOLS.contains(&name.as_str());
                 let setting = self.read_as(ours, flag);
                 self.ours.0.extend(setting);
+            }
+            Treatment::CardSetting(ours) => {
+                let list = self.take_values(flag);
+                self.ours.add(ours, with_skips(&list));
             }
             Treatment::Backup(ours) => {
                 let number = name.chars().last().filter(char::is_ascii_digit).unwrap_or('1');

@@ -10,6 +10,8 @@ use crate::pow::Algorithm;
 use crate::stratum::PoolUrl;
 
 const LOGIN_FLAGS: [&str; 3] = ["--user", "--pass", "--worker"];
+const CARD_SETTINGS: [&str; 6] =
+    ["--pl", "--lock-cclock", "--lock-mclock", "--cclock", "--mclock", "--fan"];
 
 fn dual_mining(sign: &str) -> ConfigError {
     ConfigError(format!("{sign} is not possible: {DUAL_MINING}"))
@@ -29,7 +31,7 @@ impl Translator {
     /// Rigel starts a value with the number of the algorithm that it is for.
     fn remove_algorithm_indexes(&mut self) -> Result<(), ConfigError> {
         let mut has_index = false;
-        for flag in ["--url", "--coin"].into_iter().chain(LOGIN_FLAGS) {
+        for flag in ["--url", "--coin"].into_iter().chain(LOGIN_FLAGS).chain(CARD_SETTINGS) {
             for value in self.ours.values_mut(flag) {
                 let is_for_another = value.starts_with("[2]") || value.starts_with("[3]");
                 // A password may start with anything, and a second coin needs its own URL.

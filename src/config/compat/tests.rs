@@ -3,6 +3,7 @@
 use super::translate;
 use crate::config::foreign::{self, Line, TABLE, Treatment};
 use crate::config::{Config, ConfigError};
+use crate::testing::manual::assert_printed;
 
 /// Pairs of lines: theirs, and after `=>` ours. A line that starts with `#` names the miner.
 const LINES: &str = include_str!("../../../tests/data/other-miners.txt");
@@ -54,6 +55,8 @@ fn what_could_be_misread_gets_a_notice() {
         ("--api-bind-http 0", "no port is opened"),
         ("-r 5", "counts retries"),
         ("--intensity 22", "T-Rex's 8 to 25"),
+        ("-s a:1 --pl 70", "is in watts here"),
+        ("--gpu-moffset0 1000", "if your figure is Afterburner's"),
         ("--no-strict-ssl", "still verified"),
         ("--watchdog_script=x.sh", "no script"),
     ] {
@@ -104,6 +107,11 @@ fn what_cannot_be_honoured_is_refused_with_its_reason() {
         ("--temp-limit tx[1-2]", "write tc["),
         ("--json user.json --profile ETC", "another miner's settings file"),
         ("-o b:1 -o c:1 --ssl 1 --ssl 1 --ssl 0 --ssl 0", "not certain which pools"),
+        ("--pl [2]150", "dual mining"),
+        ("--power-limit 75%", "never a percentage"),
+        ("-wal V -cclock 1100", "its unit is not certain"),
+        ("-powlim -20", "its unit is not certain"),
+        ("--oc_enable 0", "its unit is not certain"),
         ("--tor 1", "--proxy socks5://"),
         ("--noeval \u{2013}tstop 80", "unexpected argument"),
         ("-wal2 V", "needs its own URL"),
@@ -141,7 +149,9 @@ fn every_row_can_be_reached_and_names_flags_of_ours() {
     let spellings = super::Spellings::new();
     let line = Line::new(&[]);
     for row in TABLE {
-        if let Treatment::Rename(ours) | Treatment::Backup(ours) = row.treatment {
+        if let Treatment::Rename(ours) | Treatment::Backup(ours) | Treatment::CardSetting(ours) =
+            row.treatment
+        {
             assert!(spellings.ours(ours).is_some(), "{ours}");
         }
         for flag in row.spellings().filter(|_| matches!(row.when, foreign::When::Always)) {
@@ -153,14 +163,7 @@ fn every_row_can_be_reached_and_names_flags_of_ours() {
     }
 }
 
-/// `WARPICK_RECORD=1` writes the table.
 #[test]
 fn the_manual_has_the_table() {
-    let page = std::fs::read_to_string("docs/switching.md").unwrap();
-    let (prose, table) = page.split_at(page.find("| Flags | When |").unwrap());
-    if std::env::var_os("WARPICK_RECORD").is_some() {
-        std::fs::write("docs/switching.md", format!("{prose}{}", foreign::markdown())).unwrap();
-    } else {
-        assert!(table == foreign::markdown(), "run this test with WARPICK_RECORD=1");
-    }
+    assert_printed("docs/switching.md", &foreign::markdown());
 }

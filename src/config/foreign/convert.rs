@@ -79,6 +79,35 @@ pub(super) fn device_list(list: &str, ours: &mut Settings) -> Outcome {
     Ok(())
 }
 
+/// A list of card settings, with our mark for the cards that it leaves alone.
+pub(in crate::config) fn with_skips(list: &str) -> String {
+    let values =
+        list.split([',', '!']).map(|value| if matches!(value, "0" | "-1") { "_" } else { value });
+    values.collect::<Vec<_>>().join(",")
+}
+
+/// In NBMiner's list of core clocks, `@1500` is a lock and `100` an offset.
+pub(super) fn locks_and_offsets(list: &str, ours: &mut Settings) -> Outcome {
+    let mut locks = Vec::new();
+    let mut offsets = Vec::new();
+    for value in list.split(',') {
+        let lock = value.strip_prefix('@');
+        locks.push(lock.unwrap_or("_"));
+        offsets.push(if lock.is_some() || value == "0" { "_" } else { value });
+    }
+    ours.add("--lock-cclock", locks.join(","));
+    if offsets.iter().any(|offset| *offset != "_") {
+        ours.add("--cclock", offsets.join(","));
+    }
+    Ok(())
+}
+
+pub(super) fn fan_targets(list: &str, ours: &mut Settings) -> Outcome {
+    let target = |celsius: &str| if celsius == "0" { "_".into() } else { format!("t:{celsius}") };
+    ours.add("--fan", list.split(',').map(target).collect::<Vec<_>>().join(","));
+    Ok(())
+}
+
 /// `BUS:DEVICE`. Miners differ in whether that is decimal, which matters only from 10 on.
 pub(super) fn bus_addresses(list: &str, ours: &mut Settings) -> Outcome {
     let mut addresses = Vec::new();

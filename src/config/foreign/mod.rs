@@ -6,7 +6,7 @@ mod convert;
 mod line;
 mod table;
 
-pub(super) use convert::{is_off, is_on, split_user_and_password};
+pub(super) use convert::{is_off, is_on, split_user_and_password, with_skips};
 pub(super) use line::{Line, Miner, is_pool_address, is_value};
 pub(super) use table::{DUAL_MINING, TABLE};
 
@@ -59,7 +59,9 @@ pub(super) enum When {
 pub(super) enum Treatment {
     /// Our flag of this name, with the same value.
     Rename(&'static str),
-    /// The same, for the backup pool whose number ends the flag.
+    /// This card setting of ours. In their list, 0 and -1 leave a card alone.
+    CardSetting(&'static str),
+    /// Our flag of this name, for the backup pool whose number ends the flag.
     Backup(&'static str),
     /// This flag of ours or this `piece`, with a fixed value after a `=` if it needs one.
     Set(&'static str),
@@ -122,6 +124,7 @@ pub(super) fn markdown() -> String {
         };
         let treatment = match row.treatment {
             Treatment::Rename(flag) => format!("`{flag}`"),
+            Treatment::CardSetting(flag) => format!("`{flag}`, where 0 skips a card"),
             Treatment::Backup(flag) => format!("`{flag}` of a backup pool"),
             Treatment::Set(ours) if ours.starts_with('-') => format!("`{ours}`"),
             Treatment::Set(piece) => piece.into(),

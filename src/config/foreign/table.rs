@@ -9,7 +9,7 @@ use super::Treatment::{self, *};
 use super::When::{self, *};
 use super::convert::{self, is_number, is_off, is_on};
 use super::line::is_ticker;
-use super::{Row, piece};
+use super::{Line, Row, piece};
 
 pub(in crate::config) const DUAL_MINING: &str =
     "dual mining is not supported; a card mines one coin at a time, so keep the first coin's flags";
@@ -24,6 +24,9 @@ const FAILOVER_ONLY: Treatment = Refuse("pools are used in order, as backups, an
 const UNCERTAIN_SETTING: Treatment = Refuse(
     "its unit is not certain; use --pl, --lock-cclock, --lock-mclock, --cclock, --mclock or --fan",
 );
+
+const MEMORY_UNIT: &str =
+    "shifts the transfer rate here; if your figure is Afterburner's, double it for the same effect";
 
 const OFF: When = Value("with 0, off or false", is_off);
 const NUMBER: When = Value("with a number", is_number);
@@ -46,6 +49,12 @@ impl Row {
 
 fn is_one_of(value: &str, words: &str) -> bool {
     words.split(' ').any(|word| word.eq_ignore_ascii_case(value))
+}
+
+/// PhoenixMiner's offsets have a sign. Without one, it is an AMD card's whole clock.
+fn is_absolute_clock(line: &Line, list: &str) -> bool {
+    let is_offset = |value: &str| value == "0" || value.starts_with(['+', '-']);
+    line.miner == Some(PhoenixMiner) && !list.split(',').all(is_offset)
 }
 
 #[rustfmt::skip]
@@ -152,12 +161,29 @@ pub(in crate::config) static TABLE: &[Row] = &[
     row("-tt", Ignore("that is the fan's target, and the card goes on setting its fan; see --fan")),
 
     // Clocks, power and fans.
-    row("--oc_* --gpu-cclock* \
-         --gpu-mclock* --gpu-coffset* --gpu-moffset* --gpu-plimit* --gpu-fan* --gpu-core-* --gpu-memory-* --gpu-powerlimit \
-         --power-limit --clk_* --tfan -powlim -fanmin -fanmax",
-        UNCERTAIN_SETTING),
-    row("--mt --memory-tweak --cv --lock-cv --lock_voltage --cvddc --pstate --p2state -mvddc -straps",
+    when(LineAndValue("with no sign, on PhoenixMiner's line", is_absolute_clock), "--cclock --mclock", UNCERTAIN_SETTING),
+    when(Value("with `@`", |value| value.contains('@')), "--cclock", Convert("`--lock-cclock` for the cards with `@`", convert::locks_and_offsets)),
+    when(On(GMiner), "--pl", CardSetting("--pl")).saying("is in watts here, while GMiner's may be a percentage"),
+    when(On(GMiner), "--cclock", CardSetting("--cclock")),
+    when(On(GMiner), "--mclock", CardSetting("--mclock")).saying(MEMORY_UNIT),
+    when(On(PhoenixMiner), "--mclock", CardSetting("--mclock")).saying(MEMORY_UNIT),
+    row("--power-limit --oc_power_limit --gpu-plimit --gpu-plimit0 --gpu-powerlimit", CardSetting("--pl")),
+    row("--oc_lock_core_clock --gpu-cclock --gpu-cclock0 --gpu-core-clock", CardSetting("--lock-cclock")),
+    row("--oc_lock_memory_clock --gpu-mclock --gpu-mclock0 --gpu-memory-clock", CardSetting("--lock-mclock")),
+    row("--oc_core_clock_offset --gpu-coffset --gpu-coffset0 --gpu-core-offset", CardSetting("--cclock")),
+    row("--oc_memory_clock_offset --gpu-moffset --gpu-moffset0 --gpu-memory-offset", CardSetting("--mclock")).saying(MEMORY_UNIT),
+    row("--oc_fan_speed --gpu-fan --gpu-fan0 --gpu-fan-speed", CardSetting("--fan")),
+    row("--tfan", Convert("`--fan t:CELSIUS`", convert::fan_targets)),
+    row("--tfan_min --tfan_max -fanmin -fanmax", Ignore("a fan's range goes with its target, as in --fan t:65[40-90]")),
+    row("--dag-reset-mclock --reset_oc_dag_gen --no-oc-reset --oc_reset_on_exit --gpu-reset-oc --oc_delay_ms --oc-delay",
+        Ignore("warpick lifts its memory offset while a DAG is built, and puts its settings back at the end")),
+    row("--multi-device-arg-mode", Ignore("a list's last value stands for the remaining cards")),
+    row("--reset-oc --oc_reset_all --oc_unlock_clocks", Refuse("warpick undoes only its own settings; see `warpick reset-cards`")),
+    row("--gpu-cclock1 --gpu-mclock1 --gpu-coffset1 --gpu-moffset1 --gpu-plimit1 --gpu-fan1", Refuse(DUAL_MINING)),
+    row("--mt --memory-tweak --cv --lock-cv --lock_voltage --cvddc --pstate --p2state --oc_pstate --oc_mem_tweak \
+         --oc_core_volt_offset --oc_memory_volt_offset -mvddc -straps",
         Ignore("warpick changes no voltage, memory timing or power state")),
+    row("--oc_* --clk_* -powlim", UNCERTAIN_SETTING),
 
     // The API.
     when(Value("with 0", |value| value == "0"), "--api-bind-http --api-port --apiport --api --http-port -cdmport -mport",
