@@ -343,6 +343,9 @@ fn read_table(
 }
 
 fn advice_on_unknown(name: &str, parsers: &[&Command], elsewhere: &[&Command]) -> String {
+    if name == "devices" && find(parsers, "url").is_some() {
+        return "for some cards to have pools of their own, write a [[groups]] table".into();
+    }
     if find(elsewhere, name).is_some() {
         return "move it above the first [[table]]".into();
     }

@@ -188,6 +188,9 @@ pub(crate) trait Device {
     /// Asks for the DAG in use to be checked as maintenance, and rebuilt if it is damaged.
     fn check_dag(&mut self) {}
 
+    /// Says that the device rests between batches, so that what it measures is not to be stored.
+    fn note_throttled(&mut self) {}
+
     /// The hashes per second that the memory would allow for the work last prepared.
     fn measure_ceiling(&mut self) -> Result<Option<f64>, DeviceError> {
         Ok(None)

@@ -85,14 +85,14 @@ pub(crate) fn between(before: &Status, after: &Status, restarts: bool) -> Vec<Ev
     for (place, card) in after.devices.iter().enumerate() {
         let earlier = before.devices.get(place).unwrap_or(&unseen);
         for event in card_events(earlier, card, restarts) {
-            events.push(Event { card: Some(place), ..event });
+            let group = card.group.as_ref().and_then(|name| after.group(name));
+            let pool = group.and_then(|group| group.last_pool);
+            events.push(Event { card: Some(place), pool, ..event });
         }
     }
     events.extend(pause_events(before, after));
     events.extend(pool_events(before, after));
-    for _ in before.blocks..after.blocks {
-        events.push(Event::new(Kind::Block, Level::Ok, "A block was found"));
-    }
+    events.extend(block_events(before, after));
     if after.restarts > before.restarts {
         events.push(Event::restart(after.last_restart.as_deref()));
     }
@@ -145,6 +145,18 @@ fn pause_events(before: &Status, after: &Status) -> Vec<Event> {
         }
     }
     events
+}
+
+fn block_events(before: &Status, after: &Status) -> Vec<Event> {
+    let mut pools = Vec::new();
+    for group in &after.groups {
+        let earlier = before.group(&group.name).map_or(0, |earlier| earlier.blocks);
+        pools.extend((earlier..group.blocks).map(|_| group.last_pool));
+    }
+    // A block for pools that a reload has since taken away is in no group's count.
+    pools.resize(after.blocks.saturating_sub(before.blocks) as usize, None);
+    let event = |pool| Event { pool, ..Event::new(Kind::Block, Level::Ok, "A block was found") };
+    pools.into_iter().map(event).collect()
 }
 
 fn pool_events(before: &Status, after: &Status) -> Vec<Event> {

@@ -59,6 +59,7 @@ pub(super) struct Feed {
     /// Whether any has been in use, even one that a reload has since taken out of the list.
     has_had_pool: bool,
     pool_switches: u64,
+    blocks: u64,
     job: Option<Arc<Job>>,
     /// For the epoch last mined. It outlasts a disconnection.
     prefetch: Option<EpochPrefetch>,
@@ -90,6 +91,7 @@ impl Feed {
             current_pool: earlier_places.iter().position(was_in_use),
             has_had_pool: group.last_pool.is_some(),
             pool_switches: group.pool_switches,
+            blocks: group.blocks,
             job: None,
             prefetch: None,
             too_big: None,
@@ -139,7 +141,9 @@ impl Feed {
             Event::Upcoming(job) => Some(FeedChange::Upcoming(job.work)),
             Event::Verdict { share, verdict, latency } => {
                 self.pending_shares = self.pending_shares.saturating_sub(1);
-                Some(FeedChange::Verdict(count_verdict(share, verdict, latency, tally, now)))
+                let result = count_verdict(share, verdict, latency, tally, now);
+                self.blocks += u64::from(result.is_block);
+                Some(FeedChange::Verdict(result))
             }
             Event::Message(text) => {
                 tracing::info!("the pool says: {text}");
@@ -195,6 +199,7 @@ impl Feed {
         self.read_standings();
         group.last_pool = self.current_pool.map(|place| pools.len() + place);
         group.pool_switches = self.pool_switches;
+        group.blocks = self.blocks;
         group.job = self.job.as_deref().map(job_status);
         pools.extend_from_slice(&self.pools);
     }

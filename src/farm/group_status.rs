@@ -14,6 +14,7 @@ pub(crate) struct GroupStatus {
     /// The place in the status of the pool in use, or last in use.
     pub last_pool: Option<usize>,
     pub pool_switches: u64,
+    pub blocks: u64,
     pub job: Option<JobStatus>,
     /// These two are the sums over the devices that it has now.
     pub hashrate: Rates,

@@ -73,6 +73,7 @@ impl Worker {
         }
         self.owes_ceiling |= control.requests.measure_ceiling;
         if let Some(intensity) = control.requests.new_intensity {
+            self.context.intensity = intensity;
             self.pipeline.set_intensity(intensity);
         }
         self.paused_since = if control.paused { self.paused_since.or(Some(now)) } else { None };
@@ -229,6 +230,9 @@ impl Worker {
     ) -> Result<(), DeviceError> {
         if control.requests.force_reopen {
             return Err(DeviceError::Failed("its hashes are wrong; lower its clocks".into()));
+        }
+        if self.context.intensity < 100 {
+            device.note_throttled();
         }
         if control.requests.check_dag {
             device.check_dag();

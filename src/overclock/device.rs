@@ -105,6 +105,10 @@ impl Device for WithSettings {
         self.device.compile_ahead(work);
     }
 
+    fn note_throttled(&mut self) {
+        self.device.note_throttled();
+    }
+
     fn check_dag(&mut self) {
         self.device.check_dag();
     }

@@ -96,14 +96,23 @@ impl Pool {
         Pool { user: user.into(), worker: None, password: Secret(password.into()), ..self }
     }
 
-    /// User, then worker if `with_worker`, then a stratum URL's path. A worker that was also written
-    /// after the user is not named twice.
+    /// User, then worker if `with_worker`, then a stratum URL's path. A worker that is also written
+    /// in the user is not named twice.
     pub(crate) fn login_name(&self, with_worker: bool) -> String {
         let suffix = self.worker.as_ref().map(|name| format!(".{name}")).unwrap_or_default();
         let user = self.user.strip_suffix(&suffix).unwrap_or(&self.user);
-        let worker = if with_worker { &suffix } else { "" };
+        let worker = if with_worker && !self.has_worker_within(user) { &suffix } else { "" };
         let path = if self.url.http { "" } else { &self.url.path };
         format!("{user}{worker}{path}")
+    }
+
+    /// As in `WALLET/rig`, `WALLET.rig/MAIL` and `WALLET.rig#CODE`.
+    fn has_worker_within(&self, user: &str) -> bool {
+        let Some(worker) = &self.worker else { return false };
+        let mut parts = user.split(['/', '#']);
+        let first = parts.next().unwrap_or_default();
+        let follows_slash = user.split('/').nth(1) == Some(worker);
+        follows_slash || (parts.next().is_some() && first.ends_with(&format!(".{worker}")))
     }
 
     /// The rig's name at the pool: the worker, or what follows the dot in `WALLET.NAME`.

@@ -22,7 +22,9 @@ impl Variables {
 
         let pool = event.pool.or(status.totals.last_pool);
         let pool = pool.and_then(|place| status.pools.get(place));
+        let group = pool.and_then(|pool| status.group(&pool.group));
         variables.set("WARPICK_POOL", pool.map(|pool| &pool.url));
+        variables.set("WARPICK_GROUP", group.map(|group| &group.name));
 
         if let Some(card) = event.card.and_then(|place| status.devices.get(place)) {
             variables.set("WARPICK_CARD", Some(&card.identity.label));
@@ -31,7 +33,8 @@ impl Variables {
             variables.set("WARPICK_MEMORY_CELSIUS", card.readings.memory_celsius);
         }
         if event.kind == Kind::Block {
-            variables.set("WARPICK_HEIGHT", status.job.as_ref().and_then(|job| job.height));
+            let job = group.and_then(|group| group.job.as_ref());
+            variables.set("WARPICK_HEIGHT", job.and_then(|job| job.height));
         }
         variables
     }
@@ -41,5 +44,44 @@ impl Variables {
         if let Some(value) = value {
             self.0.push((name, printable(&value.to_string())));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::farm::tests::sample::healthy_rig;
+    use crate::farm::{GroupStatus, JobStatus, events};
+
+    #[test]
+    fn a_block_and_a_card_are_told_of_with_their_own_groups_pool() {
+        let job = JobStatus {
+            algorithm: "etchash".into(),
+            height: Some(77),
+            epoch: 0,
+            difficulty: 1.0,
+            dag_bytes: 0,
+        };
+        let mut before = healthy_rig(2);
+        before.pools[1].group = "solo".into();
+        before.devices[1].group = Some("solo".into());
+        before.groups.push(GroupStatus {
+            name: "solo".into(),
+            last_pool: Some(1),
+            job: Some(job),
+            ..GroupStatus::default()
+        });
+        let mut after = before.clone();
+        after.devices[1].faults = 1;
+        after.groups[1].blocks = 1;
+        after.blocks = 1;
+
+        let [fault, block] = &events::between(&before, &after, true)[..] else { panic!() };
+        for event in [fault, block] {
+            let variables = Variables::of(event, &after).0;
+            assert!(variables.contains(&("WARPICK_GROUP", "solo".into())));
+            assert!(variables.contains(&("WARPICK_POOL", after.pools[1].url.clone())));
+        }
+        assert!(Variables::of(block, &after).0.contains(&("WARPICK_HEIGHT", "77".into())));
     }
 }

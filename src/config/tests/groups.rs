@@ -72,6 +72,11 @@ fn a_mistake_in_a_group_is_named_with_its_place() {
         ("devices = 1", "devices = 1\nname = 'small'", "FILE:12:1: two groups are named small"),
         ("[[groups.pools]]", "[[pools]]", "FILE:2:1: this group has no pool; add a table"),
         ("user = 'F'", "", "FILE:7:1: stratum+tcp://a:1: no login is given"),
+        (
+            "pass = 'secret'",
+            "devices = 0",
+            "FILE:9:1: unknown key \"devices\"; for some cards to have",
+        ),
         ("'small'", "'<b>'", "FILE:3:8: name: write up to 32 letters"),
         ("user = 'F'", "tui = true", "FILE:6:1: unknown key \"tui\"; move it above"),
     ];

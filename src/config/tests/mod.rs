@@ -119,6 +119,15 @@ fn logins_may_follow_their_pools_on_a_line_that_starts_with_an_algorithm() {
 }
 
 #[test]
+fn a_worker_that_the_login_has_already_is_not_added_again() {
+    for login in ["W.rig", "W/rig", "W.rig/me@mail.example", "W.rig#code"] {
+        let config = flags(&format!("-a kawpow -o a:1 -u {login} -w rig"));
+        assert_eq!(pools(config), [format!("kawpow a {login} x")]);
+    }
+    assert_eq!(pools(flags("-a kawpow -o a:1 -u W/rig2 -w rig")), ["kawpow a W/rig2.rig x"]);
+}
+
+#[test]
 fn gpus_is_a_list_of_cards_as_well_as_the_name_of_their_tables() {
     for list in ["'0,1'", "[0, 1]"] {
         let config = with_file(format!("gpus = {list}\n{CLEAN}"), &[]).unwrap();

@@ -348,6 +348,13 @@ impl<R: Runtime> Device for Gpu<R> {
         self.upcoming = of_its_own.ok();
     }
 
+    fn note_throttled(&mut self) {
+        self.options.is_throttled = true;
+        if let Some(tuning) = &mut self.tuning {
+            tuning.keep_no_results();
+        }
+    }
+
     fn check_dag(&mut self) {
         if let Some(prepared) = &self.prepared
             && let Some(dag) = self.dags.in_use_mut()

@@ -63,6 +63,11 @@ impl StoredTuning {
         }
     }
 
+    /// For a card that is throttled from now on.
+    pub fn keep_no_results(&mut self) {
+        self.keeps_results = false;
+    }
+
     /// Whether the DAG should be mirrored now, to mine with or to try.
     pub fn wants_mirror(&self) -> bool {
         let is_next_to_try =

@@ -69,6 +69,7 @@ pub struct Card {
     pub memory: Option<u64>,
     pub dags_built: u32,
     pub built_ahead: u32,
+    pub is_throttled: bool,
     pub compiled_ahead: Vec<Work>,
     pub last_batch: Option<Batch>,
 }
@@ -231,6 +232,10 @@ impl Device for FakeDevice {
 
     fn compile_ahead(&mut self, work: &Work) {
         self.card.lock().compiled_ahead.push(*work);
+    }
+
+    fn note_throttled(&mut self) {
+        self.card.lock().is_throttled = true;
     }
 
     fn check_dag(&mut self) {

@@ -197,6 +197,9 @@ fn new_limits_take_effect_while_mining_goes_on() {
         let status = scene.status();
         assert_eq!(status.devices[0].reason.as_deref(), Some("too hot"));
         assert!((0.05..0.11).contains(&(status.devices[1].hashrate.now() / RATE)));
+        assert!(
+            scene.farm.cards[1].lock().is_throttled && !scene.farm.cards[0].lock().is_throttled
+        );
 
         scene.reload(vec![keep("main")], [Some(0); 2]);
         sleep(secs(15)).await;
