@@ -17,7 +17,7 @@ typedef ulong u64;
 DEVICE u32 funnel_left(u32 low, u32 high, u32 bits) {
 #if NVIDIA_ARCH
     u32 result;
-    asm("shf.l.wrap.b32 %0, %1, %2, %3;" : "=r"(result) : "r"(low), "r"(high), "r"(bits));
+    __asm__("shf.l.wrap.b32 %0, %1, %2, %3;" : "=r"(result) : "r"(low), "r"(high), "r"(bits));
     return result;
 #else
     return high << bits | low >> 1 >> ~bits;  // OpenCL takes each count modulo 32
@@ -29,7 +29,7 @@ DEVICE u32 rotl(u32 x, u32 bits) { return NVIDIA_ARCH ? funnel_left(x, x, bits) 
 DEVICE u32 rotr(u32 x, u32 bits) {
 #if NVIDIA_ARCH
     u32 result;
-    asm("shf.r.wrap.b32 %0, %1, %1, %2;" : "=r"(result) : "r"(x), "r"(bits));
+    __asm__("shf.r.wrap.b32 %0, %1, %1, %2;" : "=r"(result) : "r"(x), "r"(bits));
     return result;
 #else
     return rotate(x, -bits);
@@ -84,9 +84,9 @@ DEVICE global uint4* in_dag(Dag dag, u32 index, u32 row_bits, u32 piece) {
 DEVICE uint4 load_once(global const uint4* from) {
 #if NVIDIA_ARCH >= 70
     u32 x, y, z, w;
-    asm volatile("ld.global.nc.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
-                 : "l"(from));
+    __asm__ volatile("ld.global.nc.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
+                     : "l"(from));
     return (uint4)(x, y, z, w);
 #else
     return *from;
@@ -96,7 +96,7 @@ DEVICE uint4 load_once(global const uint4* from) {
 // Keeps the compiler from putting off a DAG load to save registers. See common.cuh.
 DEVICE void scheduling_fence(void) {
 #if NVIDIA_ARCH
-    asm volatile("pmevent 0;");
+    __asm__ volatile("pmevent 0;");
 #elif defined(__AMDGCN__) && defined(__has_builtin)
 #if __has_builtin(__builtin_amdgcn_sched_barrier)
     __builtin_amdgcn_sched_barrier(0);

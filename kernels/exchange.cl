@@ -36,9 +36,9 @@ DEVICE u32 take(const Exchange* exchange, u32 from, u32 width) {
     return sub_group_shuffle(exchange->offered, (get_sub_group_local_id() & -width) | from);
 #elif defined(SHUFFLES_BY_NVIDIA)
     u32 taken;
-    asm volatile("shfl.sync.idx.b32 %0, %1, %2, %3, 0xffffffff;"
-                 : "=r"(taken)
-                 : "r"(exchange->offered), "r"(from), "r"((32 - width) << 8 | 31));
+    __asm__ volatile("shfl.sync.idx.b32 %0, %1, %2, %3, 0xffffffff;"
+                     : "=r"(taken)
+                     : "r"(exchange->offered), "r"(from), "r"((32 - width) << 8 | 31));
     return taken;
 #endif
 }

@@ -46,8 +46,8 @@ static SPARSE_VARIANTS: [Variant; 7] = [
 /// Here the width is the number of a hash's lanes that one thread plays.
 static PORTABLE_VARIANTS: [Variant; 4] = [
     Variant::new("local1x256", 1).blocks(3, 256).without_shuffles(),
-    Variant::new("shuffle2x256", 2).blocks(2, 256),
     Variant::new("shuffle1x256", 1).blocks(3, 256),
+    Variant::new("shuffle2x256", 2).blocks(2, 256),
     Variant::new("local2x256", 2).blocks(2, 256).without_shuffles(),
 ];
 
