@@ -8,6 +8,8 @@ use super::Pool;
 use super::wording::{self, Meaning};
 use crate::pow::{Verdict, parse_hex_u64, strip_0x};
 
+const NO_REASON: &str = "no reason given";
+
 pub(super) const AGENT: &str = concat!("warpick/", env!("CARGO_PKG_VERSION"));
 const MAX_JOB_ID_BYTES: usize = 256;
 /// JSON-RPC's own codes.
@@ -130,6 +132,11 @@ impl RpcError {
         (has_such_code || says_so) && !self.is_trouble()
     }
 
+    /// Whether the server has said no, and nothing more.
+    pub fn is_bare(&self) -> bool {
+        self.text == NO_REASON
+    }
+
     /// What it makes of a share.
     pub fn verdict(&self, pool: &Pool) -> Verdict {
         if self.is_stale() { Verdict::Stale } else { Verdict::Rejected(pool.quote(&self.text)) }
@@ -151,7 +158,7 @@ pub(super) fn affirmed(outcome: Outcome) -> Result<(), RpcError> {
     if *answer == true || answer.as_str().is_some_and(wording::is_acceptance) {
         return Ok(());
     }
-    let text = reason.as_str().or(answer.as_str()).unwrap_or("no reason given");
+    let text = reason.as_str().or(answer.as_str()).unwrap_or(NO_REASON);
     Err(RpcError { code: None, text: text.into() })
 }
 

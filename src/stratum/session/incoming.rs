@@ -142,6 +142,10 @@ impl Session {
             Purpose::Submit(share) => {
                 let verdict = match self.protocol.judge(&self.pool, outcome) {
                     Ok(()) => Verdict::Accepted,
+                    // A server that gives no reasons refuses a late share like any other.
+                    Err(error) if error.is_bare() && self.jobs.has_moved_on_from(&share.job) => {
+                        Verdict::Stale
+                    }
                     Err(error) => error.verdict(&self.pool),
                 };
                 let latency = Some(now - request.sent);

@@ -44,6 +44,12 @@ impl Jobs {
         self.live.iter().any(|live| Arc::ptr_eq(live, job))
     }
 
+    /// Whether a job for a later block has come since `job`.
+    pub fn has_moved_on_from(&self, job: &Job) -> bool {
+        let newest = self.live.back().and_then(|newest| newest.height);
+        newest.zip(job.height).is_some_and(|(newest, height)| newest > height)
+    }
+
     /// Returns the job, unless it only repeats the one that is being mined.
     pub fn accept(&mut self, offer: Offer, now: Instant) -> Option<Arc<Job>> {
         let Offer { id, work, height, target, block_target, extranonce, clean } = offer;

@@ -68,6 +68,16 @@ fn each_form_of_verdict_is_understood() {
 }
 
 #[test]
+fn a_bare_no_is_staleness_once_a_later_block_has_come() {
+    let mut script = logged_in();
+    let job = script.hear(job_at(json!(1))).job().unwrap();
+    let request = script.submit(share(&job, 7));
+    script.hear(notify(json!(["0xnext", 2, format!("0x{}", header(2)), "0x100"]))).job().unwrap();
+    script.hear(json!({"id": request["id"], "jsonrpc": "2.0", "result": false}));
+    assert_eq!(script.verdict(), Some(Verdict::Stale));
+}
+
+#[test]
 fn a_malformed_or_absurd_job_is_skipped_with_its_cause() {
     let header = format!("0x{}", header(1));
     for (params, cause) in [
