@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::time::Instant;
 
 use super::Bench;
-use super::host::{driving_time, peak_resident_bytes};
+use super::host::{DrivingTimes, peak_resident_bytes};
 use super::observe::{check_devices, progress_after, rates};
 use super::pool_process::{PoolProcess, blocks_per_second};
 use super::report::Mining;
@@ -124,15 +124,14 @@ async fn measure(farm: &Handle, schedule: &Schedule) -> Result<Measurement, Fail
         );
     }
     let from = next_progress(farm).await?;
-    let cpu_before = driving_time();
+    let cpu_before = DrivingTimes::read();
     let began = Instant::now();
 
     until_height(farm, schedule.measured.end).await?;
     // Taken now, because the leap to the epoch's end is no step that a miner could foresee.
     let period_switch = farm.snapshot().period_switch;
     let to = next_progress(farm).await?;
-    let cpu_time =
-        cpu_before.zip(driving_time()).map(|(before, after)| after.saturating_sub(before));
+    let cpu_time = cpu_before.zip(DrivingTimes::read()).map(|(before, after)| after.since(&before));
     let cores_used = cpu_time.map(|time| time.div_duration_f64(began.elapsed()));
 
     // Not the very last block, with which the pool ends.
