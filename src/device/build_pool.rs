@@ -7,8 +7,11 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+
+const IDLE_POLL: Duration = Duration::from_millis(5);
 
 /// A value that is being made. If all who hold it let go before its turn, it never is.
 pub(crate) struct Pending<T> {
@@ -114,6 +117,16 @@ where
     }
 }
 
+impl<K, T> BuildPool<K, T> {
+    /// Waits until all that is still wanted has been built, or `limit` is over.
+    pub fn wait_until_idle(&self, limit: Duration) {
+        let began = Instant::now();
+        while self.state.lock().threads > 0 && began.elapsed() < limit {
+            thread::sleep(IDLE_POLL);
+        }
+    }
+}
+
 fn work_through<K, T>(state: &Mutex<State<K, T>>, build: &BuildFn<K, T>) {
     loop {
         let mut state = state.lock();
@@ -154,6 +167,22 @@ mod tests {
         assert_eq!((*first.wait(), *again.wait(), *last.wait()), (Ok(10), Ok(10), Err(())));
         build_pool.request(&3).wait().unwrap_err();
         assert_eq!(*made.lock(), [1, 3, 3]);
+    }
+
+    #[test]
+    fn waiting_until_idle_outlasts_a_build_that_nobody_wants_any_more() {
+        let (report, stages) = crossbeam_channel::unbounded();
+        let build_pool = BuildPool::new("test", 1, move |_: &u32, pending| {
+            report.send("begun").unwrap();
+            thread::sleep(Duration::from_millis(50));
+            report.send("ended").unwrap();
+            pending.deliver(Ok::<_, ()>(()));
+        });
+        let request = build_pool.request(&1);
+        assert_eq!(stages.recv(), Ok("begun"));
+        drop(request);
+        build_pool.wait_until_idle(Duration::MAX);
+        assert_eq!(stages.try_recv(), Ok("ended"));
     }
 
     #[test]

@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 use std::thread;
+use std::time::Duration;
 
 use super::{Image, Kernel, Runtime};
 use crate::device::{BuildPool, Pending, Result};
@@ -12,6 +13,8 @@ use crate::timeline;
 
 /// Each running compile holds tens of megabytes.
 const MAX_THREADS: usize = 3;
+/// One that takes longer has probably hung.
+const LONGEST_COMPILE: Duration = Duration::from_secs(10);
 
 pub(crate) type PendingImage = Arc<Pending<Result<Image>>>;
 
@@ -35,6 +38,14 @@ impl<R: Runtime> Compiler<R> {
 
     pub fn request(&self, kernel: Kernel, target: R::Target) -> PendingImage {
         self.pool.request(&(kernel, target))
+    }
+}
+
+/// A process that exits while a thread is inside the vendor's compiler can crash. The program
+/// itself skips the exit handlers, but one that uses the library does not.
+impl<R: Runtime> Drop for Compiler<R> {
+    fn drop(&mut self) {
+        self.pool.wait_until_idle(LONGEST_COMPILE);
     }
 }
 
