@@ -169,7 +169,7 @@ fn doctor_reports_a_rate_and_fails_on_a_kernel_that_loses_results() {
     assert!(
         number(&card["rate"]["hashrate"]) > 0.0 && number(&card["checks"][0]["results"]) > 1000.0
     );
-    assert!(!text.contains("GPU-") && !text.contains('/'), "{text}");
+    assert!(!text.contains("GPU-") && !text.replace("H/s", "").contains('/'), "{text}");
 
     // One hash still comes out right, and only one result in 32 is lost.
     let sound = "offset < batch.size) write_result";

@@ -1,5 +1,5 @@
 // NVRTC, but in every source file it puts PATCH_TO in the place of the first PATCH_FROM, to plant
-// a fault in the kernels. With PATCH_ONCE set, it stops once that file exists, and creates it.
+// a fault in the search kernels. With PATCH_ONCE set, it stops once that file exists, and creates it.
 // Every other function comes from the real library, which this one is linked against.
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -26,11 +26,14 @@ static char* patched(const char* text) {
 
 int nvrtcCreateProgram(void* program, const char* text, const char* name, int count,
                        const char** headers, const char** names) {
+    Create* create = (Create*)dlsym(RTLD_NEXT, "nvrtcCreateProgram");
+    // Every compile is given every header, and this one would use up PATCH_ONCE.
+    if (strcmp(name, "dag.cu") == 0) return create(program, text, name, count, headers, names);
+
     char* main_copy = patched(text);
     char* copies[count + 1];
     for (int i = 0; i < count; i++) copies[i] = patched(headers[i]);
 
-    Create* create = (Create*)dlsym(RTLD_NEXT, "nvrtcCreateProgram");
     const int status = create(program, main_copy, name, count, (const char**)copies, names);
 
     for (int i = 0; i < count; i++) free(copies[i]);
