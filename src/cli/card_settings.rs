@@ -13,13 +13,33 @@ use super::signals::Interrupt;
 use super::{Exit, Failure, process};
 use crate::device::Identity;
 use crate::farm::{DeviceSetup, Status};
-use crate::overclock::{self, Card, CardGuard, Plan, Scope, SettingsError, StateFolder, Undone};
+use crate::overclock::{
+    self, Card, CardGuard, Cause, Plan, Scope, SettingsError, StateFolder, Undone,
+};
 
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 
 /// Undoes what a miner that was killed has left. It blocks, and a failure is only logged.
 pub(super) fn undo_abandoned(folder: &StateFolder) {
     overclock::undo(folder, Scope::Abandoned).iter().for_each(Undone::log);
+}
+
+/// What `--tuned` gives each of the cards. It fails if that is nothing for any.
+pub(super) fn tuned_plans(cards: &[Identity], folder: &StateFolder) -> Result<Vec<Plan>, Failure> {
+    let mut plans = Vec::new();
+    for card in cards {
+        plans.push(overclock::tuned_plan(folder, card).map_err(|error| {
+            Failure::usage(format!("cannot read {error}; run `warpick tune` again, or delete it"))
+        })?);
+    }
+    if !cards.is_empty() && plans.iter().all(|plan| plan.by_algorithm.is_empty()) {
+        return Err(Failure::usage(format!(
+            "--tuned finds no result for these cards in {}; run `warpick tune` first, as the same \
+             user and with the same --state-dir",
+            folder.path()?.display()
+        )));
+    }
+    Ok(plans)
 }
 
 /// `plans` has one for each device that is a GPU and there. `earlier` is the last status of the
@@ -109,6 +129,6 @@ fn start(cards: Vec<(Arc<Card>, Plan)>) -> Result<(), Failure> {
 }
 
 pub(super) fn failure_of(card: &Card, error: &SettingsError) -> Failure {
-    let exit = if error.is_refusal { Exit::Usage } else { Exit::GpuError };
+    let exit = if error.cause == Cause::Fault { Exit::GpuError } else { Exit::Usage };
     Failure::new(exit, format!("{}: {error}", card.identity.label))
 }

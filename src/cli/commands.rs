@@ -7,7 +7,9 @@ use std::ffi::OsString;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use super::{Failure, algorithms, bench, demo, devices, doctor, hash, kernel, pool, reset_cards};
+use super::{
+    Failure, algorithms, bench, demo, devices, doctor, hash, kernel, pool, reset_cards, tune,
+};
 use crate::config::{self, Config, Files, MineArgs};
 
 const EXAMPLE: &str = "Mining is the default command:\n  warpick -a kawpow -o stratum+tcp://pool.example:3333 -u WALLET -w rig1";
@@ -27,6 +29,8 @@ pub(super) enum Command {
     Demo(demo::Demo),
     /// Measure the hashrate, with no pool
     Bench(Box<bench::Bench>),
+    /// Find each card's most efficient clock and power limit, and store them for --tuned
+    Tune(Box<tune::Tune>),
     /// Undo the power limits, clocks and fans that a killed miner has left set
     ResetCards(reset_cards::ResetCards),
     /// List the GPUs

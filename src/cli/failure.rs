@@ -24,7 +24,7 @@ pub(super) enum Exit {
     NeedsRestart,
     /// That, and the program starts again in place, for this many times in a row.
     Restart(u32),
-    /// The status that the watchdog's child chose.
+    /// The status that a child process chose.
     OfChild(i32),
 }
 
@@ -48,6 +48,7 @@ impl Exit {
 #[error("{message}")]
 pub(super) struct Failure {
     pub exit: Exit,
+    /// Empty if a child process has shown it already.
     pub message: String,
 }
 

@@ -94,7 +94,7 @@ impl Updater {
     pub async fn apply(&mut self, config: &Config) -> Result<(), String> {
         let to_text = |failure: Failure| failure.message;
         let devices = self.rig.updates(&config.gpus, &config.groups).map_err(to_text)?;
-        let plans = self.rig.plans(&config.gpus);
+        let plans = self.rig.plans(&config.gpus).map_err(to_text)?;
 
         let cards = self.cards.clone();
         let identities = self.farm.snapshot().devices.iter().map(|d| d.identity.clone()).collect();

@@ -27,6 +27,7 @@ mod reset_cards;
 mod rig;
 mod selection;
 mod signals;
+mod tune;
 mod views;
 
 use std::io::Write;
@@ -56,7 +57,9 @@ pub fn main() -> ! {
     opencl_listing::answer_if_asked();
     let mut log = None;
     let outcome = run(Instant::now(), &mut log);
-    if let Err(failure) = &outcome {
+    if let Err(failure) = &outcome
+        && !failure.message.is_empty()
+    {
         if log.is_some() {
             tracing::error!("{failure}");
         } else {
@@ -102,6 +105,7 @@ fn run(started: Instant, log: &mut Option<Log>) -> Result<(), Failure> {
         }
         Command::Demo(demo) => demo.run(&context),
         Command::Bench(bench) => bench.run(&context),
+        Command::Tune(tune) => tune.run(&context),
         Command::ResetCards(reset) => reset.run(),
         Command::Devices(devices) => devices.run(),
         Command::Doctor(doctor) => doctor.run(),

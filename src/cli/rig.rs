@@ -204,16 +204,20 @@ impl Rig {
     }
 
     /// Each device's card settings. `None` for one that is no GPU, or is not there.
-    pub fn plans(&self, gpus: &Gpus) -> Vec<Option<Plan>> {
-        let mut plans = Vec::new();
-        for (position, slot) in self.slots.iter().enumerate() {
-            let place = self.place_in_list(slot).unwrap_or(position);
-            plans.push(match slot {
-                Slot::Absent(_) | Slot::Cpu(_) => None,
-                _ => Some(gpus.plan(place, |name| slot.is_named(*name))),
-            });
+    pub fn plans(&self, gpus: &Gpus) -> Result<Vec<Option<Plan>>, Failure> {
+        let present = self.roster().present;
+        let mut tuned = vec![Plan::default(); present.len()];
+        if gpus.all.settings.tuned {
+            let cards: Vec<_> = present.iter().map(|at| self.slots[*at].identity()).collect();
+            tuned = card_settings::tuned_plans(&cards, &self.args.state.folder())?;
         }
-        plans
+        let mut plans = vec![None; self.slots.len()];
+        for (position, tuned) in present.into_iter().zip(tuned) {
+            let slot = &self.slots[position];
+            let place = self.place_in_list(slot).unwrap_or(position);
+            plans[position] = Some(gpus.plan(place, |name| slot.is_named(*name), &tuned));
+        }
+        Ok(plans)
     }
 
     /// Where `-d` names a GPU. Lists of settings follow that order. Where a name stands for
@@ -340,7 +344,7 @@ pub(super) async fn start(
     rig.log_summary();
 
     let setups = rig.setups(gpus, groups)?;
-    let plans = rig.plans(gpus);
+    let plans = rig.plans(gpus)?;
     let attaching = card_settings::attach(setups, plans, &state_folder, &resume.earlier, interrupt);
     let Some(devices) = attaching.await? else { return Ok(None) };
 

@@ -39,11 +39,14 @@ pub(crate) struct SettingArgs {
     /// Run the fans at a percentage, such as 70, or have them hold a temperature, such as t:65
     #[arg(long, alias = "fan-control", value_name = "SPEED")]
     pub fan: Option<List<OrSkip<Fan>>>,
+    /// Use the settings that `warpick tune` has stored; the flags above override them
+    #[arg(long)]
+    pub tuned: bool,
 }
 
 #[derive(Args, Clone, Debug)]
 pub(crate) struct StateArgs {
-    /// Where to record the card settings to undo [default: warpick in the user's state folder]
+    /// Where to keep tuned card settings, and those to undo [default: warpick in the user's state folder]
     #[arg(long, value_name = "DIR", env = "WARPICK_STATE_DIR")]
     pub state_dir: Option<PathBuf>,
 }
@@ -214,7 +217,9 @@ mod tests {
         let line = format!("-a kawpow -o pool.example:1 -u W {arguments}");
         let words: Vec<_> = line.split_whitespace().collect();
         let config = Config::from_arguments(&words).map_err(|error| error.0)?;
-        Ok([0, 1, 2].map(|card| config.gpus.plan(card, |name| *name == DeviceName::Index(card))))
+        Ok([0, 1, 2].map(|card| {
+            config.gpus.plan(card, |name| *name == DeviceName::Index(card), &Plan::default())
+        }))
     }
 
     fn usual(arguments: &str) -> [String; 3] {

@@ -112,6 +112,10 @@ fn read_document(text: &str) -> Result<Layers, SpannedError> {
     for table in take_tables(&mut document, "gpus")? {
         let layer =
             read_table(table.get_ref(), &[&device_key, &gpu_keys], &[&rig_keys, &pool_keys])?;
+        if layer.get("tuned").is_some() {
+            let message = "tuned is for every card; move it above the first [[table]]";
+            return Err(SpannedError::new(table.span(), message));
+        }
         if layer.get("algo").is_some() {
             allow_only_card_settings(&layer, table.span())?;
         } else {

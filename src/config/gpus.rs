@@ -8,7 +8,7 @@ use super::layers::Layers;
 use super::{Celsius, ConfigError, DeviceName, GpuArgs, GpuTable, List, SettingArgs};
 use crate::device::Variant;
 use crate::farm::{HeatLimit, HeatLimits};
-use crate::overclock::{Plan, Settings};
+use crate::overclock::Plan;
 use crate::pow::Algorithm;
 
 /// How far a card cools, unless the user says otherwise.
@@ -100,14 +100,23 @@ impl Gpus {
         })
     }
 
-    /// The same device's power limit, clocks and fan.
-    pub fn plan(&self, position: usize, is_named: impl Fn(&DeviceName) -> bool) -> Plan {
+    /// The same device's power limit, clocks and fan. `below` has those that the user leaves open.
+    pub fn plan(
+        &self,
+        position: usize,
+        is_named: impl Fn(&DeviceName) -> bool,
+        below: &Plan,
+    ) -> Plan {
         let resolve = |algorithm| {
             let sources = self.sources_of_settings(algorithm, &is_named);
-            sources.iter().fold(Settings::default(), |below, args| args.over(below, position))
+            sources.iter().fold(below.settings(algorithm), |below, args| args.over(below, position))
         };
         let by_algorithm = Algorithm::all().map(|each| (each.name(), resolve(Some(each))));
-        Plan { usual: resolve(None), by_algorithm: by_algorithm.collect() }
+        Plan {
+            usual: resolve(None),
+            by_algorithm: by_algorithm.collect(),
+            untuned: below.untuned.clone(),
+        }
     }
 
     /// The one that counts least comes first.

@@ -64,7 +64,8 @@ fn line(arg: &Arg, layer: &Layer) -> Option<String> {
     } else {
         return None;
     };
-    Some(format!("{} = {value}\n", key.replace('-', "_")))
+    let note = if key == "mclock" { " # twice Afterburner's figure" } else { "" };
+    Some(format!("{} = {value}{note}\n", key.replace('-', "_")))
 }
 
 /// `None` for a value that is as good as not set.

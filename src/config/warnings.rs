@@ -48,8 +48,9 @@ pub(super) fn about(config: &Config, layers: &Layers) -> Vec<String> {
             warnings.push(format!("--{key} does nothing without --{needed}"));
         }
     }
-    let setting_keys = parser_for::<SettingArgs>();
-    if setting_keys.get_arguments().filter_map(clap::Arg::get_long).any(is_set) {
+    let parser = parser_for::<SettingArgs>();
+    let lists = parser.get_arguments().filter(|arg| arg.get_action().takes_values());
+    if config.gpus.all.settings.tuned || lists.filter_map(clap::Arg::get_long).any(is_set) {
         warnings.extend(about_card_settings(config));
     }
     if config.rig.watch_config && config.path().is_none() {

@@ -36,9 +36,8 @@ impl Applier {
         if plan.is_empty() || *plan == self.checked {
             return Ok(());
         }
-        let cannot_set = |error| SettingsError::refusal(format!("it cannot be set: {error}"));
-        Controls::check_unlocked().map_err(cannot_set)?;
-        let controls = self.changes.controls().map_err(cannot_set)?;
+        Controls::check_unlocked().map_err(SettingsError::of_card)?;
+        let controls = self.changes.controls().map_err(SettingsError::of_card)?;
         for settings in plan.all_settings() {
             check(controls, &self.card, settings)?;
         }

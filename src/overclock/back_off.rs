@@ -20,6 +20,12 @@ pub(crate) struct Troubles {
     pub faults: u64,
 }
 
+impl Troubles {
+    pub fn exceed(self, earlier: Troubles) -> bool {
+        self.wrong_results > earlier.wrong_results || self.faults > earlier.faults
+    }
+}
+
 /// One card's steps.
 #[derive(Default)]
 pub(super) struct BackOff {

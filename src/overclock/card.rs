@@ -14,7 +14,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::applier::Applier;
 use super::back_off::{BackOff, log_step_down};
-use super::{Plan, SettingsError, SettingsStatus, StateFolder, Troubles, fan};
+use super::{Cause, Plan, Settings, SettingsError, SettingsStatus, StateFolder, Troubles, fan};
 use crate::device::{DeviceError, Identity};
 use crate::pow::Algorithm;
 
@@ -53,6 +53,8 @@ struct Shared {
     back_off: BackOff,
     /// Whether the GPU has mined under settings of ours, in this process or an earlier one.
     has_worked: bool,
+    /// A tuner chooses its settings, deals with their troubles and logs them.
+    is_on_trial: bool,
 
     status: SettingsStatus,
     /// Whether an offset has raised a clock since the supervisor last looked.
@@ -72,7 +74,7 @@ struct Shared {
 impl Shared {
     /// Settings that have never worked and never will are a mistake of the user's.
     fn mistake(&self) -> Option<&SettingsError> {
-        self.failure.as_ref().filter(|error| error.is_refusal && !self.has_worked)
+        self.failure.as_ref().filter(|error| error.cause != Cause::Fault && !self.has_worked)
     }
 }
 
@@ -145,10 +147,18 @@ impl Card {
         self.wake_thread(&mut shared);
     }
 
+    /// Hands the card to a tuner. Returns the plan that it had.
+    pub fn start_trials(&self) -> Plan {
+        let mut shared = self.shared.lock();
+        shared.is_on_trial = true;
+        shared.has_worked = true;
+        shared.plan.clone()
+    }
+
     /// Takes note of the card's counts, and steps its offsets down if those call for it.
     pub fn observe(self: &Arc<Self>, troubles: Troubles, now: Instant) {
         let mut shared = self.shared.lock();
-        let was_overclocked = shared.was_overclocked;
+        let was_overclocked = shared.was_overclocked && !shared.is_on_trial;
         shared.was_overclocked = shared.status.is_overclocked();
         let stepped = shared.back_off.observe(troubles, was_overclocked, now);
         if let Some(reason) = stepped {
@@ -223,12 +233,28 @@ impl Card {
         self.shared.lock().failure.clone().map_or(Ok(()), Err)
     }
 
+    /// Sets a plan of just these settings and applies it. If that fails, the one before returns.
+    pub fn try_settings(self: &Arc<Self>, settings: Settings) -> Result<(), SettingsError> {
+        let mut hardware = self.hardware.lock();
+        let plan_before = self.shared.lock().plan.clone();
+        self.set_plan(Plan { usual: settings, ..Plan::default() });
+        self.bring_into_force(&mut hardware);
+
+        let failure = self.shared.lock().failure.take();
+        let Some(error) = failure else { return Ok(()) };
+        self.set_plan(plan_before);
+        Err(error)
+    }
+
     /// Returns once the settings suit the activity, or have failed.
     pub(super) fn begin(&self, activity: Activity) {
         let mut hardware = self.hardware.lock();
         hardware.activity = activity;
-        if let Activity::BuildingDag(algorithm) | Activity::Mining(algorithm) = activity {
+        if let Activity::BuildingDag(algorithm) | Activity::Mining(algorithm) = activity
+            && hardware.algorithm != Some(algorithm)
+        {
             hardware.algorithm = Some(algorithm);
+            self.warn_if_untuned(algorithm);
         }
         self.bring_into_force(&mut hardware);
 
@@ -236,6 +262,15 @@ impl Card {
         if activity == Activity::Closed && shared.mistake().is_none() {
             // The GPU is opened again after a wait, and that is another try.
             shared.failure = None;
+        }
+    }
+
+    fn warn_if_untuned(&self, algorithm: Algorithm) {
+        if self.shared.lock().plan.untuned.contains(algorithm.name()) {
+            tracing::warn!(
+                "{} has not been tuned for {algorithm}; run `warpick tune -a {algorithm}`",
+                self.identity.label
+            );
         }
     }
 
@@ -316,7 +351,7 @@ impl Card {
         let now = status.in_force();
         shared.was_overclocked |= status.is_overclocked();
         shared.status = status;
-        if now == before {
+        if now == before || shared.is_on_trial {
             return;
         }
         let is_lifted = matches!(hardware.activity, Activity::BuildingDag(_))

@@ -5,7 +5,8 @@
 //! Before each first change, the earlier value goes into a `record` on disk. From that, `undo`
 //! puts back what a dead process has left.
 //!
-//! `check`, `fan` and `back_off` are the rules that a card goes by.
+//! `check`, `fan` and `back_off` are the rules that a card goes by. The `tuner` searches for a
+//! card's best settings, and `stored` keeps what it has found.
 
 mod applier;
 mod back_off;
@@ -18,6 +19,8 @@ mod plan;
 mod record;
 mod state_folder;
 mod status;
+mod stored;
+pub(crate) mod tuner;
 mod undo;
 
 pub(crate) use back_off::Troubles;
@@ -26,6 +29,7 @@ pub(crate) use device::with_settings;
 pub(crate) use plan::{Fan, FanTarget, Lock, Plan, Settings};
 pub(crate) use state_folder::StateFolder;
 pub(crate) use status::SettingsStatus;
+pub(crate) use stored::{Journal, TuningFiles, tuned_plan};
 pub(crate) use undo::{Scope, Undone, undo};
 
 use crate::device::{ControlError, Knob};
@@ -35,17 +39,34 @@ use crate::device::{ControlError, Knob};
 #[error("{message}")]
 pub(crate) struct SettingsError {
     pub message: String,
-    /// Another try would end the same. Otherwise the card or its driver is at fault.
-    pub is_refusal: bool,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Cause {
+    /// The card, or its driver, has no such setting.
+    Unsupported,
+    /// Anything else that another try would not change.
+    Refused,
+    /// The card or its driver is in trouble.
+    Fault,
 }
 
 impl SettingsError {
     pub fn refusal(message: impl Into<String>) -> SettingsError {
-        SettingsError { message: message.into(), is_refusal: true }
+        SettingsError { message: message.into(), cause: Cause::Refused }
+    }
+
+    pub fn of_card(error: ControlError) -> SettingsError {
+        SettingsError::refusal(format!("it cannot be set: {error}"))
     }
 
     pub fn of_knob(knob: Knob, error: &ControlError) -> SettingsError {
-        let message = format!("cannot set its {knob}: {error}");
-        SettingsError { message, is_refusal: error.is_refusal() }
+        let cause = match error {
+            ControlError::NotSupported | ControlError::OldDriver => Cause::Unsupported,
+            ControlError::Fault(_) => Cause::Fault,
+            _ => Cause::Refused,
+        };
+        SettingsError { message: format!("cannot set its {knob}: {error}"), cause }
     }
 }

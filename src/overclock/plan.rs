@@ -1,6 +1,6 @@
 //! What the user wants of one card.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -55,6 +55,8 @@ pub(crate) struct Plan {
     pub usual: Settings,
     /// By the algorithm's name.
     pub by_algorithm: BTreeMap<&'static str, Settings>,
+    /// The algorithms for which tuned settings are wanted, but none are stored.
+    pub untuned: BTreeSet<&'static str>,
 }
 
 impl Lock {

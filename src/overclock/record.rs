@@ -112,6 +112,7 @@ impl Record {
         content.earlier.push(earlier);
         content.is_overclocked |= change.is_overclock();
         write(&mut self.file, &content)?;
+        self.file.sync_data()?;
         self.content = content;
         Ok(())
     }
@@ -151,8 +152,7 @@ impl Content {
 fn write(file: &mut File, content: &Content) -> io::Result<()> {
     let json = serde_json::to_string(content)?;
     file.rewind()?;
-    file.write_all(format!("{json:FILE_BYTES$}").as_bytes())?;
-    file.sync_data()
+    file.write_all(format!("{json:FILE_BYTES$}").as_bytes())
 }
 
 fn this_boot() -> Option<String> {

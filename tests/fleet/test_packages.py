@@ -80,3 +80,13 @@ def test_systemd_passes_the_unit(deb, tmp_path):
     unit = tmp_path / "warpick.service"
     unit.write_text((deb / UNIT).read_text().replace("ExecStart=", f"ExecStart={deb}"))
     assert "warpick" not in run("systemd-analyze", "verify", "--man=no", unit)
+
+
+def test_systemd_passes_the_drop_in_for_card_settings(deb, tmp_path):
+    unit = tmp_path / "warpick.service"
+    unit.write_text((deb / UNIT).read_text().replace("ExecStart=", f"ExecStart={deb}"))
+    shipped = deb / "usr/share/doc/warpick/packaging/systemd/card-settings.conf"
+    drop_in = tmp_path / "warpick.service.d" / shipped.name
+    drop_in.parent.mkdir()
+    drop_in.write_text(shipped.read_text())
+    assert "warpick" not in run("systemd-analyze", "verify", "--man=no", unit)

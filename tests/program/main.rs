@@ -21,6 +21,7 @@ mod stub_driver;
 mod stub_nvml;
 mod stub_opencl;
 mod transports;
+mod tune;
 mod watchdog;
 mod watchdog_cards;
 mod watchdog_hooks;

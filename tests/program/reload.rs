@@ -150,3 +150,22 @@ fn a_card_takes_new_settings_and_keeps_its_dag_and_one_out_of_range_changes_noth
     let log = miner.process.log();
     assert_eq!(log.matches("GPU1 built the ").count(), 1, "{log}");
 }
+
+#[test]
+fn a_card_that_refuses_a_new_setting_mines_on_with_those_that_it_had() {
+    let (_pool, address) = pool("-a ethash --height 1 --job-interval 1000");
+    let rig = SettableRig::new(1);
+    rig.stub.set("refuse-core-lock-0", "3");
+    let file = |settings: &str| format!("{settings}\n{}", file_for(&address));
+    let miner = Miner::start_by(|line| rig.warpick(line), &file("pl = 150"), "--variant flight4x4");
+    miner.process.status_when(|status| status["devices"][0]["state"] == "mining");
+
+    miner.reload(&file("pl = 120\nlock_cclock = 1200"));
+    miner.process.says("GPU0 keeps the settings that it had: cannot set its core lock", 1);
+    let status = miner.process.status_when(|status| {
+        let settings = &status["devices"][0]["settings"];
+        settings["problem"].is_string() && settings["power_limit_watts"] == 150
+    });
+    assert_eq!(status["devices"][0]["faults"], 0);
+    assert_eq!(rig.changed(0), ["power-limit 150000"]);
+}

@@ -83,7 +83,7 @@ enum { NUMBER_SHIFT = 40, ALLOCATIONS = 256 };
 typedef struct { const Node* cache; unsigned entries; } Allocation;
 static __thread Allocation allocations[ALLOCATIONS];
 static __thread u64 allocated;
-static __thread double busy_until;
+static __thread double busy_until, busy_seconds;
 static __thread const char* last_logged;
 
 static Allocation* allocation_at(u64 address) { return &allocations[(address >> NUMBER_SHIFT) % ALLOCATIONS]; }
@@ -132,6 +132,11 @@ static void log_if_new(const char* text) {
     last_logged = text;
 }
 
+static double next_free_time() {
+    double now = seconds_now();
+    return now > busy_until ? now : busy_until;
+}
+
 static void search(const Search* batch) {
     int card = cards[current].number;
     int offset = value_of("memory-offset", card, 0);
@@ -139,8 +144,9 @@ static void search(const Search* batch) {
     if (offset > value_of("crash-above", card, INT_MAX)) abort();
     if (offset > value_of("poison-above", card, INT_MAX)) cards[current].poisoned = 1;
 
-    double now = seconds_now();
-    busy_until = (now > busy_until ? now : busy_until) + batch->size / hashes_per_second(card);
+    double seconds = batch->size / hashes_per_second(card);
+    busy_until = next_free_time() + seconds;
+    busy_seconds += seconds;
     Slot* slot = &batch->mailbox->first;
     hash_first_nonce(batch, slot);
     slot->mix_hash[0] ^= offset > value_of("wrong-above", card, INT_MAX);
@@ -178,11 +184,15 @@ int cuMemcpyDtoH_v2(unsigned* wrong_nodes) {
     return *wrong_nodes = unlink(path) == 0 ? 1000 : 0, OK;
 }
 
-// An event is the time at which it happens.
-int cuEventCreate(double** event) { return *event = calloc(1, sizeof(double)), OK; }
-int cuEventRecord(double* event) {
-    double now = seconds_now();
-    return *event = now > busy_until ? now : busy_until, OK;
+// The time between two events is the card's alone, without what the host spends on the hash.
+typedef struct { double happens_at, busy_seconds; } Event;
+
+int cuEventCreate(Event** event) { return *event = calloc(1, sizeof(Event)), OK; }
+int cuEventRecord(Event* event) { return *event = (Event){next_free_time(), busy_seconds}, OK; }
+int cuEventQuery(Event* event) {
+    if (is_poisoned(current)) return LAUNCH_FAILED;
+    return seconds_now() < event->happens_at ? NOT_READY : OK;
 }
-int cuEventQuery(double* event) { return is_poisoned(current) ? LAUNCH_FAILED : seconds_now() < *event ? NOT_READY : OK; }
-int cuEventElapsedTime(float* milliseconds, double* start, double* end) { return *milliseconds = 1000 * (*end - *start), OK; }
+int cuEventElapsedTime(float* milliseconds, Event* start, Event* end) {
+    return *milliseconds = 1000 * (end->busy_seconds - start->busy_seconds), OK;
+}

@@ -1,0 +1,176 @@
+//! `warpick tune`: finds each card's best settings for an algorithm, and stores them for `--tuned`.
+//!
+//! The cards hash on the same farm that mines, for a job that no hash can meet, and are tuned side
+//! by side. Each has a `session`, which makes the `request` for its tuner and has `measure` run the
+//! trials. A trial can crash the process, so all that happens in a child of `supervise`.
+
+mod measure;
+mod report;
+mod request;
+mod session;
+mod supervise;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::Args;
+use futures_util::future::join_all;
+use tokio::sync::mpsc;
+
+use self::session::Session;
+use super::rig::{self, Launch, Rig, Started};
+use super::signals::Interrupt;
+use super::{Block, Context, Exit, Failure, process, say};
+use crate::config::{DeviceArgs, GpuArgs, Gpus, Group, Seconds};
+use crate::farm::{GroupSetup, Handle, Policy, Supervisor};
+use crate::monitor::report::show_progress;
+use crate::overclock::Card;
+use crate::pow::{Hash256, Job, Target};
+use crate::stratum::{Client, Event};
+
+/// For each card. At this, a trial finds one wrong result in a hundred five times out of six.
+const CHECKS_PER_SECOND: f64 = 30.0;
+/// What tuning chooses, and so cannot be given.
+const CHOSEN: [&str; 4] = ["pl", "lock_cclock", "mclock", "tuned"];
+
+#[derive(Args, Clone)]
+#[command(mut_args(|arg| if CHOSEN.contains(&arg.get_id().as_str()) { arg.hide(true) } else { arg }))]
+pub(super) struct Tune {
+    #[command(flatten)]
+    block: Block,
+    #[command(flatten)]
+    aim: Aim,
+    #[command(flatten)]
+    gpu: GpuArgs,
+    #[command(flatten)]
+    devices: DeviceArgs,
+}
+
+#[derive(Args, Clone, Copy)]
+struct Aim {
+    /// Find the highest hashrate under this power for each card, not the most hashes per joule
+    #[arg(long, value_name = "WATTS", value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    max_watts: Option<u32>,
+    /// Also try memory offsets up to this, which is twice Afterburner's figure; it can crash a card
+    #[arg(long, value_name = "MHZ", value_parser = clap::value_parser!(i32).range(0..=100_000))]
+    max_mclock: Option<i32>,
+    /// How long to measure each setting; the whole takes about 120 times as long
+    #[arg(long, value_name = "SECONDS", default_value = "6")]
+    time: Seconds<100>,
+}
+
+impl Tune {
+    pub fn run(self, context: &Context) -> Result<(), Failure> {
+        let given = &self.gpu.settings;
+        if given.pl.is_some()
+            || given.lock_cclock.is_some()
+            || given.mclock.is_some()
+            || given.tuned
+        {
+            return Err(Failure::usage(
+                "tune chooses --pl, --lock-cclock and --mclock itself, and takes no --tuned; \
+                 set it bounds with --max-watts and --max-mclock",
+            ));
+        }
+        if supervise::is_child() {
+            supervise::run_as_child(async |interrupt| self.tune(context, interrupt).await)
+        } else {
+            supervise::run_as_parent(&self.devices.state.folder())
+        }
+    }
+
+    async fn tune(&self, context: &Context, interrupt: Interrupt) -> Result<(), Failure> {
+        let (commands, _unread) = mpsc::channel(1);
+        let (jobs, events) = mpsc::channel(1);
+        let work = self.block.work(Hash256::default())?;
+        let job = Job::local(0, work, self.block.height(), Target::from(Hash256::default()));
+        let _ = jobs.try_send(Event::Job(job.into()));
+
+        let started = self.start_farm(Client::on(commands, events), &interrupt).await?;
+        let Some(Started { supervisor, farm, .. }) = started else { return Ok(()) };
+        let cards = settable_cards(&supervisor, &farm)?;
+        let tune = self.clone();
+        let opened =
+            process::unless_interrupted(&interrupt, move || session::open_all(&tune, cards));
+        let Some(mut sessions) = opened.await.transpose()? else { return Ok(()) };
+
+        let progress = show_progress(&context.screen, farm.clone());
+        let tuning = join_all(sessions.iter_mut().map(|session| session.run(&farm)));
+        let (reason, outcomes) = rig::run_until(supervisor.run(), &farm, interrupt, tuning).await;
+        drop(progress);
+
+        let Some(outcomes) = outcomes else {
+            let ended = Failure::unless_stopped(reason);
+            for session in &mut sessions {
+                session.break_off(&farm.snapshot(), ended.is_ok());
+            }
+            if ended.is_ok() {
+                tracing::warn!(
+                    "stopped before the end; only the cards that were done have a result"
+                );
+            }
+            return ended;
+        };
+        sessions.iter().for_each(Session::close);
+        let labels = sessions.iter().map(Session::label);
+        let outcomes: Vec<_> = labels.zip(outcomes).collect();
+        say(report::table(&outcomes).trim_end());
+
+        let failures = outcomes.iter().filter(|(_, outcome)| outcome.is_err()).count();
+        if failures > 0 {
+            let message = format!("{failures} of {} cards could not be tuned", outcomes.len());
+            return Err(Failure::new(Exit::GpuError, message));
+        }
+        say(format_args!("\nTo mine {} with these settings, add --tuned.", self.block.algorithm()));
+        Ok(())
+    }
+
+    /// `None` if the user interrupts.
+    async fn start_farm(
+        &self,
+        client: Client,
+        interrupt: &Interrupt,
+    ) -> Result<Option<Started>, Failure> {
+        let args = self.devices.clone();
+        let found = process::unless_interrupted(interrupt, || Rig::find(args)).await;
+        let Some(rig) = found.transpose()? else { return Ok(None) };
+
+        let usual = Policy::default();
+        // A check that waited in the queue would be laid to the next trial.
+        let cards = rig.roster().present.len().max(1);
+        let checks = CHECKS_PER_SECOND.min(usual.shares_per_second / cards as f64);
+        let policy = Policy {
+            samples_per_second: 2.0 * checks,
+            checked_samples_per_second: checks,
+            batch: usual.batch.min(self.aim.time.0 / 5),
+            tick: Duration::from_millis(25),
+            ..usual
+        };
+        let gpus = Gpus { all: self.gpu.clone(), ..Gpus::default() };
+        let args = &self.devices;
+        let group = Group::main(0);
+        let clients = vec![GroupSetup { name: group.name.clone(), client, pools: Vec::new() }];
+        let groups = &[group];
+        let launch =
+            Launch { args, gpus: &gpus, groups, clients, policy, resume: Default::default() };
+        rig::start(launch, || Ok(rig), interrupt).await
+    }
+}
+
+/// One for each device, or an error if any cannot be set.
+fn settable_cards(supervisor: &Supervisor, farm: &Handle) -> Result<Vec<Arc<Card>>, Failure> {
+    let mut cards = Vec::new();
+    for (card, device) in supervisor.cards().into_iter().zip(&farm.snapshot().devices) {
+        let label = &device.identity.label;
+        let not_nvidia =
+            format!("{label}: only NVIDIA cards on CUDA can be tuned; name those with -d");
+        cards.push(card.ok_or(Failure::usage(not_nvidia))?);
+    }
+    Ok(cards)
+}
+
+/// Runs a call into NVML, or to the disk, off the thread that the farm's supervisor needs.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    let done = tokio::task::spawn_blocking(work).await;
+    done.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+}

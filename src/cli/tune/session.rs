@@ -1,0 +1,198 @@
+//! Runs one card's tuner: it sets each trial's settings, has them measured, and keeps the journal.
+//!
+//! A trial is in the journal before its settings are made. So if it ends the process or hangs the
+//! machine, the next run knows not to repeat it.
+
+use std::io;
+use std::sync::Arc;
+
+use super::measure::{Probe, Spoiled};
+use super::request::Limits;
+use super::{Tune, blocking, report};
+use crate::cli::Failure;
+use crate::cli::card_settings::failure_of;
+use crate::device::Controls;
+use crate::farm::{Control, Handle, Status};
+use crate::overclock::tuner::{Measurement, Request, Step, Trial, Tuned, Tuner};
+use crate::overclock::{Card, Journal, Settings, SettingsError, Troubles, TuningFiles};
+
+pub(super) struct Session {
+    /// The card's place in the status.
+    position: usize,
+    card: Arc<Card>,
+    controls: Arc<Controls>,
+    /// What the user has given, which stays in force through all trials.
+    held: Settings,
+    files: TuningFiles,
+    journal: Journal,
+    /// The card's counts as the trial under way began.
+    troubles_before: Troubles,
+}
+
+/// A session for each card, in order. It blocks.
+pub(super) fn open_all(tune: &Tune, cards: Vec<Arc<Card>>) -> Result<Vec<Session>, Failure> {
+    let mut all_limits = Vec::new();
+    for card in &cards {
+        let read = read_limits(tune, card);
+        all_limits.push(read.map_err(|error| failure_of(card, &error))?);
+    }
+
+    let algorithm = tune.block.algorithm();
+    let mut sessions = Vec::new();
+    for (position, (card, (controls, limits))) in cards.into_iter().zip(all_limits).enumerate() {
+        let held = card.start_trials().settings(Some(algorithm));
+        let request = limits.try_out(&card, held, tune.aim);
+        let request = request.map_err(|error| failure_of(&card, &error))?;
+        let folder = tune.devices.state.folder();
+        let files = TuningFiles { folder, card: card.identity.clone(), algorithm };
+        let journal = take_up_journal(&files, request);
+        let controls = Arc::new(controls);
+        let troubles_before = Troubles::default();
+        sessions.push(Session { position, card, controls, held, files, journal, troubles_before });
+    }
+    Ok(sessions)
+}
+
+fn read_limits(tune: &Tune, card: &Card) -> Result<(Controls, Limits), SettingsError> {
+    Controls::check_unlocked().map_err(SettingsError::of_card)?;
+    let controls = Controls::open(&card.identity).map_err(SettingsError::of_card)?;
+    let limits = Limits::read(&controls, card, tune.aim)?;
+    Ok((controls, limits))
+}
+
+/// Goes on from where an earlier run was, if there was one.
+fn take_up_journal(files: &TuningFiles, request: Request) -> Journal {
+    let Some(mut journal) = files.read_journal() else {
+        return Journal { tuner: Tuner::new(request), under_way: None };
+    };
+    let blamed = journal.blame_trial();
+    if let Some(Trial { settings, .. }) = blamed {
+        let label = &files.card.label;
+        tracing::warn!("tuning crashed while {label} had {settings}, so that is not tried again");
+    }
+    if journal.tuner.request() != request {
+        journal.tuner.restart(request);
+    }
+    journal
+}
+
+impl Session {
+    pub fn label(&self) -> &str {
+        &self.card.identity.label
+    }
+
+    /// Tunes the card, stores the result, and leaves the card paused. An error is the cause.
+    pub async fn run(&mut self, farm: &Handle) -> Result<Tuned, String> {
+        let outcome = self.run_trials(farm).await;
+        if let Err(cause) = &outcome {
+            tracing::error!("{} is not tuned: {cause}", self.label());
+        }
+        let _ = self.set(Settings::default()).await;
+        let _ = farm.controls.send(Control::SetPaused(Some(self.position), true)).await;
+        outcome
+    }
+
+    async fn run_trials(&mut self, farm: &Handle) -> Result<Tuned, String> {
+        let controls = self.controls.clone();
+        let card = self.card.identity.clone();
+        let probe = Probe { farm, position: self.position, controls, card };
+        let mut is_steady = false;
+        loop {
+            let trial = match self.journal.tuner.next() {
+                Step::Try(trial) => trial,
+                Step::Done(tuned) => return self.store(tuned).await,
+                Step::GiveUp(cause) => return Err(cause.into()),
+            };
+            let outcome = self.run_trial(&probe, trial, is_steady).await;
+            is_steady = outcome.is_ok();
+            let under_way = self.journal.under_way.take();
+            match outcome {
+                Ok(measured) => self.record(trial, Some(measured)),
+                Err(Spoiled::Failed) if under_way.is_some() => self.record(trial, None),
+                Err(Spoiled::Failed | Spoiled::Disturbed) => {}
+                Err(Spoiled::Unusable(cause)) => return Err(cause),
+            }
+            self.save().await?;
+        }
+    }
+
+    async fn run_trial(
+        &mut self,
+        probe: &Probe<'_>,
+        trial: Trial,
+        is_steady: bool,
+    ) -> Result<Measurement, Spoiled> {
+        let settling_time = self.journal.tuner.request().trial_time / 3;
+        if !is_steady {
+            // The aftermath of one failure must not be taken for another.
+            self.set(Settings::default()).await?;
+            probe.until_steady(settling_time).await?;
+        }
+        self.troubles_before = probe.troubles();
+        self.journal.under_way = Some(trial);
+        self.save().await.map_err(Spoiled::Unusable)?;
+
+        self.set(trial.settings).await?;
+        probe.settle(settling_time, self.troubles_before).await?;
+        probe.measure(trial.time, self.troubles_before).await
+    }
+
+    fn with_held(&self, chosen: Settings) -> Settings {
+        let Settings { memory_lock, core_offset_mhz, fan, .. } = self.held;
+        Settings { memory_lock, core_offset_mhz, fan, ..chosen }
+    }
+
+    async fn set(&self, chosen: Settings) -> Result<(), Spoiled> {
+        let card = self.card.clone();
+        let settings = self.with_held(chosen);
+        let outcome = blocking(move || card.try_settings(settings)).await;
+        outcome.map_err(|error| Spoiled::Unusable(error.message))
+    }
+
+    fn record(&mut self, trial: Trial, measured: Option<Measurement>) {
+        self.journal.tuner.record(trial, measured);
+        let line = report::progress_line(self.journal.tuner.progress(), trial, measured);
+        tracing::info!("{} {line}", self.label());
+    }
+
+    async fn save(&self) -> Result<(), String> {
+        let files = self.files.clone();
+        let journal = self.journal.clone();
+        let saved = blocking(move || files.write_journal(&journal)).await;
+        saved.map_err(|error| self.cannot_write(&error))
+    }
+
+    async fn store(&self, tuned: Tuned) -> Result<Tuned, String> {
+        let files = self.files.clone();
+        let settings = Settings { fan: None, ..self.with_held(tuned.settings) };
+        let tuned = Tuned { settings, ..tuned };
+        let stored = blocking(move || files.write_result(&tuned)).await;
+        stored.map_err(|error| self.cannot_write(&error))?;
+        Ok(tuned)
+    }
+
+    fn cannot_write(&self, error: &io::Error) -> String {
+        format!("cannot write to {}", self.files.folder.describe(error))
+    }
+
+    /// For when the farm has ended first, with this last status. After a stop that was asked for,
+    /// the next run starts afresh, since the room may by then be warmer or colder.
+    pub fn break_off(&mut self, status: &Status, was_asked_for: bool) {
+        let under_way = self.journal.under_way.take();
+        let has_failed = status.devices[self.position].troubles().exceed(self.troubles_before);
+        if let Some(trial) = under_way.filter(|_| has_failed) {
+            self.record(trial, None);
+        }
+        if was_asked_for {
+            self.journal.tuner.restart(self.journal.tuner.request());
+        }
+        if let Err(error) = self.files.write_journal(&self.journal) {
+            tracing::warn!("{}: {}", self.label(), self.cannot_write(&error));
+        }
+    }
+
+    /// For when every card is done. Until then, a new process needs the journal for its table.
+    pub fn close(&self) {
+        let _ = self.files.remove_journal();
+    }
+}

@@ -1,0 +1,141 @@
+//! `warpick tune` and `--tuned`, on simulated cards. The tuner's own tests measure how well it
+//! does; these show that it is wired to the cards, the disk and its parent process.
+
+use std::fs;
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::harness::*;
+use crate::stub_nvml::SettableRig;
+
+const NOTHING: [&str; 0] = [];
+
+fn tune(rig: &SettableRig, more: &str) -> Command {
+    rig.warpick(&format!("tune -a ethash --height 1 --variant flight4x4 --time 0.1 {more}"))
+}
+
+/// The stored results, in the order of the cards.
+fn results(rig: &SettableRig) -> Vec<Value> {
+    let mut files = rig.state_files();
+    // The stub's UUIDs are in the reverse order.
+    files.sort_by(|a, b| b.cmp(a));
+    let read = |name: &String| {
+        assert!(name.starts_with("tuned-ethash-GPU-"), "{name}");
+        serde_json::from_slice(&fs::read(rig.stub.path("state").join(name)).unwrap()).unwrap()
+    };
+    files.iter().map(read).collect()
+}
+
+/// The values that a knob was set to, in order.
+fn values(rig: &SettableRig, card: usize, knob: &str) -> Vec<i64> {
+    let sets = rig.sets(card);
+    sets.iter().filter_map(|call| call.strip_prefix(knob)?.trim().parse().ok()).collect()
+}
+
+#[test]
+fn each_card_is_slowed_by_the_means_that_it_has_and_mines_with_the_result() {
+    let rig = SettableRig::new(2);
+    // The second is as a Pascal card.
+    rig.stub.set("refuse-core-lock-1", "3");
+    rig.stub.set("lacks-energy-1", "");
+    let tuned = finished(&mut tune(&rig, ""), 0);
+    let table = tuned.output();
+    for text in ["GPU0  before", "GPU1  before", "core lock", "power limit", "add --tuned"] {
+        assert!(table.contains(text), "{table}");
+    }
+    tuned.says("GPU0 100%", 1);
+
+    assert!(rig.sets(0).iter().all(|call| call.starts_with("core-lock")));
+    assert!(values(&rig, 0, "core-lock").iter().all(|mhz| *mhz < 1800));
+    assert!(values(&rig, 1, "power-limit").iter().all(|milliwatts| *milliwatts <= 220_000));
+    assert_eq!([rig.changed(0), rig.changed(1)], [NOTHING; 2]);
+
+    let results = results(&rig);
+    for result in &results {
+        // The stub's cards use 216 W as they are, and are at their best near half of that.
+        let watts = |when: &str| result[when]["watts"].as_f64().unwrap();
+        assert!(watts("before") > 190.0 && watts("after") < 190.0, "{result}");
+    }
+    let mhz = &results[0]["settings"]["core_lock"]["mhz"];
+    let watts = &results[1]["settings"]["power_limit_watts"];
+    let (_pool, address) = pool("-a ethash --height 1 --job-interval 1000");
+    let arguments =
+        format!("-a ethash -o {address} -u W --variant flight4x4 --tuned --cclock 50,_");
+    let mut miner = Process::start(&mut rig.warpick(&arguments));
+    rig.wait_until_changed(0, &[&format!("core-lock {mhz}"), "core-offset 50"]);
+    rig.wait_until_changed(1, &[&format!("power-limit {watts}000")]);
+    miner.stop_with("TERM");
+
+    let (_pool, address) = pool("-a etchash --height 1 --job-interval 1000");
+    let arguments = format!("-a etchash -o {address} -u W --variant flight4x4 --tuned");
+    let mut miner = Process::start(&mut rig.warpick(&arguments));
+    miner.says("GPU1 has not been tuned for etchash", 1);
+    miner.stop_with("TERM");
+}
+
+#[test]
+fn a_memory_offset_keeps_its_margin_below_wrong_results_faults_and_crashes() {
+    for trouble in ["wrong", "poison", "crash"] {
+        let rig = SettableRig::new(1);
+        rig.stub.set(&format!("{trouble}-above-0"), "900");
+        let mut tuning = Process::start(&mut tune(&rig, "--max-mclock 3000"));
+        tuning.says("core lock", 2);
+        tuning.stop_with("TERM");
+        assert_eq!(rig.changed(0), NOTHING);
+        assert_eq!(tuning.log().contains("a new one goes on"), trouble != "wrong");
+
+        // Not even a later run repeats the step.
+        let mut tuning = Process::start(&mut tune(&rig, "--max-mclock 2000"));
+        tuning.says("core lock", 2);
+        tuning.stop_with("INT");
+        let mut offsets = values(&rig, 0, "memory-offset");
+        assert_eq!(offsets.iter().filter(|mhz| **mhz > 900).count(), 1, "{offsets:?}");
+        // The search compares its offset with none, as often as it has time to.
+        offsets.retain(|mhz| *mhz != 0);
+        offsets.dedup();
+        assert_eq!(offsets, [200, 400, 600, 800, 1000, 700, 200, 400, 600, 700], "{trouble}");
+    }
+}
+
+#[test]
+fn a_cap_is_held_throughout_and_a_killed_run_goes_on_where_it_was() {
+    let rig = SettableRig::new(1);
+    let mut tuning = Process::start(&mut tune(&rig, "--max-watts 150"));
+    tuning.says("core lock", 3);
+    let child = tuning.child_pid();
+    send_signal("STOP", child);
+    send_signal("KILL", tuning.pid());
+    send_signal("KILL", child);
+    assert_eq!(tuning.exit_status(), None);
+    assert_eq!(rig.changed(0)[0], "power-limit 150000");
+
+    let log = finished(&mut tune(&rig, "--max-watts 150"), 0).log();
+    assert!(!log.contains("with its own settings"), "{log}");
+    assert_eq!(results(&rig)[0]["settings"]["power_limit_watts"], 150);
+    assert_eq!(rig.changed(0), NOTHING);
+}
+
+#[test]
+fn what_cannot_be_tuned_is_one_message() {
+    let rig = SettableRig::new(2);
+    rig.stub.set("lacks-memory-offset-1", "");
+    let mut locked = tune(&rig, "");
+    locked.env("WARPICK_LOCK_SETTINGS", "1");
+    let cases = [
+        (locked, "WARPICK_LOCK_SETTINGS is set"),
+        (tune(&rig, "--pl 150"), "--max-watts"),
+        (tune(&rig, "-d cpu"), "only NVIDIA cards"),
+        (tune(&rig, "--max-mclock 1000"), "GPU1: cannot set its memory offset"),
+        (rig.warpick("-a ethash -o 127.0.0.1:1 -u W --tuned"), "run `warpick tune`"),
+    ];
+    for (mut command, expected) in cases {
+        let log = finished(&mut command, 2).log();
+        assert!(log.contains(expected) && log.matches("ERROR").count() == 1, "{log}");
+    }
+    assert_eq!([rig.sets(0), rig.sets(1)], [NOTHING; 2]);
+
+    rig.stub.set("refuse-all-0", "4");
+    finished(&mut tune(&rig, ""), 2).says("only to root", 1);
+    assert_eq!(rig.state_files(), NOTHING);
+}
