@@ -122,7 +122,7 @@ impl<C: Card> Queue<C> {
         let reads = recipe.dag_reads(dag.epoch);
         let of_every_search = abi::Search::new(batch, reads, dag.sides_for(reads));
         let mut parameters = bytemuck::bytes_of(&of_every_search).to_vec();
-        parameters.extend(bytemuck::cast_slice(&recipe.own_parameters(&batch.work)));
+        parameters.extend_from_slice(bytemuck::cast_slice(&recipe.own_parameters(&batch.work)));
 
         let scratch = self.scratch.as_ref();
         assert_eq!(scratch.map_or(0, |scratch| scratch.bytes), recipe.scratch_bytes());

@@ -100,7 +100,7 @@ fn oclgrind_finds_no_race_and_no_bad_access() {
     if env::var_os(CHILD).is_none() {
         let log = tempfile::NamedTempFile::new().unwrap();
         let mut oclgrind = Command::new("oclgrind");
-        // Not --uninitialized, whose own code crashes on these kernels.
+        // Not --uninitialized, with which Oclgrind itself crashes on the compiler's thread.
         oclgrind.args(["--data-races", "--check-api", "--log"]).arg(log.path());
         oclgrind.arg(env::current_exe().unwrap()).args([
             "--ignored",
