@@ -11,6 +11,7 @@ use clap::builder::{StringValueParser, TypedValueParser};
 
 use crate::device::{PciAddress, Vendor};
 use crate::pow::{Algorithm, Target, UnknownAlgorithm};
+use crate::text::printable;
 
 /// What `-a` takes when mining.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -174,9 +175,8 @@ impl<const MIN_MS: u32> FromStr for Seconds<MIN_MS> {
 
 /// It appears in logs, pages and metrics.
 pub(super) fn group_name(text: &str) -> Result<String, &'static str> {
-    let is_plain = text.chars().all(|c| c.is_alphanumeric() || " -_.".contains(c));
-    if !is_plain || !(1..=32).contains(&text.chars().count()) {
-        return Err("write up to 32 letters, digits, spaces, hyphens, underscores and dots");
+    if printable(text) != text || !(1..=32).contains(&text.chars().count()) {
+        return Err("write 1 to 32 characters that can be printed");
     }
     Ok(text.into())
 }

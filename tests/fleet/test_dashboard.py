@@ -196,7 +196,7 @@ def test_groups_show_as_soon_as_a_reload_makes_them(
     for page in pages:
         small = page.locator("#groups article", has_text="small")
         expect(small).to_contain_text(f"kawpow at {second.address}")
-        expect(small).to_contain_text("CPU0")
+        expect(small.locator("p")).to_have_text("CPU")
         expect(card(page, "CPU1")).to_contain_text("group main")
         expect(pool(page, second.address)).to_contain_text("group small")
     photograph(pages, "groups")

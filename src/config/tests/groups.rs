@@ -77,7 +77,7 @@ fn a_mistake_in_a_group_is_named_with_its_place() {
             "devices = 0",
             "FILE:9:1: unknown key \"devices\"; for some cards to have",
         ),
-        ("'small'", "'<b>'", "FILE:3:8: name: write up to 32 letters"),
+        ("'small'", r#""a\nb""#, "FILE:3:8: name: write 1 to 32 characters"),
         ("user = 'F'", "tui = true", "FILE:6:1: unknown key \"tui\"; move it above"),
     ];
     for (right, wrong, expected) in cases {
