@@ -151,7 +151,6 @@ mod tests {
     use crate::testing::manual::assert_printed;
 
     const USUAL_GIGABYTES: [u64; 9] = [2, 3, 4, 6, 8, 10, 11, 12, 16];
-    const MONTH_SECONDS: f64 = 30.44 * 86_400.0;
 
     fn table_row(algorithm: Algorithm) -> String {
         let row = algorithm.row();
@@ -162,22 +161,17 @@ mod tests {
         });
         let smallest = fits.iter().find(|fit| fit.fits).unwrap();
 
-        let months_until = |last: u64| (last - height) as f64 * row.block_seconds / MONTH_SECONDS;
-        let lasts = match smallest.last_height.map(months_until) {
-            None => "good".into(),
-            Some(months) if months < 24.0 => format!("about {months:.0} months"),
-            Some(months) => format!("about {:.0} years", months / 12.0),
-        };
+        let last = smallest.limit();
         let coins = row.coins.join(", ");
         let dag = Bytes(algorithm.epoch_at(height).unwrap().dag_bytes());
-        format!("| {coins} | `{algorithm}` | {height} | {dag} | {} | {lasts} |\n", smallest.card)
+        format!("| {coins} | `{algorithm}` | {height} | {dag} | {} | {last} |\n", smallest.card)
     }
 
     #[test]
     fn the_manual_has_the_smallest_card_for_each_coin() {
         let mut table = String::from(
-            "| Coins | Algorithm | At height | The DAG has | Smallest card | It fits that for |\n\
-             | --- | --- | --: | --: | --: | --- |\n",
+            "| Coins | Algorithm | At height | The DAG has | Smallest card | Fits it up to height |\n\
+             | --- | --- | --: | --: | --: | --: |\n",
         );
         let with_coins = Algorithm::all().filter(|algorithm| !algorithm.row().coins.is_empty());
         table.extend(with_coins.map(table_row));

@@ -42,3 +42,47 @@ fn flags_section(subcommand: &clap::Command) -> Result<String, Failure> {
     let name = subcommand.get_name().to_uppercase();
     Ok(format!(".SH \"WARPICK {name}\"\n{flags}"))
 }
+
+#[cfg(test)]
+mod tests {
+    use clap::Arg;
+
+    use super::*;
+    use crate::testing::manual::assert_printed;
+
+    fn table_row(flag: &Arg) -> String {
+        let short = flag.get_short().map_or(String::new(), |letter| format!("`-{letter}`, "));
+        let mut spelling = format!("--{}", flag.get_long().unwrap());
+        let mut help = flag.get_help().unwrap().to_string();
+        if flag.get_action().takes_values() {
+            spelling += &format!(" {}", flag.get_value_names().unwrap()[0]);
+            let choices = flag.get_possible_values();
+            let choices: Vec<_> = choices.iter().map(|choice| choice.get_name()).collect();
+            if !choices.is_empty() {
+                help += &format!(" [one of: {}]", choices.join(", "));
+            }
+            if let [default] = flag.get_default_values() {
+                help += &format!(" [default: {}]", default.display());
+            }
+        }
+        format!("| {short}`{spelling}` | {} |\n", help.replace('|', "\\|"))
+    }
+
+    #[test]
+    fn the_manual_has_every_flag() {
+        let program = command();
+        let mine = program.find_subcommand("mine").unwrap();
+        let mut sections: Vec<(&str, String)> = Vec::new();
+        for flag in mine.get_arguments().filter(|flag| !flag.is_hide_set()) {
+            let heading = flag.get_help_heading().unwrap_or("General");
+            match sections.iter_mut().find(|(other, _)| *other == heading) {
+                Some((_, rows)) => *rows += &table_row(flag),
+                None => sections.push((heading, table_row(flag))),
+            }
+        }
+        let tables = sections.iter().map(|(heading, rows)| {
+            format!("## {heading}\n\n| Flag | Does |\n| --- | --- |\n{rows}\n")
+        });
+        assert_printed("docs/flags.md", &tables.collect::<String>());
+    }
+}

@@ -130,6 +130,31 @@ def test_a_failover_shows_its_cause_and_the_old_pools_message_goes(
     photograph(pages, "failed-over")
 
 
+def test_each_group_shows_its_coin_and_the_one_without_a_pool_is_named(
+    warpick, spawn, start_pool, open_pages, tmp_path
+):
+    pools = {"kawpow": start_pool(), "ethash": start_pool(algo="ethash")}
+    config = tmp_path / "rig.toml"
+    tables = [
+        f"[[groups]]\nname = 'on-{algo}'\ndevices = 'cpu'\nalgo = '{algo}'\nurl = '{each.address}'\n"
+        for algo, each in pools.items()
+    ]
+    config.write_text("user = 'wallet.rig4'\nintensity = 30\napi_bind = 0\n" + "".join(tables))
+    miner = spawn(warpick, "-c", config)
+    miner.address = miner.expect(r"API at http://(\S+)\s")
+    pages = open_pages(miner)
+    for page in pages:
+        expect(page.locator("#groups .state")).to_have_text(["mining"] * 2)
+        expect(card(page, "CPU1")).to_contain_text("group on-ethash")
+
+    pools["ethash"].stop()
+    for page in pages:
+        expect(page.locator("#headline")).to_contain_text("Group on-ethash: No pool can be mined")
+        expect(page.locator("#groups .state")).to_have_text(["mining", "not connected"])
+    photograph(pages, "group-without-a-pool")
+    miner.stop()
+
+
 def test_a_faulty_card_is_named_and_a_sound_one_shows_its_settings(
     start_pool, start_miner, open_pages, tmp_path
 ):

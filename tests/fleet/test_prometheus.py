@@ -11,8 +11,8 @@ from support import PACKAGING, fetch, free_port, post, run, wait_for
 RULES = PACKAGING / "prometheus/alerts.yml"
 DASHBOARD = PACKAGING / "grafana/warpick.json"
 METRIC = re.compile(r"\bwarpick_\w+")
-# The CPU has no sensors and no memory to outgrow, and these rigs have no problem.
-NOT_HERE = re.compile("watts|celsius|fan_ratio|per_joule|hertz|outgrown|warpick_problem")
+# The CPU has no sensors and no memory to outgrow, and these rigs have one group and no problem.
+NOT_HERE = re.compile("watts|celsius|fan_ratio|per_joule|hertz|outgrown|_group_|warpick_problem")
 
 
 @pytest.fixture(scope="module")

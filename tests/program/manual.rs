@@ -10,13 +10,16 @@ use crate::harness::*;
 const PROGRAM_NAMES: [&str; 4] =
     ["warpick ", "sudo warpick ", "target/release/warpick ", ".\\warpick.exe "];
 /// Each must show at least one command, so that a change of layout cannot leave it untested.
-const TASK_PAGES: [&str; 10] = [
+const TASK_PAGES: [&str; 13] = [
     "README.md",
     "docs/linux.md",
     "docs/windows.md",
     "docs/coins.md",
     "docs/backups.md",
     "docs/power.md",
+    "docs/groups.md",
+    "docs/reloading.md",
+    "docs/amd-intel.md",
     "docs/monitoring.md",
     "docs/hooks.md",
     "docs/switching.md",

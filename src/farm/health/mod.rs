@@ -15,6 +15,7 @@ use std::cmp::Reverse;
 use serde::{Serialize, Serializer};
 
 use super::{DeviceStatus, State, Status};
+use crate::text::printable;
 use last_hour::LastHour;
 
 /// A level must last this long to count as a change. A reconnection takes less.
@@ -99,6 +100,8 @@ pub(crate) struct Judge {
     last_uptime: f64,
     /// The time since the rig last hashed or was paused.
     idle_seconds: f64,
+    /// The count of restarts at that moment.
+    restarts_before_idle: u64,
     settled: Level,
     /// The time for which the level has differed from `settled`, starts aside.
     unsettled_seconds: f64,
@@ -111,6 +114,7 @@ impl Judge {
             last_hour: LastHour::new(earlier),
             last_uptime: earlier.uptime_seconds,
             idle_seconds: 0.0,
+            restarts_before_idle: earlier.restarts,
             settled: Level::Ok,
             unsettled_seconds: 0.0,
         }
@@ -120,13 +124,20 @@ impl Judge {
         let passed_seconds = (status.uptime_seconds - self.last_uptime).max(0.0);
         self.last_uptime = status.uptime_seconds;
         let (mut level, mut summary) = activity(status);
-        if level == Level::Starting {
+        let is_idle = level == Level::Starting;
+        if is_idle {
             self.idle_seconds += passed_seconds;
         } else {
             self.idle_seconds = 0.0;
+            self.restarts_before_idle = status.restarts;
+        }
+        if let Some(cause) = &status.last_restart
+            && status.restarts > self.restarts_before_idle
+        {
+            summary = printable(&format!("Restarting: {cause}"));
         }
 
-        let mut problems = problems::find(status, &self.last_hour.counts(status));
+        let mut problems = problems::find(status, &self.last_hour.counts(status), is_idle);
         if self.idle_seconds > LONGEST_START_SECONDS {
             problems.push(problems::not_hashing(self.idle_seconds));
         }

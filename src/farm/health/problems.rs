@@ -25,7 +25,8 @@ impl Problem {
 }
 
 /// All that is wrong. Of two problems of one level, the earlier is the likelier cause of the other.
-pub(super) fn find(status: &Status, last_hour: &Counts) -> Vec<Problem> {
+/// `is_idle` is whether the rig does not hash, though the user has not paused it.
+pub(super) fn find(status: &Status, last_hour: &Counts, is_idle: bool) -> Vec<Problem> {
     let mut problems = Vec::new();
     problems.extend(card_problems(status, "card_faulty", Level::Error, |_, card| fault(card)));
     problems.extend(pool_problems(status));
@@ -40,7 +41,7 @@ pub(super) fn find(status: &Status, last_hour: &Counts) -> Vec<Problem> {
     problems.extend(card_problems(status, "card_settings", Level::Warning, |_, card| {
         settings_trouble(&card.settings)
     }));
-    problems.extend(restarts(status, last_hour));
+    problems.extend(restarts(status, last_hour, is_idle));
     problems.extend(lost_shares(status, last_hour));
     problems.extend(disagreement(status));
     problems.extend(card_problems(status, "dag_outgrows_card", Level::Warning, |_, card| {
@@ -162,14 +163,15 @@ fn pool_problem(pools: &[&PoolStatus], hashrate: f64) -> Option<Problem> {
     Some(Problem::new("backup_pool", Level::Warning, &text))
 }
 
-fn restarts(status: &Status, last_hour: &Counts) -> Option<Problem> {
+fn restarts(status: &Status, last_hour: &Counts, is_idle: bool) -> Option<Problem> {
     let count = last_hour.restarts;
     if count < MANY_RESTARTS {
         return None;
     }
     let cause = status.last_restart.as_deref().unwrap_or_default();
     let text = format!("The miner has restarted {count} times in the last hour: {cause}");
-    Some(Problem::new("restarting", Level::Warning, &text))
+    let level = if is_idle { Level::Error } else { Level::Warning };
+    Some(Problem::new("restarting", level, &text))
 }
 
 fn lost_shares(status: &Status, last_hour: &Counts) -> Option<Problem> {

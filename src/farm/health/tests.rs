@@ -130,6 +130,20 @@ fn wrong_results_restarts_and_lost_shares_are_remembered_for_an_hour() {
 }
 
 #[test]
+fn a_restart_gives_its_cause_and_the_third_is_an_error() {
+    let after = |restarts| {
+        move |status: &mut Status| {
+            status.show_ended();
+            status.restarts = restarts;
+            status.last_restart = Some("it died".into());
+        }
+    };
+    assert_verdict(Level::Starting, "Restarting: it died", after(1));
+    let expected = "The miner has restarted 3 times in the last hour: it died";
+    assert_verdict(Level::Error, expected, after(3));
+}
+
+#[test]
 fn a_few_lost_shares_are_no_problem() {
     for (accepted, rejected) in [(0, 4), (95, 5)] {
         assert_verdict(Level::Ok, "All is well", |status| {

@@ -43,6 +43,7 @@ fn all_fits_80_by_24_and_a_long_list_of_cards_scrolls() {
     for expected in [
         "warpick  rig1",
         "Mining for the backup backup.example:3333, because pool.example:3333 failed",
+        "\" refused  ",
         "1200 W, 0.250 MH/J",
         "*down       pool.example:3333  refused",
         " mining     backup.example:3333",
@@ -60,7 +61,7 @@ fn all_fits_80_by_24_and_a_long_list_of_cards_scrolls() {
 #[test]
 fn the_plot_comes_when_there_is_room_and_no_size_is_too_small() {
     let view = View::new(false);
-    assert!(draw(&view, 1, 80, 24).contains("hashrate, the last 10 minutes"));
+    assert!(draw(&view, 1, 80, 25).contains("hashrate, the last 10 minutes"));
     for (width, height) in [(1, 1), (10, 3), (300, 100)] {
         assert_eq!(draw(&view, 12, width, height).lines().count(), usize::from(height));
     }

@@ -8,7 +8,8 @@ use chrono::{Local, TimeZone};
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 use ratatui::prelude::*;
 use ratatui::widgets::{
-    Axis, Block, Borders, Chart, Dataset, GraphType, List, ListDirection, ListState, Paragraph,
+    Axis, Block, Borders, Chart, Dataset, GraphType, List, ListDirection, ListState, Padding,
+    Paragraph, Wrap,
 };
 
 use crate::farm::{Control, Level, PoolStatus, State, Status};
@@ -20,7 +21,7 @@ use crate::units::{Difficulty, Hashrate, OrDash};
 pub(super) const PLOT_SECONDS: u32 = 600;
 const KEYS: &str = " p/r pause/resume all   up/down, space one card   n next pool   q quit";
 
-const MOST_HEALTH_LINES: usize = 3;
+const MOST_HEALTH_LINES: u16 = 3;
 const MOST_POOL_LINES: usize = 4;
 /// These three include a line for the title.
 const LEAST_LIST_LINES: u16 = 3;
@@ -86,35 +87,29 @@ impl View {
     /// Draws one frame, of any size.
     pub fn draw(&self, frame: &mut Frame<'_>, sources: &Sources<'_>) {
         let Sources { status, history, log } = sources;
-        let summary = self.summary(status);
+        let health = report::health_lines(&status.health);
+        let totals = [report::group_lines(status), report::totals(status)].concat();
         let layout = Layout::vertical([
-            Constraint::Length(summary.len() as u16),
+            Constraint::Length(1),
+            Constraint::Length(wrapped_lines(&health, frame.area().width).min(MOST_HEALTH_LINES)),
+            Constraint::Length(totals.len() as u16),
             Constraint::Length(status.pools.len().min(MOST_POOL_LINES) as u16 + 1),
             Constraint::Fill(1),
             Constraint::Length(1),
         ]);
-        let [summary_area, pools, rest, keys] = layout.areas(frame.area());
+        let [title, health_area, totals_area, pools, rest, keys] = layout.areas(frame.area());
         let [devices, plot, events, log_area] = share_out(rest, device_lines(status));
 
-        frame.render_widget(Paragraph::new(summary), summary_area);
+        frame.render_widget(Line::from(headline(status)).reversed(), title);
+        let health = indented(health).wrap(Wrap { trim: true });
+        frame.render_widget(health.style(self.tint(status.health.level).bold()), health_area);
+        frame.render_widget(indented(totals), totals_area);
         self.draw_pools(frame, pools, status);
         self.draw_devices(frame, devices, status);
         self.draw_plot(frame, plot, history);
         self.draw_events(frame, events, &history.events);
         draw_log(frame, log_area, log);
         frame.render_widget(Line::from(KEYS).reversed(), keys);
-    }
-
-    fn summary(&self, status: &Status) -> Vec<Line<'static>> {
-        let mut lines = vec![Line::from(headline(status)).reversed()];
-        let style = self.tint(status.health.level).bold();
-        for text in report::health_lines(&status.health).into_iter().take(MOST_HEALTH_LINES) {
-            lines.push(Line::styled(format!(" {text}"), style));
-        }
-        for text in report::group_lines(status).into_iter().chain(report::totals(status)) {
-            lines.push(Line::from(format!(" {text}")));
-        }
-        lines
     }
 
     fn draw_pools(&self, frame: &mut Frame<'_>, area: Rect, status: &Status) {
@@ -187,6 +182,17 @@ impl View {
         let list = List::new(lines).direction(ListDirection::BottomToTop);
         frame.render_widget(list.block(section("events")), area);
     }
+}
+
+fn indented<'a>(lines: Vec<impl Into<Line<'a>>>) -> Paragraph<'a> {
+    Paragraph::new(Text::from_iter(lines)).block(Block::new().padding(Padding::left(1)))
+}
+
+/// About how many lines `texts` take up, if they are indented and wrapped at `width`.
+fn wrapped_lines(texts: &[&str], width: u16) -> u16 {
+    let room = usize::from(width.saturating_sub(1).max(1));
+    let lines: usize = texts.iter().map(|text| text.chars().count().div_ceil(room)).sum();
+    lines.try_into().unwrap_or(u16::MAX)
 }
 
 fn has_settings(status: &Status) -> bool {

@@ -51,7 +51,8 @@ function withoutLiveFigures(status) {
 
 function showVerdict(worker, { level, summary, problems }) {
   byId("verdict").dataset.level = level;
-  const [headline] = summary.split(": ");
+  // The cause follows the first colon that does not end a group's name.
+  const [headline] = summary.match(/^(Group .*?: )?.*?(?=: |$)/);
   setText(byId("headline"), headline, { isUrgent: true });
   setText(byId("cause"), summary.slice(headline.length), { isUrgent: true });
   showList(byId("problems"), problems.filter((problem) => problem.text !== summary), {
