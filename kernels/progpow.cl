@@ -84,7 +84,7 @@ DEVICE u32 fold_lane(const u32* lane) {
 }
 
 // The group's first eight threads each get a word of the mix hash, from lanes `t` and `t + 8`.
-DEVICE u32 mix(uint2 seed, u32 t, Dag dag, Modulus rows, Table table, Exchange* exchange) {
+DEVICE u32 run_mix(uint2 seed, u32 t, Dag dag, Modulus rows, Table table, Exchange* exchange) {
     Registers registers;
     fill_registers(&registers, seed, t);
 #pragma unroll 1
@@ -147,7 +147,7 @@ SEARCH_KERNEL void progpow_search(SEARCH_ARGUMENTS) {
 #pragma unroll 1
     for (u32 turn = 0; turn < GROUP; turn++) {
         const u32 hash = me - t + turn;
-        const u32 mix_word = mix(seeds[hash], t, dag, batch.rows, table, &exchange);
+        const u32 mix_word = run_mix(seeds[hash], t, dag, batch.rows, table, &exchange);
         if (t < 8) mix_hashes[hash][t] = mix_word;
     }
     barrier(CLK_LOCAL_MEM_FENCE);

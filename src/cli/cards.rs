@@ -12,7 +12,7 @@ use super::opencl_listing::{self, LONG_WAIT, SHORT_WAIT};
 use crate::config::{DeviceName, List};
 use crate::device::cuda::{self, Driver};
 use crate::device::gpu::CardInfo;
-use crate::device::{DeviceError, Identity, PciAddress};
+use crate::device::{DeviceError, Identity, PciAddress, sysfs};
 use crate::watchdog::link::Link;
 use crate::watchdog::{FromChild, Inventory, ListedCard};
 
@@ -65,8 +65,13 @@ impl Search {
         if machine.needs_opencl(list) {
             let is_holding_up_cards = !machine.nvidia.is_empty() && self.is_for_mining;
             let time_limit = if is_holding_up_cards { SHORT_WAIT } else { LONG_WAIT };
-            let devices = inventory.opencl.get_or_insert_with(|| opencl_listing::list(time_limit));
-            machine.add_opencl(devices.clone());
+            if inventory.opencl.is_none() {
+                let listed = opencl_listing::list(time_limit);
+                inventory.has_opencl_failed = listed.is_none();
+                inventory.opencl = Some(listed.unwrap_or_default());
+            }
+            let devices = inventory.opencl.clone().unwrap_or_default();
+            machine.add_opencl(devices, &sysfs::cards_of_nvidia_driver());
         } else if list.is_none() && self.earlier.numbered.is_empty() {
             let _ = thread::Builder::new().name("other cards".into()).spawn(tell_of_other_cards);
         }

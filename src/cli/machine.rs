@@ -88,8 +88,18 @@ impl Machine {
     }
 
     /// Gives the AMD and Intel cards among `devices` their numbers. A card seen before keeps its own.
-    pub fn add_opencl(&mut self, devices: Vec<Listed>) {
-        for card in amd_and_intel_cards(&devices) {
+    ///
+    /// `of_nvidia_driver` are the cards that NVIDIA's kernel driver holds. If CUDA has listed none,
+    /// they still get the first numbers, so that no other card mines in their place.
+    pub fn add_opencl(&mut self, devices: Vec<Listed>, of_nvidia_driver: &[PciAddress]) {
+        let cards = amd_and_intel_cards(&devices);
+        if self.numbered.is_empty() && !cards.is_empty() {
+            for (index, address) in of_nvidia_driver.iter().enumerate() {
+                let pci = Some(address.to_string());
+                self.numbered.push(Identity { pci, ..never_seen(DeviceName::Index(index)) });
+            }
+        }
+        for card in cards {
             let known = self.numbered.iter().position(|known| known.pci == card.pci);
             match known {
                 Some(index) => self.numbered[index] = card.card(index).identity(),
@@ -214,7 +224,7 @@ mod tests {
     fn picked(mut machine: Machine, devices: Vec<Listed>, list: &str) -> String {
         let list = list.parse().ok();
         if machine.needs_opencl(list.as_ref()) {
-            machine.add_opencl(devices);
+            machine.add_opencl(devices, &[]);
         }
         let show = |card: &Wanted| match (card, card.identity()) {
             (Wanted::Absent(_), identity) => format!("{}:absent", identity.label),
@@ -254,9 +264,18 @@ mod tests {
     }
 
     #[test]
+    fn a_card_that_cuda_fails_to_list_keeps_its_number_from_the_others() {
+        for (list, expected) in [("", "GPU0:absent"), ("0,1", "GPU0:absent GPU1:opencl4")] {
+            let mut machine = Machine::default();
+            machine.add_opencl(opencl_devices(), &[PciAddress { domain: 0, bus: 9, device: 0 }]);
+            assert_eq!(picked(machine, opencl_devices(), list), expected);
+        }
+    }
+
+    #[test]
     fn a_card_that_has_gone_renumbers_no_other() {
         let mut machine = with_one_nvidia_card();
-        machine.add_opencl(opencl_devices());
+        machine.add_opencl(opencl_devices(), &[]);
         let mut fewer = opencl_devices();
         fewer.remove(4);
         assert_eq!(picked(machine, fewer, "all"), "GPU0:cuda GPU1:absent GPU2:opencl2");

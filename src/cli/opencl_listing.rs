@@ -36,21 +36,21 @@ pub(super) fn answer_if_asked() {
     process::end(None)
 }
 
-/// Empty, with a warning, if the drivers fail.
-pub(super) fn list(time_limit: Duration) -> Vec<Listed> {
+/// `None`, with a warning, if the drivers fail.
+pub(super) fn list(time_limit: Duration) -> Option<Vec<Listed>> {
     match ask_copy(time_limit) {
         Ok(Listing { devices, problems }) => {
             for problem in problems {
                 tracing::warn!("an OpenCL device is left out: {problem}");
             }
-            devices
+            Some(devices)
         }
         Err(cause) => {
             tracing::warn!(
                 "no AMD or Intel card can be used: {cause}; see whether `clinfo` works, and \
                  reinstall or remove that driver"
             );
-            Vec::new()
+            None
         }
     }
 }

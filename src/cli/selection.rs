@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use super::Failure;
 use super::machine::{Machine, Wanted, gpu_names};
-use super::{Failure, opencl_listing};
+use super::opencl_listing::{self, LONG_WAIT, SHORT_WAIT};
 use crate::config::{CompilerArgs, DeviceName, List};
 use crate::device::cuda::{self, Build, Cuda};
 use crate::device::gpu::{CardInfo, Gpu, GpuOptions, KernelSet, Runtime};
 use crate::device::opencl::{self, Listed, OpenCl};
-use crate::device::{Device, DeviceError, Vendor};
+use crate::device::{Device, DeviceError, Vendor, sysfs};
 
 /// Cards that are there, in the order of `-d`.
 #[derive(Clone, Default)]
@@ -33,7 +34,9 @@ pub(super) fn survey(list: Option<&List<DeviceName>>) -> (Machine, Option<Device
     let numbered = nvidia.iter().map(CardInfo::identity).collect();
     let mut machine = Machine { numbered, nvidia, opencl: Vec::new() };
     if machine.needs_opencl(list) {
-        machine.add_opencl(opencl_listing::list(opencl_listing::LONG_WAIT));
+        let time_limit = if machine.nvidia.is_empty() { LONG_WAIT } else { SHORT_WAIT };
+        let devices = opencl_listing::list(time_limit).unwrap_or_default();
+        machine.add_opencl(devices, &sysfs::cards_of_nvidia_driver());
     }
     (machine, listed.err())
 }
@@ -53,7 +56,9 @@ pub(super) fn no_such_gpu(
             "no OpenCL driver lists a card for -d {name}; install one, and check with `clinfo`"
         )),
         (DeviceName::Vendor(_), Some(error)) => error.into(),
-        (_, Some(error)) if machine.numbered.is_empty() => error.into(),
+        (_, Some(error)) if machine.numbered.is_empty() || machine.has_nvidia_cards() => {
+            error.into()
+        }
         _ => Failure::usage(format!("there is no GPU {name}; `warpick devices` lists them")),
     }
 }
@@ -70,12 +75,14 @@ impl Selection {
     /// For a tool or a measurement, which needs every card that is named.
     pub fn find(list: Option<&List<DeviceName>>) -> Result<Selection, Failure> {
         let (machine, no_cuda) = survey(list);
+        let selection = Selection::of(&machine, &machine.wanted(list));
         for name in list.into_iter().flat_map(gpu_names) {
-            if !machine.named(name).iter().any(|card| card.card().is_some()) {
+            let has_card = machine.named(name).iter().any(|card| card.card().is_some());
+            // A vendor may well have no card here, as long as another has.
+            if !has_card && (name.is_single() || selection.cards.is_empty()) {
                 return Err(no_such_gpu(name, &machine, no_cuda));
             }
         }
-        let selection = Selection::of(&machine, &machine.wanted(list));
         if selection.cards.is_empty() {
             return Err(no_cuda.map_or_else(no_gpu_named, Failure::from));
         }

@@ -1,16 +1,16 @@
 //! Readings of AMD and Intel cards, from the files that Linux keeps for each PCI device.
 //!
 //! Any file may be missing, or fail when read, and that reading is then missing. On other systems
-//! all are. Nothing is ever written. `WARPICK_SYSFS` names another folder to take for `/sys`.
+//! all are. Nothing is ever written.
 
 use std::collections::HashMap;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
-use std::{env, fs};
 
 use parking_lot::Mutex;
 
-use super::{Identity, Readings};
+use super::{Identity, Readings, sysfs};
 
 const MILLI: f64 = 1e-3;
 const MICRO: f64 = 1e-6;
@@ -29,7 +29,7 @@ struct Energy {
 
 impl Hwmon {
     pub fn new() -> Hwmon {
-        Hwmon::under(env::var_os("WARPICK_SYSFS").map_or("/sys".into(), PathBuf::from))
+        Hwmon::under(sysfs::root())
     }
 
     fn under(root: PathBuf) -> Hwmon {

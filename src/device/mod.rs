@@ -17,6 +17,7 @@ mod power_meter;
 mod rig_sensors;
 mod sensors;
 mod storage;
+pub(crate) mod sysfs;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -111,6 +111,10 @@ impl DeviceRecord {
         self.apply_pauses();
     }
 
+    pub fn is_on_opencl(&self) -> bool {
+        self.status.identity.opencl.is_some()
+    }
+
     pub fn label(&self) -> &str {
         &self.status.identity.label
     }

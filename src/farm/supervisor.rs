@@ -310,7 +310,7 @@ impl Supervisor {
                 self.publisher.note_switch(kind, delay);
             }
             if device.stage != stage {
-                stages_passed.extend(stage);
+                stages_passed.extend(stage.map(|stage| (stage, device.is_on_opencl())));
             }
             // The only device's error ends the farm, as a mistake does, and is said then.
             if let State::SetAside(error) = &device.status.state
@@ -320,8 +320,11 @@ impl Supervisor {
             }
         }
 
-        for stage in stages_passed {
-            for device in &mut self.devices {
+        // Cards wait only for those that share their driver and their compiler.
+        for (stage, is_on_opencl) in stages_passed {
+            for device in
+                self.devices.iter_mut().filter(|other| other.is_on_opencl() == is_on_opencl)
+            {
                 device.allow_more_time(stage);
             }
         }

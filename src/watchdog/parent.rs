@@ -292,11 +292,11 @@ impl Watchdog {
         let found = self.card_search.poll(now());
         let Some(roster) = &self.roster else { return false };
         // Only a new child could use the card.
-        if roster.absent.is_empty() || self.on_gpu_error != GpuErrorAction::Restart {
+        if !roster.may_lack_cards() || self.on_gpu_error != GpuErrorAction::Restart {
             return false;
         }
         if let Some(found) = found
-            && found.present.iter().any(|device| roster.absent.contains(device))
+            && found.has_card_missing_from(roster)
         {
             self.inventory = found.inventory;
             return true;
@@ -347,8 +347,12 @@ impl Watchdog {
 
         let devices = self.status.devices.len();
         let fault = Fault { suspects: &suspects, cause: &cause, process_started: started, devices };
-        let on_opencl = self.roster.as_ref().map_or(&[][..], |roster| &roster.on_opencl);
-        self.recovery.record_in_mixed_rig(&fault, on_opencl, now());
+        match &self.roster {
+            Some(roster) if roster.is_mixed() => {
+                self.recovery.record_beside_cuda(&fault, &roster.on_opencl, now());
+            }
+            _ => self.recovery.record(&fault, now()),
+        }
         if is_unexplained && is_own_fault {
             let suspects = self.recovery.suspects();
             card_settings::step_down(&mut self.status, suspects, &self.left_overclocked);

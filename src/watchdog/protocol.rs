@@ -54,6 +54,8 @@ pub(crate) struct Inventory {
     pub unanswered: Vec<ListedCard>,
     /// Once OpenCL has been asked. A restart does not ask again, so no card waits for that.
     pub opencl: Option<Vec<Listed>>,
+    /// Whether that list is empty only because a driver crashed or did not answer.
+    pub has_opencl_failed: bool,
 }
 
 /// A card in the driver's list, of which little else is known yet.
@@ -72,6 +74,23 @@ pub(crate) struct Roster {
     pub absent: Vec<usize>,
     /// Those of the present ones that are used through OpenCL.
     pub on_opencl: Vec<usize>,
+}
+
+impl Roster {
+    /// Whether it has cards on CUDA and cards on OpenCL.
+    pub fn is_mixed(&self) -> bool {
+        !self.on_opencl.is_empty() && self.on_opencl.len() < self.present.len()
+    }
+
+    pub fn may_lack_cards(&self) -> bool {
+        !self.absent.is_empty() || self.inventory.has_opencl_failed
+    }
+
+    pub fn has_card_missing_from(&self, earlier: &Roster) -> bool {
+        let has_opencl_recovered =
+            earlier.inventory.has_opencl_failed && !self.on_opencl.is_empty();
+        has_opencl_recovered || self.present.iter().any(|device| earlier.absent.contains(device))
+    }
 }
 
 /// Any of these also serves as a heartbeat, except `Log`, which another thread sends.

@@ -8,8 +8,9 @@
 //! that recurs, half of the suspects are left out for a short trial. Whether the fault comes back
 //! before they do or after halves the suspects, until one is left.
 //!
-//! That would cost NVIDIA's cards many restarts for one broken OpenCL driver. So while cards of
-//! both kinds are suspected, all those on OpenCL take the blame.
+//! That would cost NVIDIA's cards many restarts for one broken OpenCL driver. So in a rig of
+//! both kinds, all the suspects on OpenCL take the blame at once, and wait longer, unless earlier
+//! faults point to the other cards.
 
 use std::time::{Duration, Instant};
 
@@ -19,6 +20,7 @@ use crate::farm::LeftOut;
 const STEADY: Duration = Duration::from_secs(300);
 const FIRST_WAIT: Duration = Duration::from_secs(15);
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
+const FIRST_WAIT_FOR_OPENCL: Duration = Duration::from_secs(300);
 /// A rig's only card harms no other by trying again.
 const LONGEST_WAIT_ALONE: Duration = Duration::from_secs(60);
 const SHORTEST_TRIAL: Duration = Duration::from_secs(10);
@@ -57,19 +59,24 @@ pub(super) struct Fault<'a> {
 }
 
 impl Recovery {
-    /// `on_opencl` are the cards that are used through OpenCL.
-    pub fn record_in_mixed_rig(&mut self, fault: &Fault<'_>, on_opencl: &[usize], now: Instant) {
-        let mut blamed = fault.suspects.to_vec();
-        blamed.retain(|device| on_opencl.contains(device));
-        if blamed.is_empty() || blamed.len() == fault.suspects.len() {
+    /// For a rig that has cards on CUDA. `on_opencl` are its others.
+    pub fn record_beside_cuda(&mut self, fault: &Fault<'_>, on_opencl: &[usize], now: Instant) {
+        self.make_records_for(fault.suspects);
+        let is_on_opencl = |device: &usize| on_opencl.contains(device);
+        let likeliest = self.narrow_down(fault.suspects, now);
+        if !likeliest.as_deref().unwrap_or(fault.suspects).iter().any(is_on_opencl) {
             return self.record(fault, now);
         }
-        self.make_records_for(&blamed);
+
+        let blamed: Vec<_> = fault.suspects.iter().copied().filter(is_on_opencl).collect();
         self.forgive(&blamed, false, now);
+        // One fault says nothing yet against OpenCL, so the other cards stay suspects.
+        let is_first = blamed.iter().all(|device| self.cards[*device].faults == 0);
         for &device in &blamed {
-            self.blame(device, fault, now);
+            self.make_wait(device, FIRST_WAIT_FOR_OPENCL, fault, now);
         }
-        self.suspects = blamed;
+        self.suspects = if is_first { fault.suspects.to_vec() } else { blamed };
+        self.last_fault = Some(now);
     }
 
     pub fn record(&mut self, fault: &Fault<'_>, now: Instant) {
@@ -172,6 +179,11 @@ impl Recovery {
         // Where the blame is only inferred, the wait also has to show whether it is right.
         let first =
             if fault.suspects.len() > 1 { FIRST_WAIT.max(self.trial_time()) } else { FIRST_WAIT };
+        self.make_wait(device, first, fault, now);
+    }
+
+    /// `first` is the wait after the card's second fault.
+    fn make_wait(&mut self, device: usize, first: Duration, fault: &Fault<'_>, now: Instant) {
         let card = &mut self.cards[device];
         let longest = if fault.devices == 1 { LONGEST_WAIT_ALONE } else { LONGEST_WAIT };
         let wait = match card.faults {

@@ -149,3 +149,44 @@ fn a_hook_is_ended_at_its_time_limit() {
     let error = super::hooks::wait_for(hook, Duration::from_millis(50)).unwrap_err();
     assert_eq!(error.to_string(), "it was ended after 50ms");
 }
+
+/// Two cards on CUDA and four on OpenCL, where a process dies 30 s after any of `faulty` starts.
+/// Returns the restarts in six hours, and the cards that are left out in the end.
+fn mixed_rig_with(faulty: &[usize]) -> (u32, Vec<usize>) {
+    let mut recovery = Recovery::default();
+    let mut time = Instant::now();
+    let end = time + DAY / 4;
+    let mut restarts = 0;
+    let left_out_at = |recovery: &Recovery, time| -> Vec<usize> {
+        recovery.left_out(time).iter().map(|card| card.device).collect()
+    };
+    let mut process_started = time;
+    loop {
+        let left_out = left_out_at(&recovery, time);
+        let is_sound = faulty.iter().all(|device| left_out.contains(device));
+        if is_sound && time > end {
+            return (restarts, left_out);
+        }
+        time += if is_sound { SECOND } else { 30 * SECOND };
+        if !is_sound {
+            let left_out = left_out_at(&recovery, time);
+            let suspects: Vec<_> = (0..6).filter(|device| !left_out.contains(device)).collect();
+            let fault =
+                Fault { suspects: &suspects, cause: "a crash", process_started, devices: 6 };
+            recovery.record_beside_cuda(&fault, &[2, 3, 4, 5], time);
+            process_started = time;
+            restarts += 1;
+        }
+    }
+}
+
+#[test]
+fn a_broken_opencl_driver_costs_few_restarts_and_a_faulty_cuda_card_is_still_found() {
+    let (restarts, left_out) = mixed_rig_with(&[2, 3, 4, 5]);
+    assert_eq!(left_out, [2, 3, 4, 5]);
+    assert!(restarts <= 12, "{restarts}");
+
+    let (restarts, left_out) = mixed_rig_with(&[0]);
+    assert_eq!(left_out, [0]);
+    assert!(restarts <= 25, "{restarts}");
+}

@@ -94,14 +94,16 @@ fn nvidia_cards_mine_on_while_the_opencl_driver_crashes_or_hangs_at_any_stage() 
         if stage == "list" {
             miner.says("no AMD or Intel card can be used", 1);
             assert_eq!(miner.status_when(nvidia_cards_mine)["restarts"], 0);
+            stub.clear(&format!("{fault}-{stage}"));
+            miner.says("GPU2 is Stub Radeon", 1);
         } else if fault == "crash" {
             let is_left_out = |status: &Value| has_reason(status, "it keeps failing");
             miner.status_when(|status| nvidia_cards_mine(status) && is_left_out(status));
             assert!(!miner.log().contains("to show which card"), "{}", miner.log());
         } else {
-            miner.says("GPU2 is Stub Radeon", 1);
-            let status = miner.status_when(nvidia_cards_mine);
-            assert_ne!(status["devices"][2]["state"], "mining");
+            // The hang is seen, and the others mine both before and after the restart for it.
+            miner.status_when(|status| nvidia_cards_mine(status) && status["restarts"] == 0);
+            miner.status_when(|status| nvidia_cards_mine(status) && status["restarts"] != 0);
         }
     };
     thread::scope(|scope| {

@@ -43,8 +43,10 @@ impl Translator {
             self.ours.add("--devices", "amd");
         } else if wants_all {
             self.ours.add("--devices", "all");
-        } else if wants_nvidia && !self.ours.has("--config") {
-            // A file may name the cards, and this would take its place.
+        } else if wants_nvidia && self.ours.has("--config") {
+            // The file may name some of those cards, and a flag would take the place of that.
+            self.notice("the config file chooses the cards; -d nvidia overrides it");
+        } else if wants_nvidia {
             self.ours.add("--devices", "nvidia");
         }
     }

@@ -25,9 +25,9 @@ pub(super) mod piece {
     pub const LIMITS_ARE_FOR_MEMORY: &str = "`--memory-temp-stop` and `--memory-temp-start`";
     pub const DEVICE_DIGITS: &str = "`--devices`, counted from 0";
     pub const OPENCL_DEVICES: &str = "`--devices opencl:N`";
-    pub const ALL_CARDS: &str = "`--devices all`, unless cards are named";
-    pub const AMD_CARDS: &str = "`--devices amd`, unless cards are named";
-    pub const NVIDIA_CARDS: &str = "`--devices nvidia`, unless cards are named";
+    pub const ALL_CARDS: &str = "`--devices all`, unless the line names cards";
+    pub const AMD_CARDS: &str = "`--devices amd`, unless the line names cards";
+    pub const NVIDIA_CARDS: &str = "`--devices nvidia`, unless the line names cards";
     pub const FIRST_DEVICE_NUMBER: &str = "the number from which `-gpus` counts";
 }
 

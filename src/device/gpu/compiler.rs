@@ -7,7 +7,9 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use super::{Image, Kernel, Runtime};
+use parking_lot::Mutex;
+
+use super::{Image, Kernel, Runtime, Search};
 use crate::device::{BuildPool, Pending, Result};
 use crate::timeline;
 
@@ -21,6 +23,8 @@ pub(crate) type PendingImage = Arc<Pending<Result<Image>>>;
 /// A runtime, and the threads that compile for all of its cards.
 pub(crate) struct Compiler<R: Runtime> {
     pub runtime: Arc<R>,
+    /// Kernels that have failed a card in their self-test. That must outlast the card's reopening.
+    pub(super) faulting: Mutex<Vec<(Search, R::Target)>>,
     pool: BuildPool<(Kernel, R::Target), Result<Image>>,
 }
 
@@ -33,7 +37,7 @@ impl<R: Runtime> Compiler<R> {
             pending.deliver(compile(&*shared, kernel, target));
         };
         let pool = BuildPool::new("compiler", cores.min(MAX_THREADS), build);
-        Arc::new(Compiler { runtime, pool })
+        Arc::new(Compiler { runtime, faulting: Mutex::default(), pool })
     }
 
     pub fn request(&self, kernel: Kernel, target: R::Target) -> PendingImage {

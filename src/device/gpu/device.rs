@@ -43,7 +43,7 @@ pub(crate) struct Gpu<R: Runtime> {
     pub(super) kernels: KernelCache<R>,
     pub(super) card: R::Card,
     pub(super) info: CardInfo,
-    compiler: Arc<Compiler<R>>,
+    pub(super) compiler: Arc<Compiler<R>>,
     options: GpuOptions,
     pub(super) tuning: Option<StoredTuning>,
     pub(super) prepared: Option<Prepared>,
@@ -93,7 +93,7 @@ impl<R: Runtime> Gpu<R> {
             quick: None,
             upcoming: None,
             postponed: Vec::new(),
-            self_tests: SelfTests::default(),
+            self_tests: SelfTests::new(compiler, target),
             dag_rebuilds: 0,
         })
     }

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use super::{Card, Gpu, Kernel, Runtime, Search, Variant};
+use super::{Card, Compiler, Gpu, Kernel, Runtime, Search, Variant};
 use crate::device::{Batch, DeviceError, Found, Result};
 use crate::pow::{Algorithm, LightCache, Target, Work};
 
@@ -18,10 +18,21 @@ const FIRST_NONCE: u64 = 0x1234_ffff_ffc0;
 const SAMPLES: usize = 16;
 
 /// The verdicts so far. One kernel stands for all that are like it.
-#[derive(Default)]
 pub(super) struct SelfTests {
     passed: Vec<Search>,
     dropped: Vec<Search>,
+}
+
+impl SelfTests {
+    /// For a card that has just been opened.
+    pub fn new<R: Runtime>(compiler: &Compiler<R>, target: R::Target) -> SelfTests {
+        let faulting = compiler.faulting.lock();
+        let on_this_target = faulting.iter().filter(|(_, other)| *other == target);
+        SelfTests {
+            passed: Vec::new(),
+            dropped: on_this_target.map(|(search, _)| *search).collect(),
+        }
+    }
 }
 
 impl<R: Runtime> Gpu<R> {
@@ -69,7 +80,8 @@ impl<R: Runtime> Gpu<R> {
             if has_passed || self.kernels.loaded(Kernel::Search(search)).is_none() {
                 continue;
             }
-            let fault = self.find_fault(search, work, cache)?;
+            let fault = self.find_fault(search, work, cache);
+            let fault = fault.inspect_err(|_| self.remember_as_faulting(search))?;
             if let Some(fault) = fault {
                 self.drop_variant(search, work, fault)?;
                 return Ok(false);
@@ -107,6 +119,14 @@ impl<R: Runtime> Gpu<R> {
              driver, and send in what `warpick doctor --report FILE` writes"
                 .into(),
         )))
+    }
+
+    /// The baseline is always tried again: if it faults, the card is the likelier cause.
+    fn remember_as_faulting(&self, search: Search) {
+        if Variant::portable(search.family).first() != Some(&search.variant) {
+            tracing::warn!("{} drops variant {}, which faults", self.info.label(), search.variant);
+            self.compiler.faulting.lock().push((search, self.kernels.target));
+        }
     }
 
     /// Returns `cause` if that leaves no variant.

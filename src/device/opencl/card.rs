@@ -2,14 +2,16 @@
 
 use std::convert::Infallible;
 use std::ops::Range;
-use std::ptr::null;
+use std::ptr::{null, null_mut};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use opencl3::context::Context;
 use opencl3::device::{CL_DEVICE_GLOBAL_FREE_MEMORY_AMD, Device};
-use opencl3::kernel::set_kernel_arg;
+use opencl3::error_codes::ClError;
+use opencl3::kernel::{Kernel, set_kernel_arg};
+use opencl3::types::cl_mem;
 
 use super::event::OpenClEvent;
 use super::function::OpenClFunction;
@@ -77,23 +79,43 @@ impl OpenClCard {
     }
 }
 
-/// Each argument's bytes: the buffers, a DAG's followed by how it is split, and the parameters.
-fn arguments(memory: &[Memory<'_, OpenClCard>], parameters: &[u8]) -> Vec<Vec<u8>> {
+/// One argument of a kernel.
+enum Argument<'a> {
+    Buffer(cl_mem),
+    Word(u32),
+    Struct(&'a [u8]),
+}
+
+/// The buffers, a DAG's followed by how it is split, and then the parameters.
+fn arguments<'a>(memory: &[Memory<'_, OpenClCard>], parameters: &'a [u8]) -> Vec<Argument<'a>> {
     let mut arguments = Vec::new();
     for piece in memory {
         let buffer = match piece {
             Memory::OnCard(buffer) => buffer,
             Memory::Shared(staged) => &staged.on_card,
         };
-        for handle in buffer.handles() {
-            arguments.push(handle.expose_provenance().to_ne_bytes().to_vec());
-        }
-        if let Some(split) = buffer.split {
-            arguments.push(split.part_bits.to_ne_bytes().to_vec());
-        }
+        arguments.extend(buffer.handles().into_iter().map(Argument::Buffer));
+        arguments.extend(buffer.split.map(|split| Argument::Word(split.part_bits)));
     }
-    arguments.push(parameters.to_vec());
+    arguments.push(Argument::Struct(parameters));
     arguments
+}
+
+/// # Safety
+/// `argument` must be what the kernel declares at `index`, and a buffer must be alive or null.
+unsafe fn set_argument(kernel: &Kernel, index: u32, argument: &Argument<'_>) -> Result<()> {
+    // SAFETY: the caller vouches for it, and the driver copies it before it returns.
+    let status = unsafe {
+        match argument {
+            Argument::Buffer(handle) => kernel.set_arg(index, handle),
+            Argument::Word(word) => kernel.set_arg(index, word),
+            Argument::Struct(bytes) => {
+                set_kernel_arg(kernel.get(), index, bytes.len(), bytes.as_ptr().cast())
+                    .map_err(ClError)
+            }
+        }
+    };
+    status.during("launching a kernel")
 }
 
 impl Card for OpenClCard {
@@ -172,12 +194,10 @@ impl Card for OpenClCard {
         memory: &[Memory<'_, Self>],
         parameters: &[u8],
     ) -> Result<()> {
-        let kernel = function.kernel.get();
-        for (index, bytes) in (0..).zip(arguments(memory, parameters)) {
-            // SAFETY: the caller vouches that this is what the kernel declares. The driver copies it.
-            let status =
-                unsafe { set_kernel_arg(kernel, index, bytes.len(), bytes.as_ptr().cast()) };
-            status.map_err(Into::into).during("launching a kernel")?;
+        let arguments = arguments(memory, parameters);
+        for (index, argument) in (0..).zip(&arguments) {
+            // SAFETY: the caller vouches that this is what the kernel declares.
+            unsafe { set_argument(&function.kernel, index, argument) }?;
         }
 
         let staged = memory.iter().filter_map(|piece| match piece {
@@ -190,6 +210,7 @@ impl Card for OpenClCard {
         let block_threads = function.block_threads() as usize;
         let threads = blocks as usize * block_threads;
         let commands = &self.queue.commands;
+        let kernel = function.kernel.get();
         // SAFETY: every argument is set, and each pointer is to the one size that one dimension has.
         let launched = unsafe {
             commands.enqueue_nd_range_kernel(kernel, 1, null(), &threads, &block_threads, &[])
@@ -199,6 +220,14 @@ impl Card for OpenClCard {
             .during("launching a kernel")?;
         for staged in staged {
             staged.start_copying()?;
+        }
+
+        // Older releases of Mesa keep a freed DAG alive for as long as a kernel has it as an argument.
+        for (index, argument) in (0..).zip(&arguments) {
+            if matches!(argument, Argument::Buffer(_)) {
+                // SAFETY: the kernel declares a buffer there, and the launch has its own copy.
+                unsafe { set_argument(&function.kernel, index, &Argument::Buffer(null_mut())) }?;
+            }
         }
         Ok(())
     }

@@ -14,6 +14,9 @@ use crate::text::printable;
 
 /// Intel counts execution units, of which this many make what others call a compute unit.
 const INTEL_UNITS_PER_CORE: u32 = 16;
+/// The graphics in AMD's processors. Older releases of ROCm do not say that they share memory.
+const AMD_INTEGRATED: [&str; 9] =
+    ["gfx902", "gfx909", "gfx90c", "gfx1013", "gfx1033", "gfx1035", "gfx1036", "gfx1103", "gfx115"];
 const MESA_PLATFORMS: [&str; 2] = ["rusticl", "Clover"];
 
 /// One device under one driver. A card that two drivers serve is listed twice.
@@ -141,6 +144,9 @@ fn describe(number: usize, platform: &Platform, device: &Device) -> opencl3::Res
         None => "opencl".into(),
     };
 
+    let shares_memory = device.host_unified_memory().unwrap_or(false);
+    let is_integrated = shares_memory || AMD_INTEGRATED.iter().any(|chip| arch.starts_with(chip));
+
     let units = device.max_compute_units()?;
     let units = if vendor == Vendor::Intel { units / INTEL_UNITS_PER_CORE } else { units };
     Ok(Listed {
@@ -148,7 +154,7 @@ fn describe(number: usize, platform: &Platform, device: &Device) -> opencl3::Res
         name: board_name.unwrap_or(plain_name),
         arch,
         vendor,
-        is_discrete: is_gpu && !device.host_unified_memory().unwrap_or(false),
+        is_discrete: is_gpu && !is_integrated,
         pci: address_of(device, vendor).map(|address| address.to_string()),
         platform: clean(platform.name()?),
         driver: clean(device.driver_version()?),
