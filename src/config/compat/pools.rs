@@ -21,7 +21,7 @@ impl Translator {
     pub(super) fn finish_pools(&mut self) -> Result<(), ConfigError> {
         self.remove_algorithm_indexes()?;
         self.settle_algorithm()?;
-        let has_pool_list = self.split_pool_lists();
+        let has_pool_list = self.split_pool_lists()?;
         self.join_ports()?;
         self.add_numbered_backups()?;
         self.read_algorithms_in_urls();
@@ -83,7 +83,7 @@ impl Translator {
     }
 
     /// Makes several pools of a list in one value. Returns whether there was one.
-    fn split_pool_lists(&mut self) -> bool {
+    fn split_pool_lists(&mut self) -> Result<bool, ConfigError> {
         let mut has_list = false;
         for at in self.ours.positions("--url").into_iter().rev() {
             let list = self.ours.0[at].text().to_owned();
@@ -98,21 +98,27 @@ impl Translator {
                 .splice(at..=at, list.split(separator).map(|url| Setting::new("--url", url)));
             // BzMiner has one login for all.
             if self.line.miner != Some(Miner::BzMiner) {
-                self.split_logins(separator, count);
+                self.split_logins(separator, count)?;
             }
             // Positions have moved, and no miner takes two lists for one coin.
             break;
         }
         self.is_foreign |= has_list;
-        has_list
+        Ok(has_list)
     }
 
     /// A value with a part for each pool is a list too.
-    fn split_logins(&mut self, separator: char, pools: usize) {
+    fn split_logins(&mut self, separator: char, pools: usize) -> Result<(), ConfigError> {
         for setting in std::mem::take(&mut self.ours.0) {
             let text = setting.text();
             let separator = if text.contains('!') { '!' } else { separator };
             let parts: Vec<_> = text.split(separator).collect();
+            if setting.flag == "--user" && parts.len() != 1 && parts.len() != pools {
+                let wallets = parts.len();
+                return Err(ConfigError(format!(
+                    "there are {wallets} wallets for {pools} pools; give one for all, or one for each"
+                )));
+            }
             // Many pools take options there, as in `c=RVN,mc=RVN`.
             let is_options = setting.flag == "--pass" && separator == ',' && text.contains('=');
             if LOGIN_FLAGS.contains(&setting.flag.as_str()) && parts.len() == pools && !is_options {
@@ -125,6 +131,7 @@ impl Translator {
                 self.ours.0.push(setting);
             }
         }
+        Ok(())
     }
 
     /// Ports pair off with the hosts that have none. If they cannot, each is for the host before it.
@@ -168,9 +175,15 @@ impl Translator {
             first.0.extend(value.iter().map(|value| Setting::new(flag, value)));
         }
 
+        let names_algorithm = backups.values().any(|backup| backup.has("--algo"));
+        let usual_algorithm = names_algorithm.then(|| self.take_algorithm());
+
         let shares_password = self.line.miner == Some(Miner::PhoenixMiner);
         for mut pool in [first].into_iter().chain(backups.into_values()) {
             self.ours.add("--url", pool.take("--url").unwrap_or_default());
+            if let Some(usual) = &usual_algorithm {
+                self.ours.add("--algo", pool.take("--algo").unwrap_or(usual.clone()));
+            }
             let has_own_login = pool.has("--user");
             for (flag, of_first) in LOGIN_FLAGS.into_iter().zip(&first_login) {
                 if of_first.is_none() && !used_by_backups.contains(&flag) {
@@ -185,6 +198,12 @@ impl Translator {
         Ok(())
     }
 
+    /// Takes the line's algorithm or coin away, so that each pool can be given its own `--algo`.
+    fn take_algorithm(&mut self) -> String {
+        let coin = self.ours.take("--coin");
+        self.ours.take("--algo").or(coin).unwrap_or("auto".into())
+    }
+
     /// lolMiner names a backup pool's algorithm before its host, as in `etc:HOST:PORT`.
     fn read_algorithms_in_urls(&mut self) {
         let has_any = self.ours.values_mut("--url").any(|url| split_algorithm(url).is_some());
@@ -192,8 +211,7 @@ impl Translator {
             return;
         }
         self.is_foreign = true;
-        let coin = self.ours.take("--coin");
-        let usual = self.ours.take("--algo").or(coin).unwrap_or("auto".into());
+        let usual = self.take_algorithm();
         for at in self.ours.positions("--url").into_iter().rev() {
             let url = self.ours.0[at].text().to_owned();
             let (algorithm, url) = split_algorithm(&url).unwrap_or((&usual, url.clone()));

@@ -50,6 +50,8 @@ fn what_could_be_misread_gets_a_notice() {
     for (line, notice) in [
         ("-s a:1 -w 0", "read as --no-watchdog"),
         ("-s a:1 -w 1", "a worker named 1"),
+        ("-s a:1 --worker rig -w 1", "read as GMiner's watchdog"),
+        ("-gpus 12 -amd", "whatever its maker"),
         ("-o a:1 -u [1]W", "[1] before a value"),
         ("--ssl 1 -s a:1 --ssl 0 -s b:1", "for one pool, in the order given"),
         ("--api-bind-http 0", "no port is opened"),
@@ -87,6 +89,24 @@ fn our_own_lines_keep_their_meaning() {
 }
 
 #[test]
+fn a_password_is_no_pool_on_a_line_that_names_one() {
+    for pool in ["-o a --port 1", "-oa --port 1", "-P a --port 1", "-o a -n 1", "-S a:1"] {
+        for password in ["x", "b:2"] {
+            let line = format!("-a kawpow {pool} -u W -p {password}");
+            assert_eq!(meaning(&line), meaning(&format!("-a kawpow -o a:1 -u W -p {password}")));
+        }
+    }
+}
+
+#[test]
+fn a_worker_never_takes_the_place_of_a_wallet() {
+    for login in ["-u W", "-uW", "--user=W", "--username W", "--wallet W", "-O W"] {
+        let line = format!("-a etchash -p a:1 {login} -w rig");
+        assert_eq!(meaning(&line), meaning("-a etchash -o a:1 -u W -w rig"), "{line}");
+    }
+}
+
+#[test]
 fn what_cannot_be_honoured_is_refused_with_its_reason() {
     for (more, reason) in [
         ("-a ethash+kheavyhash", "dual mining"),
@@ -114,6 +134,7 @@ fn what_cannot_be_honoured_is_refused_with_its_reason() {
         ("--oc_enable 0", "its unit is not certain"),
         ("--tor 1", "--proxy socks5://"),
         ("--noeval \u{2013}tstop 80", "unexpected argument"),
+        ("-o b:1,c:1,d:1 -u V,U", "2 wallets for 3 pools"),
         ("-wal2 V", "needs its own URL"),
         ("-gpus 012", "counted from 1"),
         ("-w --no-color", "a value is required"),

@@ -1,5 +1,6 @@
 //! From the forms of other miners' values to ours. An error says what to write instead.
 
+use super::piece;
 use crate::config::compat::Settings;
 use crate::stratum::split_conflux_prefix;
 
@@ -32,6 +33,12 @@ pub(super) fn user_and_password(value: &str, ours: &mut Settings) -> Outcome {
     if let Some(password) = password {
         ours.add("--pass", password);
     }
+    Ok(())
+}
+
+/// TeamRedMiner's word for choosing between Ethash and Etchash by the pool.
+pub(super) fn any_variant(_: &str, ours: &mut Settings) -> Outcome {
+    ours.add(piece::ALGORITHM_VARIANT, "auto");
     Ok(())
 }
 

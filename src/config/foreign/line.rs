@@ -73,8 +73,7 @@ impl Line {
             return Some(Miner::GMiner);
         }
         if self.has("--p1") || self.has_pool_after_p() {
-            let has_login = self.has("-u --user");
-            return Some(if has_login { Miner::LolMiner } else { Miner::BzMiner });
+            return Some(if self.has_login_flag() { Miner::LolMiner } else { Miner::BzMiner });
         }
         if self.has("-o1 -o2 --url1 --url2 -url1 -url2") {
             return Some(Miner::NbMiner);
@@ -83,21 +82,29 @@ impl Line {
         is_srbminer.then_some(Miner::SrbMiner)
     }
 
+    /// Otherwise `-w` is the wallet, as in BzMiner.
+    fn has_login_flag(&self) -> bool {
+        self.has("--user --username --wallet --wal -O --userpass") || self.has_letter("-u")
+    }
+
+    /// Whether it has a one-letter flag, with its value attached or not.
+    fn has_letter(&self, flag: &str) -> bool {
+        self.arguments.iter().any(|argument| argument.starts_with(flag))
+    }
+
     /// Otherwise `-p` is a password, however much it looks like a pool.
     fn has_pool_after_p(&self) -> bool {
-        let is_attached_url = |argument: &String| {
-            ["-o", "-s", "-P"].iter().any(|flag| {
-                argument
-                    .strip_prefix(flag)
-                    .is_some_and(|url| is_pool_address(url.trim_matches('=')))
-            })
+        // Where the port is given apart, any word can be a pool's host.
+        let is_pool = |text: &str| is_pool_address(text) || self.has("--port");
+        let is_attached_pool = |argument: &String| {
+            let mut values =
+                ["-o", "-s", "-P"].iter().filter_map(|flag| argument.strip_prefix(flag));
+            values.any(|value| is_pool(value.trim_matches('=')))
         };
-        let names_another_pool = self.has("--url --pool -url")
-            || self.values("-o -P").any(|value| value.contains("://") || is_pool_address(value))
+        let names_another_pool = self.has("--url --pool -url -S -F --stratum --farm -n")
+            || self.values("-o -P").any(|value| value.contains("://") || is_pool(value))
             || self.values("-c --config").any(|value| !is_ticker(value))
-            || self.arguments.iter().any(is_attached_url);
-        // lolMiner may give the port apart.
-        let is_pool = |value: &str| is_pool_address(value) || self.has("--port");
-        !names_another_pool && !self.has("-n") && self.values("-p").any(is_pool)
+            || self.arguments.iter().any(is_attached_pool);
+        !names_another_pool && self.values("-p").any(is_pool)
     }
 }

@@ -57,12 +57,18 @@ fn is_absolute_clock(line: &Line, list: &str) -> bool {
     line.miner == Some(PhoenixMiner) && !list.split(',').all(is_offset)
 }
 
+/// GMiner's `-w 1` cannot be meant as a worker's name if the line gives another.
+fn is_watchdog_beside_worker(line: &Line, value: &str) -> bool {
+    line.miner == Some(GMiner) && value == "1" && line.has("--worker")
+}
+
 #[rustfmt::skip]
 pub(in crate::config) static TABLE: &[Row] = &[
     // Algorithms and coins.
     row("--a1 --algorithm-gpu -ag --force_algo", Rename("--algo")),
     when(Value("with auto", |value| value == "auto"), "--coin", Set("--algo=auto")),
     when(Value("with a ticker", is_ticker), "-c", Rename("--coin")),
+    when(Value("with deduce", |value| value == "deduce"), "--eth_variant_mode", Convert("`--algo=auto`, in place of the one given", convert::any_variant)),
     row("--eth_variant_mode", Piece(piece::ALGORITHM_VARIANT)),
     when(Value("with none or off", |value| is_one_of(value, "none off")), "--dualmode", Ignore("one coin is mined")),
     row("--dual* --zil* --a2 --a3 --p2 --p3 --w2 --w3 --r2 --algo2 --coin2 --lhr-algo --lhr-coin --algorithm-cpu \
@@ -88,6 +94,7 @@ pub(in crate::config) static TABLE: &[Row] = &[
     row("--user1 --user2 -wal2", Backup("--user")),
     row("--password1 --password2 --pass2", Backup("--pass")),
     row("--worker2", Backup("--worker")),
+    row("-coin2", Backup("--algo")),
     when(Value("with failover or priority", |value| is_one_of(value, "failover priority")), "--pool_strategy", Ignore("pools are always used in order")),
     row("--pool_strategy --pool_quota --pool_ratio --maintenance_* --load-balance --rotate --round-robin", FAILOVER_ONLY),
     row("-x --socks5", Rename("--proxy")),
@@ -98,7 +105,7 @@ pub(in crate::config) static TABLE: &[Row] = &[
     row("--no-strict-ssl --strict-ssl --ssl_verify --ssl_verification --no-sni --forced-tls12 -weakssl",
         Ignore("certificates are still verified; see --tls-fingerprint")),
     row("--ethstratum --proto --protocol --esm --nicehash --eth_stratum_mode --stratum-protocol -SP -SC -proto2 -esm \
-         -allpools -allcoins -coin2 --pool_force_ensub --pool_broken_rpc", DETECTED),
+         -allpools -allcoins --pool_force_ensub --pool_broken_rpc", DETECTED),
     row("--pool_no_ensub --no-extranonce --disable-extranonce-subscribe", Set("--no-extranonce-subscribe")),
     row("-RH", Set("--report-hashrate")),
     row("--no-hashrate-report --eth_hash_report --prog_hash_report -rate -erate", Ignore("the hashrate is reported only with --report-hashrate")),
@@ -115,7 +122,7 @@ pub(in crate::config) static TABLE: &[Row] = &[
     row("--back-to-main-pool-sec --main-pool-reconnect -ptimeout", Rename("--failover-return")),
     row("--failover-timeout", Convert("`--failover-return`, in seconds", convert::failover_minutes)),
     row("--farm-recheck", Convert("`--poll-interval`, in seconds", convert::poll_milliseconds)),
-    row("-k --keepalive --send-stales --send-stale --no-stale-shares --no_stale_submit --allow_stales -stales -estale",
+    row("-k --keepalive --send-stales --send-stale --no-stale-shares --no_stale_submit --allow_stales -stales -stales2 -estale",
         Ignore("warpick looks after the connection and after late shares by itself")),
     row("--dns-over-https --dns-https-server --dns-ipv6 --enable-dns-over-https --dns_https --dns_https_sni --secure_dns", Ignore("the system looks up names; see --proxy")),
     row("--time-limit --exit-on-high-power -timeout -pauseat -resumeat --fork-at",
@@ -126,12 +133,13 @@ pub(in crate::config) static TABLE: &[Row] = &[
     when(LineAndValue("with no value, on BzMiner's line", |line, value| line.miner == Some(BzMiner) && value.is_empty()), "--devices", Set("--list-devices")),
     row("--cu-devices --cuda-devices --gpu-id", Convert("`--devices`", convert::device_list)),
     row("--enable", Convert("`--devices`, for buses up to 9", convert::bus_addresses)),
-    row("-gpus", Piece(piece::DEVICE_DIGITS)),
+    row("-gpus", Piece(piece::DEVICE_DIGITS))
+        .saying("counts every card in PCI order, whatever its maker; check it against `warpick devices`"),
     row("-gbase", Piece(piece::FIRST_DEVICE_NUMBER)),
     row("--disable --pool_devices1 --devicesbypcie --ab-indexing -di", Refuse("name the cards to use with -d, as `warpick devices` lists them")),
     row("--pci-indexing --bus_reorder", Ignore("cards are always numbered in PCI order")),
     row("--cpu", Set("--devices=cpu")),
-    row("--cl-devices --opencl-devices", Piece(piece::OPENCL_DEVICES))
+    row("--cl-devices --cl-device --opencl-devices --opencl-device", Piece(piece::OPENCL_DEVICES))
         .saying("counts as `warpick devices --opencl` does; check that those are the cards"),
     when(OFF, "--cuda --nvidia", Set(piece::AMD_CARDS)),
     when(OFF, "--opencl --amd", Set(piece::NVIDIA_CARDS)),
@@ -175,14 +183,15 @@ pub(in crate::config) static TABLE: &[Row] = &[
     row("--oc_fan_speed --gpu-fan --gpu-fan0 --gpu-fan-speed", CardSetting("--fan")),
     row("--tfan", Convert("`--fan t:CELSIUS`", convert::fan_targets)),
     row("--tfan_min --tfan_max -fanmin -fanmax", Ignore("a fan's range goes with its target, as in --fan t:65[40-90]")),
-    row("--dag-reset-mclock --reset_oc_dag_gen --no-oc-reset --oc_reset_on_exit --gpu-reset-oc --oc_delay_ms --oc-delay",
+    row("--dag-reset-mclock --reset_oc_dag_gen --no-oc-reset --oc_reset_on_exit --gpu-reset-oc --oc_delay_ms --oc-delay -leaveoc -mcdag",
         Ignore("warpick lifts its memory offset while a DAG is built, and puts its settings back at the end")),
     row("--multi-device-arg-mode", Ignore("a list's last value stands for the remaining cards")),
     row("--reset-oc --oc_reset_all --oc_unlock_clocks", Refuse("warpick undoes only its own settings; see `warpick reset-cards`")),
     row("--gpu-cclock1 --gpu-mclock1 --gpu-coffset1 --gpu-moffset1 --gpu-plimit1 --gpu-fan1", Refuse(DUAL_MINING)),
     row("--mt --memory-tweak --cv --lock-cv --lock_voltage --cvddc --pstate --p2state --oc_pstate --oc_mem_tweak \
-         --oc_core_volt_offset --oc_memory_volt_offset -mvddc -straps",
+         --oc_core_volt_offset --oc_memory_volt_offset -mvddc -straps -nvmem -vmt1 -vmt2 -vmt3 -vmr -rxboost",
         Ignore("warpick changes no voltage, memory timing or power state")),
+    when(Value("with 0", |value| value == "0"), "-powlim -fcm", Ignore("0 leaves the card as it is")),
     row("--oc_* --clk_* -powlim", UNCERTAIN_SETTING),
 
     // The API.
@@ -221,12 +230,14 @@ pub(in crate::config) static TABLE: &[Row] = &[
          --timeprint --shortstats --statsformat --digits --basecolor --compactaccept --temperature-color -N --hashrate-avr --sharerate-avr \
          --gpu-report-interval-s --hashrate-avg --power-avg --no-pool-url --temperature-color-mem --silence --vstats --hstats \
          --short_stats --force_colors --eth_no_job_logs --log_solutions --immediate_log --hide_disabled_devices --set-console-title --no-new-block-info --print-full --print-power --print-statistics --print-debug --health-print-time --no-title \
-         --pec --electricity_cost --debug -gswin -gsi -astats -dbg -prate", DISPLAY),
+         --update_frequency_ms --update_frequency_shares --avg_hr_ms --pec --electricity_cost --debug -gswin -gsi -astats -dbg -prate", DISPLAY),
     row("--HWMON --nvml --no-nvml --no-health --gpu-sensors-disable -hwm", Ignore("the sensors are always read")),
 
     // Watchdogs.
     when(LineAndValue("with 0, on GMiner's line", |line, value| line.miner == Some(GMiner) && value == "0"), "-w", Set("--no-watchdog"))
         .saying("0 turns GMiner's watchdog off, so it is read as --no-watchdog; for a worker of that name, write --worker 0"),
+    when(LineAndValue("with 1, on GMiner's line with `--worker`", is_watchdog_beside_worker), "-w",
+        Ignore("--worker names the worker, so 1 is read as GMiner's watchdog, and warpick's own is on")),
     when(LineAndValue("with 1, on GMiner's line", |line, value| line.miner == Some(GMiner) && value == "1"), "-w", Rename("--worker"))
         .saying("1 is read as a worker named 1; if it is to turn GMiner's watchdog on, leave it out"),
     when(OFF, "--watchdog -wdog -wd", Set("--no-watchdog")),
@@ -244,14 +255,16 @@ pub(in crate::config) static TABLE: &[Row] = &[
          --progpow-kernel --prog_config --eth_config --opencl-threads --opencl-launch --cu-grid-size --cu-block-size --cu-streams \
          --cu-schedule --cu-parallel-hash --cuda-grid-size --cuda-block-size --cuda-streams --cuda-schedule --cuda-parallel-hash \
          --cuda-bfactor-hint --cuda-bsleep-hint --tune --no-interrupt --workmulti --zombie-tune --gpu-progpow-safe --multiple-instance \
-         -openclLocalWork -openclGlobalMultiplier -acm -nvdo -gt -mi -li -dcri -ethi -etha -asm -clKernel -clNew -clf -nvKernel -nvNew -nvf", TUNED),
+         -openclLocalWork -openclGlobalMultiplier -acm -nvdo -gt -mi -li -dcri -ethi -etha -asm -clKernel -clNew -clf -nvKernel -nvNew -nvf \
+         -clGreen -altinit --eth_aggr_mode --eth_big_mode_adjust --eth_smooth_power --prog_micro_tune --prog_height --init_style \
+         --computemode --enable_compute --gpu-tweak-profile --opencl-no-cache", TUNED),
     row("-L --dag-load-mode --dag-build-mode --gpu-init-mode --safe_dag --cache_dag --enable-dag-cache --extra-dag-epoch --keepfree \
-         --4g-alloc-size --eth_4g_max_alloc --disable-dag-verify --dag_mode --dag_limit --dag_gen_limit --dagdelay \
+         --4g-alloc-size --win4galloc --eth_4g_max_alloc --disable-dag-verify --dag_mode --dag_limit --dag_gen_limit --dagdelay \
          --ethash-cache-dag --kawpow-cache-dag --no-dag-split --rebuild-defect --eth_dag_* --eth_alloc_epoch --eth_stagger -daglim -eres -lidag -gser -dagrestart -rvram",
         Ignore("each card builds and keeps its own DAG; see --keep-epochs")),
     row("--noeval --no-eval --validate-shares --cpu-check --no_cpu_check --cpu_validate", Ignore("every share is checked on the CPU")),
     row("--ergodicity --nonce-start --nonce-range-size", Ignore("each job gets its own starting nonce")),
-    row("-t --threads --cpu-threads --cpu-priority --cpu-affinity --no-huge-pages --disable-huge-pages --miner-priority --randomx-*", Ignore("the CPU does not mine")),
+    row("-t --threads --cpu-threads --cpu-priority --cpu-affinity --no-huge-pages --disable-huge-pages --disable-msr-tweaks --miner-priority --randomx-*", Ignore("the CPU does not mine")),
     row("--donate-level --donate-over-proxy --fee --community_fund --extra_dev_fee -nofee", Ignore("warpick takes no fee")),
     row("--autoupdate --no-autosave --user-agent", Ignore("warpick does not update itself, save settings or change its name")),
     row("-B --background", Refuse("warpick stays in the foreground; for a benchmark, use `warpick bench`")),
