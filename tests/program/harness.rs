@@ -149,9 +149,14 @@ impl Process {
         let is_warpick = |pid: &u32| {
             fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|name| name == "warpick\n")
         };
+        // So is the copy that lists the OpenCL devices, which has no arguments.
+        let has_arguments = |pid: &u32| {
+            let words = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+            words.iter().filter(|byte| **byte == 0).count() > 1
+        };
         let entries = fs::read_dir("/proc").unwrap().flatten();
         let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-        pids.filter(is_our_child).find(is_warpick)
+        pids.filter(is_our_child).filter(has_arguments).find(is_warpick)
     }
 
     pub fn output(&self) -> String {

@@ -63,9 +63,11 @@ fn conflux_s_pools_and_its_node_are_mined_through() {
 
 #[test]
 fn nodes_are_mined_through() {
-    mines("-a etchash", "http", "--coin ETC", "getwork");
-    mines("-a kawpow --password rpc", "http", "--coin RVN -p rpc", "solo");
-    mines("-a firopow", "http", "--coin FIRO -r ADDRESS", "solo");
+    // A node that is still building its light cache would be offered its first blocks twice.
+    let patient = |arguments| format!("{arguments} --reply-timeout 100");
+    mines("-a etchash", "http", &patient("--coin ETC"), "getwork");
+    mines("-a kawpow --password rpc", "http", &patient("--coin RVN -p rpc"), "solo");
+    mines("-a firopow", "http", &patient("--coin FIRO -r ADDRESS"), "solo");
 }
 
 #[test]

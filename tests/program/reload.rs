@@ -57,7 +57,9 @@ fn a_new_pool_loses_no_share_and_a_broken_file_changes_nothing() {
     for mode in ["", "--no-watchdog"] {
         let (mut first_pool, first) = easy_pool("-a ethash");
         let (mut second_pool, second) = easy_pool("-a ethash");
-        let mut miner = Miner::start(&file_for(&first), &format!("-d cpu {mode}"));
+        // A pool answers nothing while it builds its light cache.
+        let arguments = format!("-d cpu --reply-timeout 100 {mode}");
+        let mut miner = Miner::start(&file_for(&first), &arguments);
         miner.mines_for(0, &first);
         let farm_pid = miner.process.farm_pid();
 

@@ -26,6 +26,10 @@ fn every_algorithm_compiles_for_every_architecture() {
     let algorithms = finished(&mut warpick("algorithms --json"), 0).json();
     for row in algorithms.as_array().unwrap() {
         let name = row["name"].as_str().unwrap();
+        // These have another's kernels.
+        if name.starts_with("etchash") || name.ends_with("testnet") {
+            continue;
+        }
         let searches = compile_without_a_spill(&format!("-a {name} --arch all"));
         assert!(searches.len() >= 7, "{name}");
     }
