@@ -168,8 +168,8 @@ impl Rig {
 
     /// Each device's group and limits.
     pub fn updates(&self, gpus: &Gpus, groups: &[Group]) -> Result<Vec<DeviceUpdate>, Failure> {
-        for (name, _) in &gpus.particular {
-            if !self.slots.iter().any(|slot| slot.is_named(*name)) {
+        for name in gpus.named_devices() {
+            if !self.slots.iter().any(|slot| slot.is_named(name)) {
                 tracing::warn!("the settings for GPU {name} are for no device in use");
             }
         }

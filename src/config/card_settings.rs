@@ -22,22 +22,24 @@ const GREATEST: u32 = 100_000;
 #[command(next_help_heading = "Power, clocks and fans (as for GPUs; _ skips a card; needs root)")]
 pub(crate) struct SettingArgs {
     /// Limit the power to this many watts
-    #[arg(long, value_name = "WATTS")]
+    #[arg(long, value_name = "WATTS", value_parser = by_card::<Watts>)]
     pub pl: Option<List<OrSkip<Watts>>>,
     /// Lock the core's clock
-    #[arg(long, alias = "cclk", value_name = "MHZ")]
+    #[arg(long, alias = "cclk", value_name = "MHZ", value_parser = by_card::<Lock>)]
     pub lock_cclock: Option<List<OrSkip<Lock>>>,
     /// Lock the memory's clock
-    #[arg(long, alias = "mclk", value_name = "MHZ")]
+    #[arg(long, alias = "mclk", value_name = "MHZ", value_parser = by_card::<Lock>)]
     pub lock_mclock: Option<List<OrSkip<Lock>>>,
     /// Shift the core's clock
     #[arg(long, alias = "coff", value_name = "MHZ", allow_hyphen_values = true)]
+    #[arg(value_parser = by_card::<Offset>)]
     pub cclock: Option<List<OrSkip<Offset>>>,
     /// Shift the memory's transfer rate; this is twice Afterburner's figure
     #[arg(long, alias = "moff", value_name = "MHZ", allow_hyphen_values = true)]
+    #[arg(value_parser = by_card::<Offset>)]
     pub mclock: Option<List<OrSkip<Offset>>>,
     /// Run the fans at a percentage, such as 70, or have them hold a temperature, such as t:65
-    #[arg(long, alias = "fan-control", value_name = "SPEED")]
+    #[arg(long, alias = "fan-control", value_name = "SPEED", value_parser = by_card::<Fan>)]
     pub fan: Option<List<OrSkip<Fan>>>,
     /// Use the settings that `warpick tune` has stored; the flags above override them
     #[arg(long)]
@@ -73,6 +75,15 @@ impl SettingArgs {
             fan: value_at(&self.fan, position, below.fan),
         }
     }
+}
+
+/// Other lists drop a blank. Here that would give each later value to the wrong card.
+fn by_card<T: SettingValue>(text: &str) -> Result<List<OrSkip<T>>, String> {
+    let mut places = text.trim_end_matches([',', ' ']).split(',');
+    if places.any(|place| place.trim().is_empty()) {
+        return Err("a place in the list is blank; write _ to skip a card".into());
+    }
+    text.parse()
 }
 
 fn value_at<T: Copy>(

@@ -100,6 +100,17 @@ impl Gpus {
         })
     }
 
+    /// The devices that the tables name.
+    pub fn named_devices(&self) -> Vec<DeviceName> {
+        let mut names: Vec<_> = self.particular.iter().map(|(name, _)| *name).collect();
+        for name in self.by_algorithm.iter().filter_map(|table| table.device) {
+            if !names.contains(&name) {
+                names.push(name);
+            }
+        }
+        names
+    }
+
     /// The same device's power limit, clocks and fan. `below` has those that the user leaves open.
     pub fn plan(
         &self,

@@ -101,6 +101,8 @@ impl Changes {
                 self.controls().and_then(|controls| controls.get(knob)).map_err(of_knob)?;
             let recorded = self.claim()?.add(earlier, change);
             recorded.map_err(|error| self.no_record(error.into()))?;
+        } else {
+            self.claim()?.note_later_change(change);
         }
 
         let outcome = self.controls().and_then(|controls| controls.set(change));

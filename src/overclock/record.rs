@@ -117,6 +117,15 @@ impl Record {
         Ok(())
     }
 
+    /// Notes that `change` is about to replace an earlier one of ours.
+    pub fn note_later_change(&mut self, change: Change) {
+        if change.is_overclock() && !self.content.is_overclocked {
+            self.content.is_overclocked = true;
+            // If this fails, it at worst takes a second crash to step the offset down.
+            let _ = write(&mut self.file, &self.content);
+        }
+    }
+
     /// For a knob that is back at its earlier value.
     pub fn remove(&mut self, knob: Knob) {
         self.content.earlier.retain(|change| change.knob() != knob);

@@ -311,36 +311,24 @@ impl Watchdog {
 
     /// Decides what follows a child's end. Returns the cause of a restart, or `None` to stop.
     fn handle_end(&mut self, end: ChildEnd, started: Instant) -> Result<Option<String>, Failed> {
-        let suspects;
-        let cause;
-        let mut may_restart = self.on_gpu_error == GpuErrorAction::Restart;
-        let mut is_own_fault = true;
+        let may_restart = match end {
+            ChildEnd::Died(_) => self.on_gpu_error != GpuErrorAction::Exit,
+            _ => self.on_gpu_error == GpuErrorAction::Restart,
+        };
+        let is_own_fault = !matches!(end, ChildEnd::Died(Some(exit)) if was_killed(exit));
         let is_unexplained = matches!(end, ChildEnd::Hung | ChildEnd::Died(_));
-        match end {
+        let suspects = self.suspects_of(&end);
+        let cause = match end {
             ChildEnd::Said(Outcome::Stopped) => return Ok(None),
             ChildEnd::Said(Outcome::Failed { status, message }) => {
                 return Err(Failed::Child { status, message });
             }
-            ChildEnd::Said(Outcome::NeedsRestart(said)) => {
-                suspects = self.status.suspects();
-                cause = said;
-            }
-            ChildEnd::Hung => {
-                suspects = self.cards_in_use();
-                cause = hang_cause();
-            }
-            ChildEnd::Died(exit) => {
-                may_restart = self.on_gpu_error != GpuErrorAction::Exit;
-                is_own_fault = !exit.is_some_and(was_killed);
-                suspects = if is_own_fault { self.cards_in_use() } else { Vec::new() };
-                let how = exit.map_or(String::new(), |exit| format!(" ({exit})"));
-                cause = format!("the miner process has died{how}");
-            }
-            ChildEnd::CardIsBack => {
-                suspects = Vec::new();
-                cause = "a missing card is back".into();
-            }
-        }
+            ChildEnd::Said(Outcome::NeedsRestart(said)) => said,
+            ChildEnd::Hung => hang_cause(),
+            ChildEnd::Died(Some(exit)) => format!("the miner process has died ({exit})"),
+            ChildEnd::Died(None) => "the miner process has died".into(),
+            ChildEnd::CardIsBack => "a missing card is back".into(),
+        };
         if !may_restart {
             return Err(Failed::Fault(cause));
         }
@@ -376,6 +364,16 @@ impl Watchdog {
                     self.inventory.unanswered.clear();
                 }
             }
+        }
+    }
+
+    /// The cards that may have brought about this end.
+    fn suspects_of(&self, end: &ChildEnd) -> Vec<usize> {
+        match end {
+            ChildEnd::Said(_) => self.status.suspects(),
+            ChildEnd::Died(Some(exit)) if was_killed(*exit) => Vec::new(),
+            ChildEnd::Hung | ChildEnd::Died(_) => self.cards_in_use(),
+            ChildEnd::CardIsBack => Vec::new(),
         }
     }
 

@@ -92,6 +92,21 @@ fn nothing_is_set_unasked() {
 }
 
 #[test]
+fn a_blank_in_a_list_is_refused_since_it_would_shift_values_to_other_cards() {
+    let dry_run =
+        |more: &str| warpick(&format!("-a ethash -o pool.example:1 -u W --dry-run {more}"));
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, "cclock = [100, '', 50]").unwrap();
+    let in_file = format!("-c {}", file.path().display());
+    for blank in ["--pl 150,,120", "--mclock ,2000", "--fan 70, ,50", &in_file] {
+        finished(&mut dry_run(blank), 2).says("is blank; write _ to skip a card", 1);
+    }
+    for spaced in ["--pl 150, 120", "--pl 150 , 120", "--pl 150 120,"] {
+        finished(&mut dry_run(spaced), 0).says("pl = \"150,120", 1);
+    }
+}
+
+#[test]
 fn nothing_is_set_or_undone_while_settings_are_locked_or_the_stub_is_not_named() {
     let setup = Setup::new(1);
     for value in ["1", "0", ""] {
@@ -217,13 +232,15 @@ fn settings_follow_the_algorithm_of_a_backup_pool() {
     let file = format!(
         "user = 'W'\npl = 150\nvariant = 'flight4x4'\n\
          [[pools]]\nurl = '{}'\nalgo = 'ethash'\n[[pools]]\nurl = '{address}'\nalgo = 'etchash'\n\
-         [[gpus]]\nalgo = 'ethash'\nlock_cclock = 1200\n[[gpus]]\nalgo = 'etchash'\npl = 120\n",
+         [[gpus]]\nalgo = 'ethash'\nlock_cclock = 1200\n[[gpus]]\nalgo = 'etchash'\npl = 120\n\
+         [[gpus]]\nalgo = 'etchash'\ndevice = 7\npl = 100\n",
         setup.address
     );
     let Setup { rig, _pool: first_pool, .. } = setup;
     rig.stub.set("rig.toml", &file);
     let mut miner = Process::start(rig.warpick("-c").arg(rig.stub.path("rig.toml")));
     rig.wait_until_changed(0, &["power-limit 150000", "core-lock 1200"]);
+    miner.says("the settings for GPU 7 are for no device in use", 1);
     drop(first_pool);
     rig.wait_until_changed(0, &["power-limit 120000"]);
     miner.stop_with("TERM");

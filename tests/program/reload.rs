@@ -171,3 +171,17 @@ fn a_card_that_refuses_a_new_setting_mines_on_with_those_that_it_had() {
     assert_eq!(status["devices"][0]["faults"], 0);
     assert_eq!(rig.changed(0), ["power-limit 150000"]);
 }
+
+#[test]
+fn an_offset_that_a_reload_has_raised_is_stepped_down_at_the_first_crash() {
+    let (_pool, address) = pool("-a ethash --height 1 --job-interval 1000");
+    let rig = SettableRig::new(1);
+    let file = |mhz: i32| format!("cclock = {mhz}\n{}", file_for(&address));
+    let miner = Miner::start_by(|line| rig.warpick(line), &file(-100), "--variant flight4x4");
+    rig.wait_until_changed(0, &["core-offset -100"]);
+    miner.reload(&file(200));
+    rig.wait_until_changed(0, &["core-offset 200"]);
+
+    send_signal("ABRT", miner.process.child_pid());
+    rig.wait_until_changed(0, &["core-offset 150"]);
+}

@@ -111,6 +111,36 @@ fn a_memory_offset_keeps_its_margin_below_wrong_results_faults_and_crashes() {
 }
 
 #[test]
+fn a_card_that_could_not_be_tuned_does_not_repeat_the_step_that_failed() {
+    let rig = SettableRig::new(1);
+    rig.stub.set("wrong-above-0", "300");
+    let mut tuning = Process::start(&mut tune(&rig, "--max-mclock 2000"));
+    tuning.says("core lock", 1);
+    rig.stub.set("fail-core-lock-0", "999");
+    assert_eq!(tuning.exit_status(), Some(4));
+    assert_eq!(rig.changed(0), NOTHING);
+
+    let mut tuning = Process::start(&mut tune(&rig, "--max-mclock 2000"));
+    tuning.says("core lock", 1);
+    tuning.stop_with("TERM");
+    let offsets = values(&rig, 0, "memory-offset");
+    assert_eq!(offsets.iter().filter(|mhz| **mhz > 300).count(), 1, "{offsets:?}");
+}
+
+#[test]
+fn a_tuning_process_that_hangs_has_its_offsets_taken_off_before_it_is_killed() {
+    let rig = SettableRig::new(1);
+    let mut tuning = Process::start(&mut tune(&rig, "--cclock 100"));
+    tuning.says("core lock", 1);
+    send_signal("STOP", tuning.child_pid());
+    send_signal("TERM", tuning.pid());
+    assert_eq!(tuning.exit_status(), Some(0));
+    // Once before the kill, and again with all the rest after it.
+    assert_eq!(values(&rig, 0, "core-offset"), [100, 0, 0]);
+    assert_eq!(rig.changed(0), NOTHING);
+}
+
+#[test]
 fn a_cap_is_held_throughout_and_a_killed_run_goes_on_where_it_was() {
     let rig = SettableRig::new(1);
     let mut tuning = Process::start(&mut tune(&rig, "--max-watts 150"));

@@ -111,7 +111,9 @@ impl Tune {
             }
             return ended;
         };
-        sessions.iter().for_each(Session::close);
+        for (session, outcome) in sessions.iter_mut().zip(&outcomes) {
+            session.close(outcome.is_ok());
+        }
         let labels = sessions.iter().map(Session::label);
         let outcomes: Vec<_> = labels.zip(outcomes).collect();
         say(report::table(&outcomes).trim_end());

@@ -186,13 +186,23 @@ impl Session {
         if was_asked_for {
             self.journal.tuner.restart(self.journal.tuner.request());
         }
-        if let Err(error) = self.files.write_journal(&self.journal) {
-            tracing::warn!("{}: {}", self.label(), self.cannot_write(&error));
-        }
+        self.save_for_next_run();
     }
 
     /// For when every card is done. Until then, a new process needs the journal for its table.
-    pub fn close(&self) {
-        let _ = self.files.remove_journal();
+    /// A card that is not tuned will be tried again, and must not repeat what has failed.
+    pub fn close(&mut self, is_tuned: bool) {
+        if is_tuned {
+            let _ = self.files.remove_journal();
+        } else {
+            self.journal.tuner.restart(self.journal.tuner.request());
+            self.save_for_next_run();
+        }
+    }
+
+    fn save_for_next_run(&self) {
+        if let Err(error) = self.files.write_journal(&self.journal) {
+            tracing::warn!("{}: {}", self.label(), self.cannot_write(&error));
+        }
     }
 }

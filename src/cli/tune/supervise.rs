@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::cli::signals::{self, Interrupt};
 use crate::cli::{Exit, Failure, card_settings, process};
-use crate::overclock::{PUT_BACK_TIME_LIMIT, StateFolder};
+use crate::overclock::{self, PUT_BACK_TIME_LIMIT, Scope, StateFolder, Undone};
 
 const CHILD_VARIABLE: &str = "WARPICK_TUNE_CHILD";
 /// The child's exit status when only a new process can go on. No user sees it.
@@ -44,7 +44,7 @@ pub(super) fn run_as_child(
 pub(super) fn run_as_parent(folder: &StateFolder) -> Result<(), Failure> {
     process::block_on(async |interrupt| {
         for _ in 0..=MOST_RESTARTS {
-            let status = run_child(interrupt.clone()).await?;
+            let status = run_child(folder, interrupt.clone()).await?;
             card_settings::undo_abandoned(folder);
             match status.and_then(|status| status.code()) {
                 _ if signals::is_stop_asked() => return Ok(()),
@@ -63,7 +63,7 @@ pub(super) fn run_as_parent(folder: &StateFolder) -> Result<(), Failure> {
 }
 
 /// `None` if it had to be killed, and is still stuck in the driver.
-async fn run_child(interrupt: Interrupt) -> io::Result<Option<ExitStatus>> {
+async fn run_child(folder: &StateFolder, interrupt: Interrupt) -> io::Result<Option<ExitStatus>> {
     let mut command = Command::new(env::current_exe()?);
     command.args(env::args_os().skip(1)).env(CHILD_VARIABLE, "1").stdin(Stdio::piped());
     let mut child = command.spawn()?;
@@ -77,8 +77,15 @@ async fn run_child(interrupt: Interrupt) -> io::Result<Option<ExitStatus>> {
     if let Ok(status) = stopped {
         return status.map(Some);
     }
+    // The kill closes its contexts, and offsets must go first.
+    overclock::undo(folder, Scope::OffsetsOf(child.id()));
     child.kill()?;
-    timeout(RESTART_WAIT, exit_status(&mut child)).await.ok().transpose()
+    let killed = timeout(RESTART_WAIT, exit_status(&mut child)).await;
+    if killed.is_err() {
+        // It still holds its records, so they do not count as abandoned.
+        overclock::undo(folder, Scope::AbandonedOrOf(child.id())).iter().for_each(Undone::log);
+    }
+    killed.ok().transpose()
 }
 
 async fn exit_status(child: &mut Child) -> io::Result<ExitStatus> {

@@ -181,7 +181,7 @@ impl Translator {
         let mut values = Vec::from_iter(flag.attached.clone());
         let count = self.unread.iter().take_while(|word| is_value(word) && !word.contains("://"));
         values.extend(self.unread.drain(..count.count()));
-        values.join(",")
+        values.into_iter().reduce(|list, next| joined(&list, &next)).unwrap_or_default()
     }
 
     /// Reads `flag` as the one of ours that is called `name`. `None` for a switch that is set to
@@ -208,7 +208,7 @@ impl Translator {
         }
         if is_list && let Some(list) = &mut value {
             while let Some(next) = self.unread.pop_front_if(|next| is_value(next)) {
-                *list += &format!(",{next}");
+                *list = joined(list, &next);
                 self.is_foreign = true;
             }
         }
@@ -272,4 +272,10 @@ impl Translator {
 /// The parser's own flags, and a run of letters that starts with our only one-letter switch.
 fn is_left_to_parser(argument: &str) -> bool {
     ["-h", "--help", "-V", "--version", "--"].contains(&argument) || argument.starts_with("-R")
+}
+
+/// Two parts of a list. After `150,` a second comma would make a blank.
+fn joined(list: &str, next: &str) -> String {
+    let has_comma = list.ends_with(',') || next.starts_with(',');
+    if has_comma { format!("{list}{next}") } else { format!("{list},{next}") }
 }
