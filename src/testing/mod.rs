@@ -12,7 +12,7 @@ use std::{env, fmt, fs, thread};
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::Value;
 
-use crate::pow::{Algorithm, Epoch, Hash256, Hashes, LightCache, Work, parse_hex_u64};
+use crate::pow::{Algorithm, Epoch, Family, Hash256, Hashes, LightCache, Work, parse_hex_u64};
 
 pub fn algorithm(name: &str) -> Algorithm {
     name.parse().unwrap()
@@ -73,8 +73,18 @@ fn vectors() -> Vec<Vector> {
 
 /// Calls `check` once for each epoch that has vectors, spread over the cores.
 pub fn for_each_vector(check: impl Fn(&Arc<LightCache>, &[Vector]) + Sync) {
+    for_each_epoch(vectors(), check);
+}
+
+/// The same, for the algorithms of one family.
+pub fn for_each_vector_of(family: Family, check: impl Fn(&Arc<LightCache>, &[Vector]) + Sync) {
+    let mut all = vectors();
+    all.retain(|vector| vector.work.algorithm.row().family == family);
+    for_each_epoch(all, check);
+}
+
+fn for_each_epoch(all: Vec<Vector>, check: impl Fn(&Arc<LightCache>, &[Vector]) + Sync) {
     let mut by_epoch: HashMap<Epoch, Vec<Vector>> = HashMap::new();
-    let all = vectors();
     let count = all.len();
     for vector in all {
         by_epoch.entry(vector.work.epoch).or_default().push(vector);

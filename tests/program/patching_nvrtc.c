@@ -28,7 +28,7 @@ int nvrtcCreateProgram(void* program, const char* text, const char* name, int co
                        const char** headers, const char** names) {
     Create* create = (Create*)dlsym(RTLD_NEXT, "nvrtcCreateProgram");
     // Every compile is given every header, and this one would use up PATCH_ONCE.
-    if (strcmp(name, "dag.cu") == 0) return create(program, text, name, count, headers, names);
+    if (strcmp(name, "kernels/dag.cu") == 0) return create(program, text, name, count, headers, names);
 
     char* main_copy = patched(text);
     char* copies[count + 1];

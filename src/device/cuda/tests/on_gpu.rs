@@ -1,10 +1,9 @@
 //! The tests that need a card. `scripts/test-gpu` runs them.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
 
 use crate::device::cuda::source::{File, Sources};
 use crate::device::cuda::{self, Arch, Compiler, Gpu};
@@ -13,13 +12,11 @@ use crate::device::gpu::{
     Card, CardInfo, GpuOptions, Image, Kernel, KernelSpec, Layout, Runtime, Variant,
 };
 use crate::device::{Batch, Device, DeviceError, Found, Result};
-use crate::pow::{Hash256, LightCache, Target, Work};
-use crate::testing::{Vector, algorithm, for_each_vector, small_work};
+use crate::pow::{Family, Hash256, LightCache, Target, Work};
+use crate::testing::{Vector, algorithm, for_each_vector, for_each_vector_of, small_work};
 
 /// More than the largest DAG among the vectors.
 const BYTES_FOR_A_VECTOR: u64 = 20 << 30;
-/// For the context, and for the headroom that a card leaves to others.
-const BYTES_FOR_OVERHEAD: u64 = 3 << 30;
 
 /// The first card, and a way of making code for it.
 struct CodePath {
@@ -158,32 +155,45 @@ fn mirror(gpu: &mut Gpu, puzzle: &Puzzle) {
 #[ignore = "needs a GPU with two sides and 70 GB, such as an H100"]
 fn a_mirrored_dag_reproduces_every_vector() {
     let path = CodePath::native();
-    let memory = Mutex::new(path.card.memory_bytes - BYTES_FOR_OVERHEAD);
-    let freed = Condvar::new();
+    // The sides are found by timing, which another thread's kernels would spoil.
+    let card = Mutex::new(());
     for_each_vector(|cache, vectors| {
-        // The plain DAG, both copies, and the pages that fit neither.
-        let needed = cache.epoch().device_bytes() * 13 / 4 + BYTES_FOR_OVERHEAD / 4;
-        let mut free = memory.lock();
-        freed.wait_while(&mut free, |free| *free < needed);
-        *free -= needed;
-        drop(free);
+        let _alone = card.lock();
+        for same_algorithm in vectors.chunk_by(|a, b| a.work.algorithm == b.work.algorithm) {
+            // Afresh, since two algorithms with one DAG may differ in the width of its rows.
+            let mut gpu = path.open(&GpuOptions::default());
+            gpu.use_variant(Some(path.variants_for(&same_algorithm[0].work)[0]));
+            mirror(&mut gpu, &(same_algorithm[0].work, cache.clone()));
+            for vector in same_algorithm {
+                let found = gpu.hash(&vector.work, cache, vector.nonce).unwrap();
+                assert_eq!(found.hashes, vector.hashes, "{vector}");
+            }
+        }
+    });
+}
 
-        let hash_all = || {
-            for same_algorithm in vectors.chunk_by(|a, b| a.work.algorithm == b.work.algorithm) {
-                // Afresh, since two algorithms with one DAG may differ in the width of its rows.
-                let mut gpu = path.open(&GpuOptions::default());
-                gpu.use_variant(Some(path.variants_for(&same_algorithm[0].work)[0]));
-                mirror(&mut gpu, &(same_algorithm[0].work, cache.clone()));
-                for vector in same_algorithm {
+/// The turns above give each vector to only one of Octopus's two ways of multiplying.
+#[test]
+#[ignore = "needs a GPU"]
+fn octopus_reproduces_every_vector_with_tensor_cores_and_without() {
+    let paths = [CodePath::native(), CodePath::of_older(Arch(75))];
+    let card = Mutex::new(());
+    for_each_vector_of(Family::Octopus, |cache, vectors| {
+        let _alone = card.lock();
+        for path in &paths {
+            let mut gpu = path.open(&GpuOptions::default());
+            for variant in ["tensor4x128", "dot4x128"] {
+                gpu.use_variant(variant.parse().ok());
+                for vector in vectors {
                     let found = gpu.hash(&vector.work, cache, vector.nonce).unwrap();
-                    assert_eq!(found.hashes, vector.hashes, "{vector}");
+                    assert_eq!(
+                        found.hashes, vector.hashes,
+                        "{vector}, {variant}, {}",
+                        path.card.arch
+                    );
                 }
             }
-        };
-        let outcome = catch_unwind(AssertUnwindSafe(hash_all));
-        *memory.lock() += needed;
-        freed.notify_all();
-        outcome.unwrap();
+        }
     });
 }
 
