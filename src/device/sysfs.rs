@@ -6,7 +6,8 @@ use std::{env, fs};
 use super::PciAddress;
 
 pub(super) fn root() -> PathBuf {
-    env::var_os("WARPICK_SYSFS").map_or("/sys".into(), PathBuf::from)
+    let given = env::var_os("WARPICK_SYSFS").filter(|folder| !folder.is_empty());
+    given.map_or("/sys".into(), PathBuf::from)
 }
 
 /// The cards that NVIDIA's kernel driver holds, in order, whether or not CUDA works.

@@ -27,7 +27,12 @@ impl Translator {
         let wants_all = self.ours.take(piece::ALL_CARDS).is_some();
         let wants_nvidia = self.ours.take(piece::NVIDIA_CARDS).is_some();
 
-        if let Some(numbers) = self.ours.take(piece::OPENCL_DEVICES) {
+        // Each use of the flag adds to the list.
+        let lists: Vec<_> =
+            self.ours.values_mut(piece::OPENCL_DEVICES).map(|list| list.clone()).collect();
+        self.ours.take(piece::OPENCL_DEVICES);
+        if !lists.is_empty() {
+            let numbers = lists.join(",");
             // Without -G, ethminer goes on using the NVIDIA cards beside those that it is given.
             let keeps_nvidia = wants_nvidia || !(wants_all || wants_amd);
             let on_cuda = self.ours.take("--devices").or(keeps_nvidia.then(|| "nvidia".into()));

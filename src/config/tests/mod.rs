@@ -211,6 +211,7 @@ fn other_miners_command_lines_work() {
         ("--devices AMD", "amd"),
         ("-U -d 1", "1"),
         ("-G --cl-devices 0 2 --cl-local-work 64", "opencl:0,opencl:2"),
+        ("-G --cl-devices 0 --cl-devices 2", "opencl:0,opencl:2"),
         ("--cl-devices 1", "opencl:1,nvidia"),
         ("--cu-devices 0 --cl-devices 1", "opencl:1,0"),
     ] {
