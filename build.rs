@@ -15,7 +15,9 @@ fn main() -> io::Result<()> {
         let name = file.file_name();
         let path = file.path();
         if path.extension().is_some_and(|extension| EXTENSIONS.iter().any(|e| extension == *e)) {
-            entries.push(format!("({name:?}, include_bytes!({path:?}))"));
+            // Not its absolute path, since another checkout may use this list too.
+            let place = format!(r#"concat!(env!("CARGO_MANIFEST_DIR"), "/kernels/", {name:?})"#);
+            entries.push(format!("({name:?}, include_bytes!({place}))"));
         }
     }
     entries.sort();
