@@ -2,7 +2,8 @@
 //!
 //! That is for drivers that we could not try ourselves. A variant that fails to build or disagrees
 //! is dropped for as long as the card stays open, and the first of those left takes over. Only the
-//! last one's failure is the card's.
+//! last one's failure is the card's. A variant that faults the card is dropped for every card of
+//! that model until the process ends, unless it is the baseline.
 
 use std::sync::Arc;
 
@@ -36,7 +37,7 @@ impl SelfTests {
 }
 
 impl<R: Runtime> Gpu<R> {
-    /// Those to tune among, in order. Empty only after the card has failed.
+    /// Those to tune among, in order. It fails if all have been dropped.
     pub(super) fn variants_left(
         &self,
         algorithm: Algorithm,
