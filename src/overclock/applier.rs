@@ -11,6 +11,7 @@ use super::fan::{self, FanControl};
 use super::{Fan, Plan, Settings, SettingsError, SettingsStatus, StateFolder};
 use crate::device::{Change, ControlError, Controls, Identity, Knob};
 
+/// One card's changes and fans. Nothing is touched until it is given settings.
 pub(super) struct Applier {
     card: Identity,
     changes: Changes,
@@ -82,7 +83,9 @@ impl Applier {
     }
 
     fn update_fans(&mut self, wanted: Option<Fan>) -> Result<(), ControlError> {
-        self.fans.take_if(|fans| Some(fans.control.fan) != wanted);
+        if self.fans.as_ref().map(|fans| fans.control.fan) != wanted {
+            self.fans = None;
+        }
         let Some(fan) = wanted else { return Ok(()) };
         let controls = self.changes.controls()?;
         let fans = match &mut self.fans {

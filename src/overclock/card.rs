@@ -31,6 +31,7 @@ pub(super) enum Activity {
     Mining(Algorithm),
 }
 
+/// One GPU and its plan. It sets nothing once its `CardGuard` has been dropped.
 pub(crate) struct Card {
     pub identity: Identity,
     hardware: Mutex<Hardware>,
@@ -48,8 +49,8 @@ struct Hardware {
 #[derive(Default)]
 struct Shared {
     plan: Plan,
-    /// What to return to if the plan turns out not to work, with its steps down.
-    plan_before: Option<(Plan, u32)>,
+    /// What to return to if a new plan turns out not to work.
+    fallback: Option<Fallback>,
     back_off: BackOff,
     /// Whether the GPU has mined under settings of ours, in this process or an earlier one.
     has_worked: bool,
@@ -69,6 +70,11 @@ struct Shared {
     /// Set when everything is to be put back, and by when.
     deadline: Option<Instant>,
     is_finished: bool,
+}
+
+struct Fallback {
+    plan: Plan,
+    steps_down: u32,
 }
 
 impl Shared {
@@ -138,12 +144,12 @@ impl Card {
         if shared.plan == plan {
             return;
         }
-        let steps = shared.back_off.steps;
+        let steps_down = shared.back_off.steps;
         if !shared.plan.has_same_offsets(&plan) {
             shared.back_off.steps = 0;
         }
         let replaced = std::mem::replace(&mut shared.plan, plan);
-        shared.plan_before.get_or_insert((replaced, steps));
+        shared.fallback.get_or_insert(Fallback { plan: replaced, steps_down });
         self.wake_thread(&mut shared);
     }
 
@@ -274,6 +280,7 @@ impl Card {
         }
     }
 
+    /// The card's own thread.
     fn run(&self) {
         loop {
             self.bring_into_force(&mut self.hardware.lock());
@@ -316,20 +323,20 @@ impl Card {
         // Only then has all of it been set.
         if matches!(activity, Activity::Mining(_)) && shared.plan == *plan {
             shared.has_worked = true;
-            shared.plan_before = None;
+            shared.fallback = None;
         }
     }
 
     fn handle_failure(&self, error: SettingsError, hardware: &mut Hardware) {
         let mut shared = self.shared.lock();
-        let plan_before = shared.plan_before.take();
-        let Some((plan, steps)) = plan_before else {
+        let fallback = shared.fallback.take();
+        let Some(Fallback { plan, steps_down }) = fallback else {
             shared.failure = Some(error);
             return;
         };
         tracing::error!("{} keeps the settings that it had: {error}", self.identity.label);
         shared.plan = plan;
-        shared.back_off.steps = steps;
+        shared.back_off.steps = steps_down;
         shared.rejection = Some(error.message);
         drop(shared);
         self.bring_into_force(hardware);

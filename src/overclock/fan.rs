@@ -12,9 +12,10 @@ use crate::device::Readings;
 /// How often `update` expects new readings.
 pub(super) const INTERVAL: Duration = Duration::from_secs(2);
 
-/// A little above what cards allow themselves, and below where they slow down.
+/// In °C: a little above what cards allow themselves, and below where they slow down.
 const CORE_OVERHEATS_AT: u32 = 85;
 const MEMORY_OVERHEATS_AT: u32 = 105;
+/// How far below those a card must be before its fans are taken over again.
 const COOLING: u32 = 10;
 
 const FIRST_PERCENT: u32 = 60;

@@ -102,27 +102,39 @@ fn undo_file(path: &Path, scope: Scope) -> Option<Undone> {
 }
 
 fn undo_record(mut record: Record, scope: Scope) -> Option<Undone> {
-    let mut changes = record.changes_to_undo();
-    let was_overclocked = record.content.is_overclocked;
     let owner = record.content.process;
-    if scope == Scope::OffsetsOf(owner) {
-        changes.retain(|change| change.knob().is_offset());
-        // What fails here is tried again after the kill, and reported then.
-        let _ = set_each(&record.content.card, &changes, |_| {});
+    match scope {
+        Scope::OffsetsOf(process) => {
+            if process == owner {
+                take_offsets_off(&record);
+            }
+            return None;
+        }
+        Scope::AbandonedOrOf(process) if process == owner => record.is_held = true,
+        Scope::AbandonedOrOf(_) | Scope::Abandoned => {}
     }
-    if matches!(scope, Scope::OffsetsOf(_)) {
-        return None;
-    }
+    put_back(record)
+}
 
-    record.is_held |= scope == Scope::AbandonedOrOf(owner);
+fn take_offsets_off(record: &Record) {
+    let mut changes = record.changes_to_undo();
+    changes.retain(|change| change.knob().is_offset());
+    // What fails here is tried again after the kill, and reported then.
+    let _ = set_each(&record.content.card, &changes, |_| {});
+}
+
+fn put_back(mut record: Record) -> Option<Undone> {
+    let changes = record.changes_to_undo();
     if changes.is_empty() {
         return None;
     }
     if !record.is_held {
         return Some(Undone::InUse);
     }
+    let was_overclocked = record.content.is_overclocked;
     let card = record.content.card.clone();
-    Some(match set_each(&card, &changes, |done| record.remove(done.knob())) {
+    let outcome = set_each(&card, &changes, |done| record.remove(done.knob()));
+    Some(match outcome {
         Ok(()) => Undone::PutBack { card: Box::new(card), was_overclocked },
         Err(error) => Undone::Failed(format!("{}: {}", card.label, not_put_back(&error))),
     })

@@ -2,11 +2,9 @@
 //!
 //! The rate is of hashes that results have proved, and one wrong result or fault spoils the trial.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::blocking;
-use crate::device::{Controls, Identity};
+use super::meter::{Meter, mean_core_mhz, mean_watts};
 use crate::farm::{DeviceStatus, Handle, Progress, State};
 use crate::overclock::Troubles;
 use crate::overclock::tuner::Measurement;
@@ -26,19 +24,10 @@ pub(super) enum Spoiled {
     Unusable(String),
 }
 
-/// One device of a farm, and its sensors.
+/// One device of a farm.
 pub(super) struct Probe<'a> {
     pub farm: &'a Handle,
     pub position: usize,
-    pub controls: Arc<Controls>,
-    pub card: Identity,
-}
-
-struct Reading {
-    joules: Option<f64>,
-    watts: Option<f64>,
-    core_mhz: Option<u32>,
-    at: Instant,
 }
 
 impl Probe<'_> {
@@ -91,13 +80,18 @@ impl Probe<'_> {
     }
 
     /// `before` has the counts from before the settings were changed.
-    pub async fn measure(&self, time: Duration, before: Troubles) -> Result<Measurement, Spoiled> {
+    pub async fn measure(
+        &self,
+        meter: &Meter,
+        time: Duration,
+        before: Troubles,
+    ) -> Result<Measurement, Spoiled> {
         let from = self.progress_after(Instant::now(), before).await?;
-        let mut readings = vec![self.read().await];
+        let mut readings = vec![meter.read().await];
         let mut to = from;
         for number in 1..=READINGS {
             to = self.progress_after(from.at + time * number / READINGS, before).await?;
-            readings.push(self.read().await);
+            readings.push(meter.read().await);
         }
 
         let no_reading = || {
@@ -105,11 +99,10 @@ impl Probe<'_> {
                 "its power or its clock cannot be read; see what nvidia-smi says".into(),
             )
         };
-        let clocks = readings.iter().filter_map(|reading| reading.core_mhz).map(f64::from);
         Ok(Measurement {
             hashrate: to.rate_since(from).ok_or(Spoiled::Disturbed)?,
             watts: mean_watts(&readings).filter(|watts| *watts > 0.0).ok_or_else(no_reading)?,
-            core_mhz: mean(clocks.collect()).ok_or_else(no_reading)? as u32,
+            core_mhz: mean_core_mhz(&readings).ok_or_else(no_reading)?,
         })
     }
 
@@ -133,36 +126,8 @@ impl Probe<'_> {
         })
         .await
     }
-
-    async fn read(&self) -> Reading {
-        let controls = self.controls.clone();
-        let card = self.card.clone();
-        blocking(move || Reading {
-            joules: controls.sensors.joules(&card),
-            at: Instant::now(),
-            watts: controls.sensors.instant_watts(&card),
-            core_mhz: controls.sensors.read(&card).core_mhz,
-        })
-        .await
-    }
 }
 
 fn is_at_full_speed(device: &DeviceStatus) -> bool {
     device.state == State::Mining && !device.details.is_warming_up
-}
-
-/// By the energy counter, which misses nothing, where the card has one.
-fn mean_watts(readings: &[Reading]) -> Option<f64> {
-    let first = readings.first()?;
-    let last = readings.last()?;
-    match first.joules.zip(last.joules) {
-        Some((before, after)) if after > before => {
-            Some((after - before) / (last.at - first.at).as_secs_f64())
-        }
-        _ => mean(readings.iter().filter_map(|reading| reading.watts).collect()),
-    }
-}
-
-fn mean(values: Vec<f64>) -> Option<f64> {
-    (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
 }

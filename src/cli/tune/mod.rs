@@ -5,6 +5,7 @@
 //! trials. A trial can crash the process, so all that happens in a child of `supervise`.
 
 mod measure;
+mod meter;
 mod report;
 mod request;
 mod session;
@@ -17,12 +18,12 @@ use clap::Args;
 use futures_util::future::join_all;
 use tokio::sync::mpsc;
 
-use self::session::Session;
+use self::session::{Outcome, Session};
 use super::rig::{self, Launch, Rig, Started};
 use super::signals::Interrupt;
 use super::{Block, Context, Exit, Failure, process, say};
 use crate::config::{DeviceArgs, GpuArgs, Gpus, Group, Seconds};
-use crate::farm::{GroupSetup, Handle, Policy, Supervisor};
+use crate::farm::{GroupSetup, Handle, Policy, Status, StopReason, Supervisor};
 use crate::monitor::report::show_progress;
 use crate::overclock::Card;
 use crate::pow::{Hash256, Job, Target};
@@ -99,28 +100,28 @@ impl Tune {
         let (reason, outcomes) = rig::run_until(supervisor.run(), &farm, interrupt, tuning).await;
         drop(progress);
 
-        let Some(outcomes) = outcomes else {
-            let ended = Failure::unless_stopped(reason);
-            for session in &mut sessions {
-                session.break_off(&farm.snapshot(), ended.is_ok());
-            }
-            if ended.is_ok() {
-                tracing::warn!(
-                    "stopped before the end; only the cards that were done have a result"
-                );
-            }
-            return ended;
-        };
-        for (session, outcome) in sessions.iter_mut().zip(&outcomes) {
-            session.close(outcome.is_ok());
+        match outcomes {
+            Some(outcomes) => self.conclude(&mut sessions, outcomes),
+            None => break_off(&mut sessions, &farm.snapshot(), reason),
         }
-        let labels = sessions.iter().map(Session::label);
-        let outcomes: Vec<_> = labels.zip(outcomes).collect();
-        say(report::table(&outcomes).trim_end());
+    }
 
-        let failures = outcomes.iter().filter(|(_, outcome)| outcome.is_err()).count();
+    /// For when every card is done. It prints the table.
+    fn conclude(&self, sessions: &mut [Session], outcomes: Vec<Outcome>) -> Result<(), Failure> {
+        let mut failures = 0;
+        for (session, outcome) in sessions.iter_mut().zip(&outcomes) {
+            if outcome.is_ok() {
+                session.remove_journal();
+            } else {
+                failures += 1;
+                session.start_afresh_next_time();
+            }
+        }
+        let rows = sessions.iter().map(Session::label).zip(outcomes);
+        say(report::table(rows).trim_end());
+
         if failures > 0 {
-            let message = format!("{failures} of {} cards could not be tuned", outcomes.len());
+            let message = format!("{failures} of {} cards could not be tuned", sessions.len());
             return Err(Failure::new(Exit::GpuError, message));
         }
         say(format_args!("\nTo mine {} with these settings, add --tuned.", self.block.algorithm()));
@@ -138,7 +139,7 @@ impl Tune {
         let Some(rig) = found.transpose()? else { return Ok(None) };
 
         let usual = Policy::default();
-        // A check that waited in the queue would be laid to the next trial.
+        // A check that waited in the queue would be counted against the next trial.
         let cards = rig.roster().present.len().max(1);
         let checks = CHECKS_PER_SECOND.min(usual.shares_per_second / cards as f64);
         let policy = Policy {
@@ -157,6 +158,21 @@ impl Tune {
             Launch { args, gpus: &gpus, groups, clients, policy, resume: Default::default() };
         rig::start(launch, || Ok(rig), interrupt).await
     }
+}
+
+/// For when the farm has ended before every card is done, with this last status.
+fn break_off(sessions: &mut [Session], status: &Status, reason: StopReason) -> Result<(), Failure> {
+    for session in sessions.iter_mut() {
+        session.break_off(status);
+    }
+    Failure::unless_stopped(reason)?;
+
+    // By the next run, the room may be warmer or colder.
+    for session in sessions {
+        session.start_afresh_next_time();
+    }
+    tracing::warn!("stopped before the end; only the cards that were done have a result");
+    Ok(())
 }
 
 /// One for each device, or an error if any cannot be set.

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use super::session::Outcome;
 use crate::overclock::tuner::{Measurement, Purpose, Trial, Tuned};
 use crate::units::Hashrate;
 
@@ -15,14 +16,14 @@ pub(super) fn progress_line(done: f64, trial: Trial, measured: Option<Measuremen
 }
 
 /// Each card by its label, with its result or the cause of its having none.
-pub(super) fn table(outcomes: &[(&str, Result<Tuned, String>)]) -> String {
+pub(super) fn table<'a>(outcomes: impl Iterator<Item = (&'a str, Outcome)>) -> String {
     let mut text = format!("{HEADING}\n");
     for (label, outcome) in outcomes {
         let _ = match outcome {
             Ok(Tuned { settings, before, after }) => {
                 let gain = 100.0 * (after.hashes_per_joule() / before.hashes_per_joule() - 1.0);
-                let _ = writeln!(text, "{label:<5} before{}", columns(*before));
-                writeln!(text, "      after {} {gain:+5.0}%  {settings}", columns(*after))
+                let _ = writeln!(text, "{label:<5} before{}", columns(before));
+                writeln!(text, "      after {} {gain:+5.0}%  {settings}", columns(after))
             }
             Err(cause) => writeln!(text, "{label:<5} is not tuned: {cause}"),
         };

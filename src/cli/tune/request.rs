@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::Aim;
 use crate::device::{Change, ControlError, Controls, Knob};
-use crate::overclock::tuner::{Brake, Offsets, Request};
+use crate::overclock::tuner::{Limiter, Offsets, Request};
 use crate::overclock::{Card, Cause, Lock, Settings, SettingsError};
 
 /// What a card says of itself. `None` is a setting that it does not offer, or that is not wanted.
@@ -58,29 +58,29 @@ impl Limits {
             Err(error) if error.cause == Cause::Unsupported => Ok(false),
             Err(error) => Err(error),
         };
-        let mut brake = None;
+        let mut limiter = None;
         if let Some(least_mhz) = self.least_core_mhz {
             let can_lock = is_taken(Settings { core_lock: Some(Lock::Mhz(least_mhz)), ..held })?;
-            brake = can_lock.then_some(Brake::CoreLock { least_mhz });
+            limiter = can_lock.then_some(Limiter::CoreLock { least_mhz });
         }
 
         let mut power_limit_watts = None;
-        let wants_limit = brake.is_none() || aim.max_watts.is_some();
+        let wants_limit = limiter.is_none() || aim.max_watts.is_some();
         if let Some(Power { least_watts, present_watts }) = self.power.filter(|_| wants_limit) {
             let can_limit = is_taken(Settings { power_limit_watts: Some(least_watts), ..held })?;
             if can_limit {
-                brake = brake.or(Some(Brake::PowerLimit { least_watts, present_watts }));
+                limiter = limiter.or(Some(Limiter::PowerLimit { least_watts, present_watts }));
                 let cap = aim.max_watts.map(|cap| cap.max(least_watts));
                 power_limit_watts = cap.filter(|cap| *cap <= present_watts);
             }
         }
 
-        let brake = brake.ok_or(SettingsError::refusal(
+        let limiter = limiter.ok_or(SettingsError::refusal(
             "it takes neither a core lock nor a power limit, so it cannot be tuned; leave it out with -d",
         ))?;
         let offsets = self.offsets;
         let trial_time = aim.time.0;
-        Ok(Request { cap_watts: aim.max_watts, brake, offsets, power_limit_watts, trial_time })
+        Ok(Request { cap_watts: aim.max_watts, limiter, offsets, power_limit_watts, trial_time })
     }
 }
 

@@ -7,6 +7,7 @@ use std::io;
 use std::sync::Arc;
 
 use super::measure::{Probe, Spoiled};
+use super::meter::Meter;
 use super::request::Limits;
 use super::{Tune, blocking, report};
 use crate::cli::Failure;
@@ -16,17 +17,23 @@ use crate::farm::{Control, Handle, Status};
 use crate::overclock::tuner::{Measurement, Request, Step, Trial, Tuned, Tuner};
 use crate::overclock::{Card, Journal, Settings, SettingsError, Troubles, TuningFiles};
 
+/// A card's result, or the cause of its having none.
+pub(super) type Outcome = Result<Tuned, String>;
+
+/// The tuning of one card.
 pub(super) struct Session {
     /// The card's place in the status.
     position: usize,
     card: Arc<Card>,
-    controls: Arc<Controls>,
+    meter: Meter,
     /// What the user has given, which stays in force through all trials.
     held: Settings,
     files: TuningFiles,
     journal: Journal,
     /// The card's counts as the trial under way began.
     troubles_before: Troubles,
+    /// Whether the last trial has gone well.
+    is_steady: bool,
 }
 
 /// A session for each card, in order. It blocks.
@@ -46,9 +53,17 @@ pub(super) fn open_all(tune: &Tune, cards: Vec<Arc<Card>>) -> Result<Vec<Session
         let folder = tune.devices.state.folder();
         let files = TuningFiles { folder, card: card.identity.clone(), algorithm };
         let journal = take_up_journal(&files, request);
-        let controls = Arc::new(controls);
-        let troubles_before = Troubles::default();
-        sessions.push(Session { position, card, controls, held, files, journal, troubles_before });
+        let meter = Meter::new(controls, card.identity.clone());
+        sessions.push(Session {
+            position,
+            card,
+            meter,
+            held,
+            files,
+            journal,
+            troubles_before: Troubles::default(),
+            is_steady: false,
+        });
     }
     Ok(sessions)
 }
@@ -81,8 +96,8 @@ impl Session {
         &self.card.identity.label
     }
 
-    /// Tunes the card, stores the result, and leaves the card paused. An error is the cause.
-    pub async fn run(&mut self, farm: &Handle) -> Result<Tuned, String> {
+    /// Tunes the card, stores the result, and leaves the card paused.
+    pub async fn run(&mut self, farm: &Handle) -> Outcome {
         let outcome = self.run_trials(farm).await;
         if let Err(cause) = &outcome {
             tracing::error!("{} is not tuned: {cause}", self.label());
@@ -92,19 +107,16 @@ impl Session {
         outcome
     }
 
-    async fn run_trials(&mut self, farm: &Handle) -> Result<Tuned, String> {
-        let controls = self.controls.clone();
-        let card = self.card.identity.clone();
-        let probe = Probe { farm, position: self.position, controls, card };
-        let mut is_steady = false;
+    async fn run_trials(&mut self, farm: &Handle) -> Outcome {
+        let probe = Probe { farm, position: self.position };
         loop {
             let trial = match self.journal.tuner.next() {
                 Step::Try(trial) => trial,
                 Step::Done(tuned) => return self.store(tuned).await,
                 Step::GiveUp(cause) => return Err(cause.into()),
             };
-            let outcome = self.run_trial(&probe, trial, is_steady).await;
-            is_steady = outcome.is_ok();
+            let outcome = self.run_trial(&probe, trial).await;
+            self.is_steady = outcome.is_ok();
             let under_way = self.journal.under_way.take();
             match outcome {
                 Ok(measured) => self.record(trial, Some(measured)),
@@ -116,14 +128,9 @@ impl Session {
         }
     }
 
-    async fn run_trial(
-        &mut self,
-        probe: &Probe<'_>,
-        trial: Trial,
-        is_steady: bool,
-    ) -> Result<Measurement, Spoiled> {
+    async fn run_trial(&mut self, probe: &Probe<'_>, trial: Trial) -> Result<Measurement, Spoiled> {
         let settling_time = self.journal.tuner.request().trial_time / 3;
-        if !is_steady {
+        if !self.is_steady {
             // The aftermath of one failure must not be taken for another.
             self.set(Settings::default()).await?;
             probe.until_steady(settling_time).await?;
@@ -134,7 +141,7 @@ impl Session {
 
         self.set(trial.settings).await?;
         probe.settle(settling_time, self.troubles_before).await?;
-        probe.measure(trial.time, self.troubles_before).await
+        probe.measure(&self.meter, trial.time, self.troubles_before).await
     }
 
     fn with_held(&self, chosen: Settings) -> Settings {
@@ -162,7 +169,7 @@ impl Session {
         saved.map_err(|error| self.cannot_write(&error))
     }
 
-    async fn store(&self, tuned: Tuned) -> Result<Tuned, String> {
+    async fn store(&self, tuned: Tuned) -> Outcome {
         let files = self.files.clone();
         let settings = Settings { fan: None, ..self.with_held(tuned.settings) };
         let tuned = Tuned { settings, ..tuned };
@@ -175,29 +182,26 @@ impl Session {
         format!("cannot write to {}", self.files.folder.describe(error))
     }
 
-    /// For when the farm has ended first, with this last status. After a stop that was asked for,
-    /// the next run starts afresh, since the room may by then be warmer or colder.
-    pub fn break_off(&mut self, status: &Status, was_asked_for: bool) {
+    /// For when the farm has ended first, with this last status. Unlike after a crash, the trial
+    /// under way is blamed only if this card has had trouble.
+    pub fn break_off(&mut self, status: &Status) {
         let under_way = self.journal.under_way.take();
         let has_failed = status.devices[self.position].troubles().exceed(self.troubles_before);
         if let Some(trial) = under_way.filter(|_| has_failed) {
             self.record(trial, None);
         }
-        if was_asked_for {
-            self.journal.tuner.restart(self.journal.tuner.request());
-        }
         self.save_for_next_run();
     }
 
-    /// For when every card is done. Until then, a new process needs the journal for its table.
-    /// A card that is not tuned will be tried again, and must not repeat what has failed.
-    pub fn close(&mut self, is_tuned: bool) {
-        if is_tuned {
-            let _ = self.files.remove_journal();
-        } else {
-            self.journal.tuner.restart(self.journal.tuner.request());
-            self.save_for_next_run();
-        }
+    /// Leaves nothing in the journal but the settings that have failed.
+    pub fn start_afresh_next_time(&mut self) {
+        self.journal.tuner.restart(self.journal.tuner.request());
+        self.save_for_next_run();
+    }
+
+    /// Only once every card is done. Until then, a new process needs the journal for its table.
+    pub fn remove_journal(&self) {
+        let _ = self.files.remove_journal();
     }
 
     fn save_for_next_run(&self) {

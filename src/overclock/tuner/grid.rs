@@ -7,7 +7,7 @@
 //!
 //! Faster memory costs power even where the core cannot use it, so lower offsets are searched too.
 
-use super::{Brake, Measurement, OFFSET_MARGIN, Point, Purpose, Request, Trial};
+use super::{Limiter, Measurement, OFFSET_MARGIN, Point, Purpose, Request, Trial, Tried};
 use crate::overclock::{Lock, Settings};
 
 /// Each level is this much of the one above. The last is at about a quarter.
@@ -15,7 +15,7 @@ const LEVEL_RATIO: f64 = 0.98;
 const LEVELS: u32 = 70;
 const STRIDE: u32 = 4;
 
-/// Scores are logarithms, so these are fractions: one reading's noise, and a fall that is none.
+/// Scores are logarithms, so these are fractions: one reading's noise, and a fall too large for noise.
 const NOISE: f64 = 0.012;
 const CLEAR_FALL: f64 = 0.07;
 /// What a reading counts for at the next level, and at an offset that has since been lowered.
@@ -29,8 +29,8 @@ const EXCESS_WEIGHT: f64 = 20.0;
 /// The settings that may be chosen, with what the trials have shown of them.
 pub(super) struct Grid {
     request: Request,
-    /// The brake's value at each level from 1 on.
-    brake_values: Vec<u32>,
+    /// The limiter's value at each level from 1 on.
+    limiter_values: Vec<u32>,
     /// The highest first.
     offsets: Vec<Option<i32>>,
     samples: Vec<Sample>,
@@ -57,16 +57,16 @@ impl Grid {
         request: Request,
         before: Measurement,
         safe_offset: Option<i32>,
-        trials: &[(Trial, Option<Measurement>)],
+        trials: &[Tried],
     ) -> Grid {
         let mut grid = Grid {
             request,
-            brake_values: brake_values(request, before),
+            limiter_values: limiter_values(request, before),
             offsets: offsets_to_search(request, safe_offset),
             samples: Vec::new(),
             failures: Vec::new(),
         };
-        for (trial, measured) in trials {
+        for Tried { trial, measured } in trials {
             match measured {
                 None if trial.point.offset_mhz.is_none() => grid.failures.push(*trial),
                 Some(measured) if matches!(trial.purpose, Purpose::Memory | Purpose::Core) => {
@@ -85,10 +85,10 @@ impl Grid {
             ..Settings::default()
         };
         let Some(index) = point.level.checked_sub(1) else { return settings };
-        let value = self.brake_values[index as usize];
-        match self.request.brake {
-            Brake::CoreLock { .. } => settings.core_lock = Some(Lock::Mhz(value)),
-            Brake::PowerLimit { .. } => settings.power_limit_watts = Some(value),
+        let value = self.limiter_values[index as usize];
+        match self.request.limiter {
+            Limiter::CoreLock { .. } => settings.core_lock = Some(Lock::Mhz(value)),
+            Limiter::PowerLimit { .. } => settings.power_limit_watts = Some(value),
         }
         settings
     }
@@ -105,7 +105,7 @@ impl Grid {
                 continue;
             }
             // Otherwise slower memory never needs a faster core.
-            let own = self.samples.iter().filter(|sample| sample.point.offset_mhz == offset_mhz);
+            let own = self.samples_at(offset_mhz);
             let scanned = own.filter(|sample| sample.point.level.is_multiple_of(STRIDE));
             let peak = scanned.max_by(|a, b| a.score.total_cmp(&b.score));
             first_level = peak.map_or(first_level, |peak| peak.point.level);
@@ -124,9 +124,8 @@ impl Grid {
     /// The first stride from `start` that has not been tried, unless the peak is clearly past.
     fn next_in_scan(&self, start: Point) -> Option<Point> {
         let mut best_score = f64::NEG_INFINITY;
-        for level in
-            self.levels().filter(|level| *level >= start.level && level.is_multiple_of(STRIDE))
-        {
+        let strides = self.levels().filter(|level| level.is_multiple_of(STRIDE));
+        for level in strides.filter(|level| *level >= start.level) {
             let point = Point { level, ..start };
             let Some(sample) = self.samples.iter().find(|sample| sample.point == point) else {
                 return Some(point);
@@ -148,9 +147,14 @@ impl Grid {
             let settings = self.settings(Point { level: *level, offset_mhz: None });
             !self.failures.iter().any(|failure| are_alike(failure.settings, settings))
         };
-        (0..=self.brake_values.len() as u32).filter(is_safe)
+        (0..=self.limiter_values.len() as u32).filter(is_safe)
     }
 
+    fn samples_at(&self, offset_mhz: Option<i32>) -> impl Iterator<Item = &Sample> {
+        self.samples.iter().filter(move |sample| sample.point.offset_mhz == offset_mhz)
+    }
+
+    /// The point whose estimate has the highest `value`.
     fn highest(&self, value: impl Fn(&Estimate) -> f64) -> Option<Point> {
         let mut estimates = Vec::new();
         for &offset_mhz in &self.offsets {
@@ -166,9 +170,7 @@ impl Grid {
     fn estimate(&self, point: Point) -> Option<Estimate> {
         let mut total_weight = 0.0;
         let mut total_score = 0.0;
-        for sample in
-            self.samples.iter().filter(|sample| sample.point.offset_mhz == point.offset_mhz)
-        {
+        for sample in self.samples_at(point.offset_mhz) {
             let weight = match sample.point.level.abs_diff(point.level) {
                 0 => sample.weight,
                 1 => sample.weight * NEIGHBOUR_WEIGHT,
@@ -233,10 +235,10 @@ fn are_alike(a: Settings, b: Settings) -> bool {
 }
 
 /// All are below what the card had.
-fn brake_values(request: Request, before: Measurement) -> Vec<u32> {
-    let (top, least) = match request.brake {
-        Brake::CoreLock { least_mhz } => (f64::from(before.core_mhz), least_mhz),
-        Brake::PowerLimit { least_watts, present_watts } => {
+fn limiter_values(request: Request, before: Measurement) -> Vec<u32> {
+    let (top, least) = match request.limiter {
+        Limiter::CoreLock { least_mhz } => (f64::from(before.core_mhz), least_mhz),
+        Limiter::PowerLimit { least_watts, present_watts } => {
             let limit = request.power_limit_watts.unwrap_or(present_watts);
             (before.watts.min(limit.into()), least_watts)
         }

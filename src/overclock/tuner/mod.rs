@@ -40,7 +40,7 @@ const MOST_PROOFS: usize = 3;
 pub(crate) struct Request {
     /// With a cap, the aim is the highest rate under it. Otherwise it is hashes for each joule.
     pub cap_watts: Option<u32>,
-    pub brake: Brake,
+    pub limiter: Limiter,
     /// `None` leaves the memory alone.
     pub offsets: Option<Offsets>,
     /// What is in force in every trial but the first.
@@ -50,7 +50,7 @@ pub(crate) struct Request {
 
 /// The setting that slows the core down, with its lowest value.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Brake {
+pub(crate) enum Limiter {
     CoreLock {
         least_mhz: u32,
     },
@@ -86,6 +86,7 @@ pub(crate) struct Trial {
     point: Point,
 }
 
+/// Which of the four steps a trial belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Purpose {
     AsItIs,
@@ -120,16 +121,30 @@ pub(crate) struct Tuned {
     pub after: Measurement,
 }
 
+/// One card's search so far.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Tuner {
     request: Request,
-    /// A trial with no measurement has failed.
-    trials: Vec<(Trial, Option<Measurement>)>,
+    trials: Vec<Tried>,
+}
+
+/// A trial that is over.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct Tried {
+    trial: Trial,
+    /// `None` if it has failed.
+    measured: Option<Measurement>,
 }
 
 impl Measurement {
     pub fn hashes_per_joule(&self) -> f64 {
         self.hashrate / self.watts
+    }
+}
+
+impl Tried {
+    fn has_failed(&self) -> bool {
+        self.measured.is_none()
     }
 }
 
@@ -140,10 +155,10 @@ impl Tuner {
 
     /// Starts afresh, but for the settings that have failed: those are never tried again.
     pub fn restart(&mut self, request: Request) {
-        self.trials.retain(|(trial, measured)| measured.is_none() && !trial.settings.is_empty());
+        self.trials.retain(|tried| tried.has_failed() && !tried.trial.settings.is_empty());
         // A proof that has failed is not to count against the new search.
-        for (trial, _) in &mut self.trials {
-            trial.purpose = Purpose::Core;
+        for tried in &mut self.trials {
+            tried.trial.purpose = Purpose::Core;
         }
         self.request = request;
     }
@@ -154,7 +169,7 @@ impl Tuner {
 
     /// `None` is a wrong result, a fault or a crash.
     pub fn record(&mut self, trial: Trial, measured: Option<Measurement>) {
-        self.trials.push((trial, measured));
+        self.trials.push(Tried { trial, measured });
     }
 
     /// The fraction of the work that is done.
@@ -163,14 +178,13 @@ impl Tuner {
     }
 
     pub fn next(&self) -> Step {
-        let before = match self.trials_for(Purpose::AsItIs).next() {
-            None => return Step::Try(self.first_trial()),
-            Some((_, Some(before))) => *before,
-            Some((_, None)) => {
-                return Step::GiveUp(
-                    "it fails at its own settings; take off any overclock, and run `warpick doctor`",
-                );
-            }
+        let Some(first) = self.trials_for(Purpose::AsItIs).next() else {
+            return Step::Try(self.first_trial());
+        };
+        let Some(before) = first.measured else {
+            return Step::GiveUp(
+                "it fails at its own settings; take off any overclock, and run `warpick doctor`",
+            );
         };
         let grid = Grid::new(self.request, before, self.safe_offset(), &self.trials);
         let trial = |purpose, point| {
@@ -187,10 +201,10 @@ impl Tuner {
             return trial(Purpose::Core, point);
         }
 
-        let passed =
-            self.trials_for(Purpose::Proof).find_map(|(proof, after)| Some((proof, (*after)?)));
-        if let Some((proof, after)) = passed {
-            return self.conclude(Tuned { settings: proof.settings, before, after });
+        for proof in self.trials_for(Purpose::Proof) {
+            if let Some(after) = proof.measured {
+                return self.conclude(Tuned { settings: proof.trial.settings, before, after });
+            }
         }
         match grid.best() {
             Some(best) if self.trials_for(Purpose::Proof).count() < MOST_PROOFS => {
@@ -221,28 +235,29 @@ impl Tuner {
         }
     }
 
-    fn trials_for(&self, purpose: Purpose) -> impl Iterator<Item = &(Trial, Option<Measurement>)> {
-        self.trials.iter().filter(move |(trial, _)| trial.purpose == purpose)
+    fn trials_for(&self, purpose: Purpose) -> impl Iterator<Item = &Tried> {
+        self.trials.iter().filter(move |tried| tried.trial.purpose == purpose)
     }
 
     fn length_so_far(&self) -> u32 {
-        let cost = |(trial, measured): &(Trial, Option<Measurement>)| match measured {
-            Some(_) => length(trial.purpose),
-            None => length(trial.purpose) + FAILURE_LENGTH,
+        let cost = |tried: &Tried| match tried.measured {
+            Some(_) => length(tried.trial.purpose),
+            None => length(tried.trial.purpose) + FAILURE_LENGTH,
         };
         self.trials.iter().map(cost).sum()
     }
 
     /// The user's maximum, or the margin below the lowest offset that has failed.
     fn offset_limit(&self, offsets: Offsets) -> i32 {
-        let failures = self.trials.iter().filter(|(_, measured)| measured.is_none());
-        let failed_offsets = failures.filter_map(|(trial, _)| trial.point.offset_mhz);
+        let failures = self.trials.iter().filter(|tried| tried.has_failed());
+        let failed_offsets = failures.filter_map(|tried| tried.trial.point.offset_mhz);
         failed_offsets.map(|mhz| mhz - OFFSET_MARGIN).fold(offsets.most_mhz, i32::min)
     }
 
     fn highest_passed_offset(&self, offsets: Offsets) -> i32 {
-        let passed = self.trials_for(Purpose::Memory).filter(|(_, measured)| measured.is_some());
-        passed.filter_map(|(trial, _)| trial.point.offset_mhz).fold(offsets.present_mhz, i32::max)
+        let passed = self.trials_for(Purpose::Memory).filter(|tried| !tried.has_failed());
+        let passed_offsets = passed.filter_map(|tried| tried.trial.point.offset_mhz);
+        passed_offsets.fold(offsets.present_mhz, i32::max)
     }
 
     /// `None` once the offset has been raised as far as it may go.

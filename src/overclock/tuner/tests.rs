@@ -121,14 +121,14 @@ impl SimulatedCard {
 
     fn request(&self, cap_watts: Option<u32>) -> Request {
         let least_watts = self.least_limit_watts();
-        let brake = if self.can_lock {
-            Brake::CoreLock { least_mhz: LEAST_CORE_MHZ }
+        let limiter = if self.can_lock {
+            Limiter::CoreLock { least_mhz: LEAST_CORE_MHZ }
         } else {
-            Brake::PowerLimit { least_watts, present_watts: self.limit_watts }
+            Limiter::PowerLimit { least_watts, present_watts: self.limit_watts }
         };
         Request {
             cap_watts,
-            brake,
+            limiter,
             offsets: self.most_offset_mhz.map(|most_mhz| Offsets { present_mhz: 0, most_mhz }),
             power_limit_watts: cap_watts.map(|cap| cap.max(least_watts)),
             trial_time: TRIAL_TIME,
