@@ -57,11 +57,11 @@ impl CardSearch {
             }
         }
         if now >= look.deadline {
-            look.child.kill();
+            look.child.process.kill();
         }
         // It is kept until it is gone, so that stuck ones cannot pile up.
         let is_heard_out = look.child.messages.is_closed() && look.child.messages.is_empty();
-        if is_heard_out && look.child.is_gone() {
+        if is_heard_out && look.child.process.is_gone() {
             self.look = None;
         }
         None

@@ -2,18 +2,18 @@
 //!
 //! A child that ends in good order leaves no record, and NVML is then never loaded here.
 
-use super::child_process::ChildProcess;
+use super::process::Process;
 use crate::device::Identity;
 use crate::farm::Status;
 use crate::overclock::{self, Scope, StateFolder, Undone};
 
 /// For a child that is about to be killed. That closes its contexts, and offsets must go first.
-pub(super) async fn take_offsets_off(folder: &StateFolder, child: &ChildProcess) {
+pub(crate) async fn take_offsets_off(folder: &StateFolder, child: &Process) {
     undo(folder, Scope::OffsetsOf(child.id())).await;
 }
 
-/// For a child that has been killed. Returns the cards that it had overclocked.
-pub(super) async fn put_back(folder: &StateFolder, child: &mut ChildProcess) -> Vec<Identity> {
+/// For a child that has ended or been killed. Returns the cards that it had overclocked.
+pub(crate) async fn put_back(folder: &StateFolder, child: &mut Process) -> Vec<Identity> {
     let is_gone = child.is_gone();
     let scope = if is_gone { Scope::Abandoned } else { Scope::AbandonedOrOf(child.id()) };
     let mut overclocked = Vec::new();

@@ -1,29 +1,26 @@
-//! One child as the parent holds it. No call waits for the child, whatever state it is in.
+//! One miner process as the parent holds it, with the parent's end of its pipes. No call blocks.
 
 use std::io::{self, BufRead, BufReader, Write};
-use std::path::PathBuf;
-use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
+use std::process::{ChildStdin, ChildStdout, Stdio};
 use std::sync::LazyLock;
 use std::sync::mpsc::{self, Receiver, SyncSender};
-use std::time::Duration;
 use std::{env, thread};
 
 use tokio::sync::mpsc::{Sender, channel};
-use tokio::time::{Instant, sleep};
 use tracing::Level;
 
+use super::process::{Process, own_command};
 use super::protocol::{CHILD_VARIABLE, FromChild, Startup, ToChild, split_line, write_message};
 
 const QUEUE: usize = 256;
 const AMD_CACHE_VARIABLE: &str = "AMD_COMGR_CACHE";
-const EXIT_POLL: Duration = Duration::from_millis(5);
 
 /// A running copy of this program. It is killed when dropped.
 pub(super) struct ChildProcess {
     /// Everything but its log, which goes straight to ours. It closes when the child has died.
     pub messages: tokio::sync::mpsc::Receiver<FromChild>,
+    pub process: Process,
     controls: SyncSender<ToChild>,
-    process: Child,
     /// Closing it, as the parent's death does, kills the child.
     #[cfg(windows)]
     _job: win32job::Job,
@@ -32,12 +29,8 @@ pub(super) struct ChildProcess {
 impl ChildProcess {
     /// Must be called on the main thread: Linux kills the child when the calling thread ends.
     pub fn spawn(startup: Startup) -> io::Result<ChildProcess> {
-        let mut arguments = env::args_os();
-        let mut command = Command::new(own_program()?);
-        let _called_as = arguments.next().unwrap_or_default();
-        #[cfg(unix)]
-        std::os::unix::process::CommandExt::arg0(&mut command, _called_as);
-        command.args(arguments).env(CHILD_VARIABLE, "1");
+        let mut command = own_command()?;
+        command.env(CHILD_VARIABLE, "1");
         // AMD's compiler would keep every period's kernel, though none returns, up to 30 GB.
         if env::var_os(AMD_CACHE_VARIABLE).is_none() {
             command.env(AMD_CACHE_VARIABLE, "0");
@@ -59,60 +52,20 @@ impl ChildProcess {
             .spawn(move || read_from_child(output, &message_sender))?;
         Ok(ChildProcess {
             messages,
+            process: Process::new(process),
             controls,
-            process,
             #[cfg(windows)]
             _job: job,
         })
     }
 
-    pub fn id(&self) -> u32 {
-        self.process.id()
-    }
-
     pub fn send(&self, message: ToChild) {
         let _ = self.controls.try_send(message);
     }
-
-    pub fn kill(&mut self) {
-        let _ = self.process.kill();
-    }
-
-    /// Whether the system is done with it. One that is stuck in the driver outlasts its killing.
-    pub fn is_gone(&mut self) -> bool {
-        !matches!(self.process.try_wait(), Ok(None))
-    }
-
-    /// How it ended, if it has within `limit`.
-    pub async fn exit_status(&mut self, limit: Duration) -> Option<ExitStatus> {
-        let deadline = Instant::now() + limit;
-        loop {
-            let status = self.process.try_wait().ok()?;
-            if status.is_some() || Instant::now() >= deadline {
-                return status;
-            }
-            sleep(EXIT_POLL).await;
-        }
-    }
-}
-
-impl Drop for ChildProcess {
-    fn drop(&mut self) {
-        self.kill();
-    }
-}
-
-/// The very build that is running, even if an upgrade has since replaced its file.
-pub(crate) fn own_program() -> io::Result<PathBuf> {
-    let path = env::current_exe()?;
-    if cfg!(target_os = "linux") && !path.exists() {
-        return Ok("/proc/self/exe".into());
-    }
-    Ok(path)
 }
 
 #[cfg(windows)]
-fn put_in_job(process: &Child) -> io::Result<win32job::Job> {
+fn put_in_job(process: &std::process::Child) -> io::Result<win32job::Job> {
     use std::os::windows::io::AsRawHandle;
 
     let mut limits = win32job::ExtendedLimitInfo::new();

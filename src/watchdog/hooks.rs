@@ -140,7 +140,8 @@ impl Hooks {
     }
 }
 
-pub(super) fn wait_for(mut hook: Child, limit: Duration) -> io::Result<()> {
+/// An error is a hook that has failed, or that had to be ended.
+fn wait_for(mut hook: Child, limit: Duration) -> io::Result<()> {
     let deadline = Instant::now() + limit;
     while Instant::now() < deadline {
         match hook.try_wait()? {
@@ -157,4 +158,16 @@ pub(super) fn wait_for(mut hook: Child, limit: Duration) -> io::Result<()> {
     let _ = hook.kill();
     hook.wait()?;
     Err(io::Error::other(format!("it was ended after {limit:?}")))
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hook_is_ended_at_its_time_limit() {
+        let hook = Command::new("sleep").arg("1000").spawn().unwrap();
+        let error = wait_for(hook, Duration::from_millis(50)).unwrap_err();
+        assert_eq!(error.to_string(), "it was ended after 50ms");
+    }
 }

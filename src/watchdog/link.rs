@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use super::protocol::{CHILD_VARIABLE, FromChild, Startup, ToChild, split_line, write_message};
-use crate::farm::Handle;
+use crate::farm::{Handle, Status};
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 /// Snapshots that may wait for the parent. Each replaces the one before, so losing one is harmless.
@@ -112,7 +112,8 @@ impl Link {
     /// Passes on each snapshot, for as long as there is a farm.
     pub async fn send_snapshots(self, mut farm: Handle) {
         while farm.status.changed().await.is_ok() {
-            self.offer(FromChild::Snapshot(Box::new(farm.snapshot().as_ref().clone().into())));
+            let status = Status::clone(&farm.snapshot());
+            self.offer(FromChild::Snapshot(Box::new(status.into())));
         }
     }
 }

@@ -7,17 +7,20 @@
 //! child's standard input and output, in the messages of `protocol`; `link` is the child's end.
 //! The child sends its snapshots and its log, and the parent shows them as a farm's own `Handle`
 //! would. So the API, the dashboards, the log file and the `hooks` live in the parent, and a
-//! restart interrupts none of them. `recovery` decides which cards the next child leaves out, and
-//! `card_search` looks for those that have gone missing. `card_settings` puts back the clocks and
-//! limits that a child has left, and `reloads` takes a new configuration to it.
+//! restart interrupts none of them. `child_end` decides whether another child follows, `recovery`
+//! which cards that one leaves out, and `card_search` looks for those that have gone missing.
+//! `card_settings` puts back the clocks and limits that a child has left, and `reloads` takes a new
+//! configuration to it. `process` starts and ends a copy of this program, for other commands too.
 
 mod card_search;
 mod card_settings;
+mod child_end;
 mod child_process;
 mod hook_variables;
 mod hooks;
 pub(crate) mod link;
 mod parent;
+mod process;
 mod protocol;
 mod recovery;
 mod reloads;
@@ -25,9 +28,10 @@ mod reloads;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use child_process::own_program;
+pub(crate) use child_end::Failed;
 pub(crate) use hooks::{HookSettings, Hooks};
-pub(crate) use parent::{Failed, Watchdog};
+pub(crate) use parent::Watchdog;
+pub(crate) use process::own_program;
 pub(crate) use protocol::{
     FromChild, Inventory, ListedCard, Outcome, Roster, Startup, Task, ToChild,
 };

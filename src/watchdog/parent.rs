@@ -1,6 +1,5 @@
 //! The parent's loop: it runs one child after another, and holds what must outlast them.
 
-use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -9,7 +8,9 @@ use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 
 use super::card_search::CardSearch;
 use super::card_settings;
+use super::child_end::{ChildEnd, Failed, HUNG_AFTER, hang_cause};
 use super::child_process::ChildProcess;
+use super::process::Process;
 use super::protocol::{FromChild, Inventory, ListedCard, Outcome, Roster, Startup, Task, ToChild};
 use super::recovery::{Fault, Recovery};
 use super::reloads::{ReloadHandle, Reloads};
@@ -21,36 +22,14 @@ use crate::overclock::{PUT_BACK_TIME_LIMIT, StateFolder};
 
 const CONTROL_QUEUE: usize = 64;
 const TICK: Duration = Duration::from_millis(250);
-/// A child that has been silent this long is shown as stalled, and then counts as hung.
+/// A child that has been silent this long is shown as stalled.
 const STALLED_AFTER: Duration = Duration::from_secs(5);
-const HUNG_AFTER: Duration = Duration::from_secs(30);
 /// These two leave room for the hooks and the log in the 2 s that a stop may take.
 const STOP_TIMEOUT: Duration = Duration::from_millis(800);
 const EXIT_TIMEOUT: Duration = Duration::from_millis(400);
 /// The least time from one start to the next. It doubles with each child that fails to start.
 const FIRST_START_INTERVAL: Duration = Duration::from_secs(1);
 const LONGEST_START_INTERVAL: Duration = Duration::from_secs(60);
-
-/// Why the watchdog has given up.
-pub(crate) enum Failed {
-    /// The child's own failure, with the exit status that it chose.
-    Child {
-        status: i32,
-        message: String,
-    },
-    /// A fault that `--on-gpu-error` does not allow a restart for.
-    Fault(String),
-    CannotStart(std::io::Error),
-}
-
-/// How one child's time came to an end.
-enum ChildEnd {
-    Said(Outcome),
-    Hung,
-    Died(Option<ExitStatus>),
-    /// It was stopped, so that the next can use a card that has come back.
-    CardIsBack,
-}
 
 /// Stands in for a farm: it is watched and steered through a `Handle`, and run until it stops.
 pub(crate) struct Watchdog {
@@ -79,7 +58,7 @@ pub(crate) struct Watchdog {
     recovery: Recovery,
     card_search: CardSearch,
     /// Children that have been killed, and that the system is not yet done with.
-    dying: Vec<ChildProcess>,
+    dying: Vec<Process>,
 }
 
 impl Watchdog {
@@ -133,7 +112,10 @@ impl Watchdog {
                     ChildEnd::Said(Outcome::NeedsRestart(cause))
                 }
             };
-            let restart_cause = self.handle_end(end, child_started);
+            let restart_cause = end.restart_cause(self.on_gpu_error);
+            if let Ok(Some(cause)) = &restart_cause {
+                self.record_fault(&end, cause, child_started);
+            }
             self.status.show_ended();
             self.publish();
             let Some(cause) = restart_cause? else { return Ok(()) };
@@ -164,12 +146,13 @@ impl Watchdog {
     /// Follows a child to its end, and sees to it that it is killed and its cards put back.
     async fn run_child(&mut self, mut child: ChildProcess) -> ChildEnd {
         let end = self.watch_child(&mut child).await;
-        child.kill();
+        let mut process = child.process;
+        process.kill();
         self.reloads.on_child_ended();
         // The next child needs this one's memory on the cards, but cannot wait for ever.
-        child.exit_status(EXIT_TIMEOUT).await;
-        self.left_overclocked = card_settings::put_back(&self.state_folder, &mut child).await;
-        self.dying.push(child);
+        process.exit_status(EXIT_TIMEOUT).await;
+        self.left_overclocked = card_settings::put_back(&self.state_folder, &mut process).await;
+        self.dying.push(process);
         self.dying.retain_mut(|child| !child.is_gone());
         end
     }
@@ -199,7 +182,7 @@ impl Watchdog {
                     match message {
                         Some(FromChild::Ended(outcome)) => return ChildEnd::Said(outcome),
                         Some(message) => self.on_message(message),
-                        None => return ChildEnd::Died(child.exit_status(EXIT_TIMEOUT).await),
+                        None => return ChildEnd::Died(child.process.exit_status(EXIT_TIMEOUT).await),
                     }
                 }
                 _ = ticks.tick() => {
@@ -229,7 +212,7 @@ impl Watchdog {
         };
         let ended = timeout(limit, until_ended).await;
         if ended.is_err() {
-            card_settings::take_offsets_off(&self.state_folder, child).await;
+            card_settings::take_offsets_off(&self.state_folder, &child.process).await;
         }
     }
 
@@ -273,7 +256,7 @@ impl Watchdog {
         }
         if silent_for == HUNG_AFTER {
             if self.on_gpu_error != GpuErrorAction::Continue {
-                card_settings::take_offsets_off(&self.state_folder, child).await;
+                card_settings::take_offsets_off(&self.state_folder, &child.process).await;
                 return Some(ChildEnd::Hung);
             }
             tracing::error!("{}; with --on-gpu-error continue, it is not replaced", hang_cause());
@@ -309,53 +292,31 @@ impl Watchdog {
         false
     }
 
-    /// Decides what follows a child's end. Returns the cause of a restart, or `None` to stop.
-    fn handle_end(&mut self, end: ChildEnd, started: Instant) -> Result<Option<String>, Failed> {
-        let may_restart = match end {
-            ChildEnd::Died(_) => self.on_gpu_error != GpuErrorAction::Exit,
-            _ => self.on_gpu_error == GpuErrorAction::Restart,
-        };
-        let is_own_fault = !matches!(end, ChildEnd::Died(Some(exit)) if was_killed(exit));
-        let is_unexplained = matches!(end, ChildEnd::Hung | ChildEnd::Died(_));
-        let suspects = self.suspects_of(&end);
-        let cause = match end {
-            ChildEnd::Said(Outcome::Stopped) => return Ok(None),
-            ChildEnd::Said(Outcome::Failed { status, message }) => {
-                return Err(Failed::Child { status, message });
-            }
-            ChildEnd::Said(Outcome::NeedsRestart(said)) => said,
-            ChildEnd::Hung => hang_cause(),
-            ChildEnd::Died(Some(exit)) => format!("the miner process has died ({exit})"),
-            ChildEnd::Died(None) => "the miner process has died".into(),
-            ChildEnd::CardIsBack => "a missing card is back".into(),
-        };
-        if !may_restart {
-            return Err(Failed::Fault(cause));
-        }
-
+    /// Works out what the next child must do differently, after an end that costs a restart.
+    fn record_fault(&mut self, end: &ChildEnd, cause: &str, process_started: Instant) {
+        let suspects = self.suspects_of(end);
         let devices = self.status.devices.len();
-        let fault = Fault { suspects: &suspects, cause: &cause, process_started: started, devices };
+        let fault = Fault { suspects: &suspects, cause, process_started, devices };
         match &self.roster {
             Some(roster) if roster.is_mixed() => {
                 self.recovery.record_beside_cuda(&fault, &roster.on_opencl, now());
             }
             _ => self.recovery.record(&fault, now()),
         }
-        if is_unexplained && is_own_fault {
+        if end.is_unexplained() {
             let suspects = self.recovery.suspects();
             card_settings::step_down(&mut self.status, suspects, &self.left_overclocked);
         }
-        self.record_start(is_own_fault);
-        Ok(Some(cause))
+        self.record_start(end);
     }
 
     /// Notes how far the child got with listing the cards.
-    fn record_start(&mut self, is_own_fault: bool) {
+    fn record_start(&mut self, end: &ChildEnd) {
         let roster = self.roster.take();
         let listing = self.listing.take();
         if roster.is_some() {
             self.failed_starts = 0;
-        } else if is_own_fault {
+        } else if !end.was_killed() {
             match listing {
                 Some(card) => self.inventory.unanswered.push(card),
                 None => {
@@ -371,9 +332,8 @@ impl Watchdog {
     fn suspects_of(&self, end: &ChildEnd) -> Vec<usize> {
         match end {
             ChildEnd::Said(_) => self.status.suspects(),
-            ChildEnd::Died(Some(exit)) if was_killed(*exit) => Vec::new(),
-            ChildEnd::Hung | ChildEnd::Died(_) => self.cards_in_use(),
-            ChildEnd::CardIsBack => Vec::new(),
+            _ if end.is_unexplained() => self.cards_in_use(),
+            _ => Vec::new(),
         }
     }
 
@@ -419,22 +379,4 @@ impl Watchdog {
         self.status.health = self.judge.assess(&self.status);
         self.snapshots.send_replace(Arc::new(self.status.clone()));
     }
-}
-
-fn hang_cause() -> String {
-    format!("the miner process has not answered for {HUNG_AFTER:?}")
-}
-
-/// Whether it was ended from outside, by a user or for lack of memory, and so by no card.
-#[cfg(unix)]
-fn was_killed(exit: ExitStatus) -> bool {
-    use nix::sys::signal::Signal::{SIGHUP, SIGKILL};
-    let signal = std::os::unix::process::ExitStatusExt::signal(&exit);
-    signal == Some(SIGKILL as i32) || signal == Some(SIGHUP as i32)
-}
-
-/// A crash leaves an exception's code, which is negative. `taskkill` leaves 1.
-#[cfg(windows)]
-fn was_killed(exit: ExitStatus) -> bool {
-    exit.code() == Some(1)
 }

@@ -63,13 +63,14 @@ impl Recovery {
     pub fn record_beside_cuda(&mut self, fault: &Fault<'_>, on_opencl: &[usize], now: Instant) {
         self.make_records_for(fault.suspects);
         let is_on_opencl = |device: &usize| on_opencl.contains(device);
-        let likeliest = self.narrow_down(fault.suspects, now);
-        if !likeliest.as_deref().unwrap_or(fault.suspects).iter().any(is_on_opencl) {
+        let narrowed = self.narrow_down(fault.suspects, now);
+        let likeliest = narrowed.as_deref().unwrap_or(fault.suspects);
+        if !likeliest.iter().any(is_on_opencl) {
             return self.record(fault, now);
         }
 
         let blamed: Vec<_> = fault.suspects.iter().copied().filter(is_on_opencl).collect();
-        self.forgive(&blamed, false, now);
+        self.forgive(&blamed, now);
         // One fault says nothing yet against OpenCL, so the other cards stay suspects.
         let is_first = blamed.iter().all(|device| self.cards[*device].faults == 0);
         for &device in &blamed {
@@ -79,6 +80,7 @@ impl Recovery {
         self.last_fault = Some(now);
     }
 
+    /// Narrows down the suspects, and has the culprit, or half of the suspects, wait.
     pub fn record(&mut self, fault: &Fault<'_>, now: Instant) {
         if fault.suspects.is_empty() {
             return;
@@ -87,12 +89,11 @@ impl Recovery {
 
         let narrowed = self.narrow_down(fault.suspects, now);
         let has_recurred = narrowed.is_some();
-        // A card that came back in the middle of the process blurs that time.
-        let returns = fault.suspects.iter().filter_map(|device| self.cards[*device].returns_at);
-        if returns.max().is_none_or(|returned| returned <= fault.process_started) {
-            self.time_to_fault = (now - fault.process_started).min(STEADY);
+        self.measure_time_to_fault(fault, now);
+        // While unexplained faults keep coming, no card is known to have mined steadily.
+        if fault.suspects.len() == 1 || !has_recurred {
+            self.forgive(fault.suspects, now);
         }
-        self.forgive(fault.suspects, has_recurred, now);
         self.suspects = narrowed.unwrap_or_else(|| fault.suspects.to_vec());
         self.last_fault = Some(now);
         self.end_trial();
@@ -125,6 +126,14 @@ impl Recovery {
         self.cards.resize(count, CardRecord::default());
     }
 
+    fn measure_time_to_fault(&mut self, fault: &Fault<'_>, now: Instant) {
+        // A card that came back in the middle of the process would blur that time.
+        let returns = fault.suspects.iter().filter_map(|device| self.cards[*device].returns_at);
+        if returns.max().is_none_or(|returned| returned <= fault.process_started) {
+            self.time_to_fault = (now - fault.process_started).min(STEADY);
+        }
+    }
+
     /// Those of `suspects` that earlier faults point to. `None` if there has been none of late.
     fn narrow_down(&self, suspects: &[usize], now: Instant) -> Option<Vec<usize>> {
         let last_fault = self.last_fault?;
@@ -152,11 +161,7 @@ impl Recovery {
     }
 
     /// Forgets the earlier faults of the suspects that have mined steadily since.
-    fn forgive(&mut self, suspects: &[usize], has_recurred: bool, now: Instant) {
-        // While unexplained faults keep coming, no card is known to have mined steadily.
-        if suspects.len() > 1 && has_recurred {
-            return;
-        }
+    fn forgive(&mut self, suspects: &[usize], now: Instant) {
         for &device in suspects {
             let card = &mut self.cards[device];
             if card.returns_at.is_none_or(|returned| now - returned >= STEADY) {

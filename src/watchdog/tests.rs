@@ -142,14 +142,6 @@ fn a_card_s_waits_grow_only_while_it_fails_soon_after_each() {
     assert_eq!(waits, [0, 15, 30, 60, 0, 15]);
 }
 
-#[cfg(unix)]
-#[test]
-fn a_hook_is_ended_at_its_time_limit() {
-    let hook = std::process::Command::new("sleep").arg("1000").spawn().unwrap();
-    let error = super::hooks::wait_for(hook, Duration::from_millis(50)).unwrap_err();
-    assert_eq!(error.to_string(), "it was ended after 50ms");
-}
-
 /// Two cards on CUDA and four on OpenCL, where a process dies 30 s after any of `faulty` starts.
 /// Returns the restarts in six hours, and the cards that are left out in the end.
 fn mixed_rig_with(faulty: &[usize]) -> (u32, Vec<usize>) {

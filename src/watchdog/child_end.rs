@@ -1,0 +1,81 @@
+//! The ways in which a child can end, and what each says about the cause. It does no I/O.
+
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use super::protocol::Outcome;
+use crate::config::GpuErrorAction;
+
+/// A child that has been silent this long counts as hung.
+pub(super) const HUNG_AFTER: Duration = Duration::from_secs(30);
+
+/// Why the watchdog has given up.
+pub(crate) enum Failed {
+    /// The child's own failure, with the exit status that it chose.
+    Child {
+        status: i32,
+        message: String,
+    },
+    /// A fault that `--on-gpu-error` does not allow a restart for.
+    Fault(String),
+    CannotStart(std::io::Error),
+}
+
+/// How one child came to an end.
+pub(super) enum ChildEnd {
+    Said(Outcome),
+    Hung,
+    /// With its exit status, unless it is stuck in the driver.
+    Died(Option<ExitStatus>),
+    /// It was stopped, so that the next can use a card that has come back.
+    CardIsBack,
+}
+
+impl ChildEnd {
+    /// The cause of the restart that follows, or `None` after a stop. With an error, the program ends.
+    pub fn restart_cause(&self, action: GpuErrorAction) -> Result<Option<String>, Failed> {
+        let cause = match self {
+            ChildEnd::Said(Outcome::Stopped) => return Ok(None),
+            ChildEnd::Said(Outcome::Failed { status, message }) => {
+                return Err(Failed::Child { status: *status, message: message.clone() });
+            }
+            ChildEnd::Said(Outcome::NeedsRestart(said)) => said.clone(),
+            ChildEnd::Hung => hang_cause(),
+            ChildEnd::Died(Some(exit)) => format!("the miner process has died ({exit})"),
+            ChildEnd::Died(None) => "the miner process has died".into(),
+            ChildEnd::CardIsBack => "a missing card is back".into(),
+        };
+        let may_restart = match self {
+            ChildEnd::Died(_) => action != GpuErrorAction::Exit,
+            _ => action == GpuErrorAction::Restart,
+        };
+        if may_restart { Ok(Some(cause)) } else { Err(Failed::Fault(cause)) }
+    }
+
+    /// Whether it was ended from outside, by a user or for lack of memory, and so by no card.
+    pub fn was_killed(&self) -> bool {
+        matches!(self, ChildEnd::Died(Some(exit)) if is_kill(*exit))
+    }
+
+    /// Whether it hung or crashed, and so could not say which card was at fault.
+    pub fn is_unexplained(&self) -> bool {
+        matches!(self, ChildEnd::Hung | ChildEnd::Died(_)) && !self.was_killed()
+    }
+}
+
+pub(super) fn hang_cause() -> String {
+    format!("the miner process has not answered for {HUNG_AFTER:?}")
+}
+
+#[cfg(unix)]
+fn is_kill(exit: ExitStatus) -> bool {
+    use nix::sys::signal::Signal::{SIGHUP, SIGKILL};
+    let signal = std::os::unix::process::ExitStatusExt::signal(&exit);
+    signal == Some(SIGKILL as i32) || signal == Some(SIGHUP as i32)
+}
+
+/// A crash leaves an exception's code, which is negative. `taskkill` leaves 1.
+#[cfg(windows)]
+fn is_kill(exit: ExitStatus) -> bool {
+    exit.code() == Some(1)
+}
