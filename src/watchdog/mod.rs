@@ -28,10 +28,11 @@ mod reloads;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use card_settings::{put_back, take_offsets_off};
 pub(crate) use child_end::Failed;
 pub(crate) use hooks::{HookSettings, Hooks};
 pub(crate) use parent::Watchdog;
-pub(crate) use process::own_program;
+pub(crate) use process::{Process, own_command, own_program};
 pub(crate) use protocol::{
     FromChild, Inventory, ListedCard, Outcome, Roster, Startup, Task, ToChild,
 };

@@ -6,6 +6,7 @@
 //   wrong-above   reports a wrong hash
 //   poison-above  faults, and only a new process recovers
 //   crash-above   aborts the process
+//   freeze-above  suspends the whole process
 // and with the file `damage-dag`, the next check of the DAG finds it damaged.
 #pragma GCC optimize("O2")
 
@@ -32,6 +33,7 @@
 #undef cuEventElapsedTime
 
 #include <limits.h>
+#include <signal.h>
 
 #include "stub_card.h"
 
@@ -142,6 +144,7 @@ static void search(const Search* batch) {
     int offset = value_of("memory-offset", card, 0);
     log_if_new("search");
     if (offset > value_of("crash-above", card, INT_MAX)) abort();
+    if (offset > value_of("freeze-above", card, INT_MAX)) raise(SIGSTOP);
     if (offset > value_of("poison-above", card, INT_MAX)) cards[current].poisoned = 1;
 
     double seconds = batch->size / hashes_per_second(card);

@@ -4,6 +4,7 @@
 // the card's own control. These files change how card N behaves:
 //   refuse-KNOB   setting it fails with the code in the file; `refuse-all` is for every knob
 //   fail-KNOB     the same for one call, and the file is then removed
+//   hang-KNOB     the next call that sets it never returns, and the file is then removed
 //   lacks-KNOB    its range cannot be read
 //   celsius       the core's temperature; 0 makes the reading fail
 // With -DDRIVER=535 or 470, the calls that such a driver lacks are left out.
@@ -28,7 +29,7 @@ static int has_for(const char* kind, const char* knob, Card card, int* code) {
     if (!has(name, card)) return 0;
     char path[4096];
     path_of(path, name, card);
-    if (!strcmp(kind, "fail")) unlink(path);
+    if (!strcmp(kind, "fail") || !strcmp(kind, "hang")) unlink(path);
     return 1;
 }
 
@@ -39,6 +40,9 @@ static int set(Card card, const char* knob, int value, int is_in_range) {
     int code;
     if (has_for("refuse", "all", card, &code) || has_for("refuse", knob, card, &code)) return code;
     if (has_for("fail", knob, card, &code)) return code;
+    if (has_for("hang", knob, card, &code)) {
+        for (;;) pause();
+    }
     if (!is_in_range) return INVALID_ARGUMENT;
 
     // Written beside it first, since the other stub may read it at any moment.

@@ -4,6 +4,7 @@
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
+use std::thread;
 
 use serde_json::{Value, json};
 
@@ -125,6 +126,32 @@ fn a_card_that_could_not_be_tuned_does_not_repeat_the_step_that_failed() {
     tuning.stop_with("TERM");
     let offsets = values(&rig, 0, "memory-offset");
     assert_eq!(offsets.iter().filter(|mhz| **mhz > 300).count(), 1, "{offsets:?}");
+}
+
+/// Each case sleeps for 45 s, so they run side by side.
+#[test]
+fn tuning_goes_on_after_a_hang_and_does_not_repeat_its_setting() {
+    thread::scope(|scope| {
+        // The whole process hangs at the second offset, or one call into NVML at the first.
+        scope.spawn(|| survives_hang("freeze-above-0", &[200, 400, 0, 0, 100]));
+        scope.spawn(|| survives_hang("hang-memory-offset-0", &[200, 0, 0]));
+    });
+}
+
+/// The two zeros among the offsets are the parent's: one before its kill, and one after.
+fn survives_hang(fault: &str, expected_offsets: &[i64]) {
+    let rig = SettableRig::new(1);
+    rig.stub.set(fault, "300");
+    let mut tuning = Process::start(&mut tune(&rig, "--max-mclock 2000"));
+    tuning.says("has not answered for 45s, and a new one goes on", 1);
+    tuning.says("core lock", 1);
+    tuning.stop_with("TERM");
+
+    let offsets = values(&rig, 0, "memory-offset");
+    assert!(offsets.starts_with(expected_offsets), "{offsets:?}");
+    assert!(offsets[expected_offsets.len()..].iter().all(|mhz| *mhz <= 100), "{offsets:?}");
+    assert_eq!(rig.changed(0), NOTHING);
+    assert_eq!(tuning.output(), "");
 }
 
 #[test]

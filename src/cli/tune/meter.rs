@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::blocking;
+use super::heartbeat::blocking;
 use crate::device::{Controls, Identity};
 
 /// One card's sensors.

@@ -2,8 +2,9 @@
 //!
 //! The cards hash on the same farm that mines, for a job that no hash can meet, and are tuned side
 //! by side. Each has a `session`, which makes the `request` for its tuner and has `measure` run the
-//! trials. A trial can crash the process, so all that happens in a child of `supervise`.
+//! trials. A trial can crash or hang the process, so all that happens in a child of `supervise`.
 
+mod heartbeat;
 mod measure;
 mod meter;
 mod report;
@@ -95,6 +96,7 @@ impl Tune {
             process::unless_interrupted(&interrupt, move || session::open_all(&tune, cards));
         let Some(mut sessions) = opened.await.transpose()? else { return Ok(()) };
 
+        tokio::spawn(heartbeat::send());
         let progress = show_progress(&context.screen, farm.clone());
         let tuning = join_all(sessions.iter_mut().map(|session| session.run(&farm)));
         let (reason, outcomes) = rig::run_until(supervisor.run(), &farm, interrupt, tuning).await;
@@ -185,10 +187,4 @@ fn settable_cards(supervisor: &Supervisor, farm: &Handle) -> Result<Vec<Arc<Card
         cards.push(card.ok_or(Failure::usage(not_nvidia))?);
     }
     Ok(cards)
-}
-
-/// Runs a call into NVML, or to the disk, off the thread that the farm's supervisor needs.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    let done = tokio::task::spawn_blocking(work).await;
-    done.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }

@@ -6,10 +6,11 @@
 use std::io;
 use std::sync::Arc;
 
+use super::heartbeat::blocking;
 use super::measure::{Probe, Spoiled};
 use super::meter::Meter;
 use super::request::Limits;
-use super::{Tune, blocking, report};
+use super::{Tune, report};
 use crate::cli::Failure;
 use crate::cli::card_settings::failure_of;
 use crate::device::Controls;
