@@ -11,8 +11,11 @@ use crate::overclock::tuner::Measurement;
 
 /// How often in a trial the sensors are read.
 const READINGS: u32 = 10;
-/// So many faults while it should be getting back to work, and a card is given up.
-const MOST_FAULTS: u64 = 3;
+/// With more than these while it should be getting back to work, a card is given up.
+const MOST_TROUBLES: Troubles = Troubles { wrong_results: 200, faults: 3 };
+/// Results are checked in about the order in which they were found. So after this many right ones
+/// in a row, no wrong one from an earlier setting is still waiting for its check.
+const RIGHT_RESULTS_IN_A_ROW: u64 = 30;
 
 /// Why a trial gave no measurement.
 pub(super) enum Spoiled {
@@ -51,27 +54,31 @@ impl Probe<'_> {
         }
     }
 
-    /// Waits until the card has hashed at full speed for `time`, with no trouble.
+    /// Waits until the card gives right results, and has then hashed at full speed for `time`.
     pub async fn until_steady(&self, time: Duration) -> Result<(), Spoiled> {
-        let most_faults = self.troubles().faults + MOST_FAULTS;
-        let is_ready = |device: &DeviceStatus| match &device.state {
-            // The farm is about to end, and a new process goes on.
-            state if state.needs_restart() => Ok(None),
-            State::SetAside(error) | State::TooSmall(error) => {
-                Err(Spoiled::Unusable(error.to_string()))
-            }
-            _ if device.troubles().faults > most_faults => Err(Spoiled::Unusable(
-                "it keeps failing at its own settings; reboot, and run `warpick doctor`".into(),
-            )),
-            _ => Ok(is_at_full_speed(device).then(|| device.troubles())),
+        let at_first = self.troubles();
+        let most = Troubles {
+            wrong_results: at_first.wrong_results + MOST_TROUBLES.wrong_results,
+            faults: at_first.faults + MOST_TROUBLES.faults,
         };
         loop {
-            let before = self.until(is_ready).await?;
-            match self.settle(time, before).await {
+            let ready = self.until(|device| Ok(is_ready(device, most)?.then(|| device.clone())));
+            match self.stay_steady(&ready.await?, time).await {
                 Err(Spoiled::Failed | Spoiled::Disturbed) => {}
                 outcome => return outcome,
             }
         }
+    }
+
+    async fn stay_steady(&self, since: &DeviceStatus, time: Duration) -> Result<(), Spoiled> {
+        let before = since.troubles();
+        let enough = since.verified + RIGHT_RESULTS_IN_A_ROW;
+        self.until(|device| {
+            check_still_mining(device, before)?;
+            Ok((device.verified >= enough).then_some(()))
+        })
+        .await?;
+        self.settle(time, before).await
     }
 
     /// Lets `time` pass, unless the card's counts rise above those of `before`.
@@ -113,21 +120,89 @@ impl Probe<'_> {
         allowed: Troubles,
     ) -> Result<Progress, Spoiled> {
         self.until(|device| {
-            if device.troubles().exceed(allowed) {
-                Err(Spoiled::Failed)
-            } else if device.state == State::Stalled {
-                // It comes back, or becomes a fault.
-                Ok(None)
-            } else if device.state != State::Mining {
-                Err(Spoiled::Disturbed)
-            } else {
-                Ok(device.progress.filter(|progress| progress.at >= moment))
-            }
+            check_still_mining(device, allowed)?;
+            let is_counting = device.state == State::Mining;
+            Ok(device.progress.filter(|progress| is_counting && progress.at >= moment))
         })
         .await
     }
 }
 
-fn is_at_full_speed(device: &DeviceStatus) -> bool {
-    device.state == State::Mining && !device.details.is_warming_up
+/// Whether it hashes at full speed. An error means that it never will, or has had more than `most`.
+fn is_ready(device: &DeviceStatus, most: Troubles) -> Result<bool, Spoiled> {
+    match &device.state {
+        // The farm is about to end, and a new process goes on.
+        state if state.needs_restart() => Ok(false),
+        State::SetAside(error) | State::TooSmall(error) => {
+            Err(Spoiled::Unusable(error.to_string()))
+        }
+        _ if device.troubles().exceed(most) => Err(Spoiled::Unusable(
+            "it keeps failing at its own settings; take off any overclock, reboot, and run \
+             `warpick doctor`"
+                .into(),
+        )),
+        state => Ok(*state == State::Mining && !device.details.is_warming_up),
+    }
+}
+
+fn check_still_mining(device: &DeviceStatus, allowed: Troubles) -> Result<(), Spoiled> {
+    if device.troubles().exceed(allowed) {
+        return Err(Spoiled::Failed);
+    }
+    match device.state {
+        // A card that has stalled comes back, or becomes a fault.
+        State::Mining | State::Stalled => Ok(()),
+        _ => Err(Spoiled::Disturbed),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+    use std::sync::Arc;
+
+    use futures_util::FutureExt;
+    use tokio::sync::{mpsc, watch};
+
+    use super::*;
+    use crate::farm::tests::sample::healthy_rig;
+
+    /// Has a card's results checked one by one. Returns how many it took for `until_steady` to end.
+    fn checks_until_steady(is_wrong: impl Fn(u64) -> bool) -> (u64, Result<(), Spoiled>) {
+        let mut status = healthy_rig(1);
+        let snapshots = watch::Sender::new(Arc::new(status.clone()));
+        let farm = Handle { status: snapshots.subscribe(), controls: mpsc::channel(1).0 };
+        let probe = Probe { farm: &farm, position: 0 };
+        // It is so late that no wait for time remains.
+        let at = Instant::now() + Duration::from_secs(3600);
+        status.devices[0].progress = Some(Progress { hashes: 0, at });
+
+        let mut waiting = pin!(probe.until_steady(Duration::ZERO));
+        for checks in 0..10_000 {
+            if let Some(outcome) = waiting.as_mut().now_or_never() {
+                return (checks, outcome);
+            }
+            let card = &mut status.devices[0];
+            if is_wrong(checks) {
+                card.wrong += 1;
+            } else {
+                card.verified += 1;
+            }
+            snapshots.send_replace(Arc::new(status.clone()));
+        }
+        panic!("it waits for ever");
+    }
+
+    #[test]
+    fn a_wrong_result_that_is_checked_late_does_not_reach_the_next_trial() {
+        let (checks, outcome) = checks_until_steady(|number| number == 9);
+        assert!(outcome.is_ok());
+        assert_eq!(checks, 10 + RIGHT_RESULTS_IN_A_ROW);
+    }
+
+    #[test]
+    fn a_card_that_keeps_giving_wrong_results_at_its_own_settings_is_given_up() {
+        let (_, outcome) = checks_until_steady(|number| number % 5 == 0);
+        assert!(matches!(outcome, Err(Spoiled::Unusable(cause)) if cause.contains("own settings")));
+    }
 }
