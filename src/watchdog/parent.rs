@@ -1,10 +1,11 @@
 //! The parent's loop: it runs one child after another, and holds what must outlast them.
 
+use std::future::pending;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::sync::{mpsc, watch};
-use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
+use tokio::time::{MissedTickBehavior, interval, timeout};
 
 use super::card_search::CardSearch;
 use super::card_settings;
@@ -27,6 +28,8 @@ const STALLED_AFTER: Duration = Duration::from_secs(5);
 /// These two leave room for the hooks and the log in the 2 s that a stop may take.
 const STOP_TIMEOUT: Duration = Duration::from_millis(800);
 const EXIT_TIMEOUT: Duration = Duration::from_millis(400);
+/// How long the driver may take to free the cards of a child that has died.
+const DEATH_TIMEOUT: Duration = Duration::from_secs(5);
 /// The least time from one start to the next. It doubles with each child that fails to start.
 const FIRST_START_INTERVAL: Duration = Duration::from_secs(1);
 const LONGEST_START_INTERVAL: Duration = Duration::from_secs(60);
@@ -182,7 +185,7 @@ impl Watchdog {
                     match message {
                         Some(FromChild::Ended(outcome)) => return ChildEnd::Said(outcome),
                         Some(message) => self.on_message(message),
-                        None => return ChildEnd::Died(child.process.exit_status(EXIT_TIMEOUT).await),
+                        None => return self.wait_for_death(&mut child.process).await,
                     }
                 }
                 _ = ticks.tick() => {
@@ -193,6 +196,15 @@ impl Watchdog {
                     }
                 }
             }
+        }
+    }
+
+    /// For a child whose pipe has closed. Only its exit status tells a kill from a card's fault.
+    async fn wait_for_death(&mut self, child: &mut Process) -> ChildEnd {
+        tokio::select! {
+            biased;
+            () = self.until_stop() => ChildEnd::Said(Outcome::Stopped),
+            exit = child.exit_status(DEATH_TIMEOUT) => ChildEnd::Died(exit),
         }
     }
 
@@ -356,18 +368,25 @@ impl Watchdog {
     /// Returns true if a stop is asked for before `time`.
     async fn wait_unless_stopped(&mut self, time: Instant) -> bool {
         loop {
-            tokio::select! {
-                biased;
-                Some(control) = self.controls.recv() => match control {
-                    Control::Stop => return true,
-                    control => self.remember(control),
-                },
-                () = sleep(time.saturating_duration_since(now()).min(TICK)) => {
-                    self.publish();
-                    if now() >= time {
-                        return false;
-                    }
-                }
+            let wait = time.saturating_duration_since(now()).min(TICK);
+            let stopped = timeout(wait, self.until_stop()).await;
+            if stopped.is_ok() {
+                return true;
+            }
+            self.publish();
+            if now() >= time {
+                return false;
+            }
+        }
+    }
+
+    /// Takes the controls while there is no child to give them to.
+    async fn until_stop(&mut self) {
+        loop {
+            match self.controls.recv().await {
+                Some(Control::Stop) => return,
+                Some(control) => self.remember(control),
+                None => pending().await,
             }
         }
     }

@@ -269,6 +269,16 @@ fn the_watchdog_undoes_everything_after_a_kill_or_a_crash() {
 }
 
 #[test]
+fn a_killed_miner_that_is_slow_to_end_costs_no_card_its_offset() {
+    let setup = Setup::new(1);
+    let miner = setup.mine("--mclock 2000");
+    setup.rig.stub.set("slow-kill-0", "");
+    let status = miner.status_when(|status| status["restarts"] == 1);
+    assert!(status["last_restart"].as_str().unwrap().contains("SIGKILL"), "{status}");
+    assert_eq!(settings(&status)["steps_down"], 0);
+}
+
+#[test]
 fn a_miner_that_hangs_has_its_offsets_taken_off_before_it_is_killed() {
     let setup = Setup::new(1);
     let mut miner = setup.mine("--pl 150 --mclock 2000");

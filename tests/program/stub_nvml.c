@@ -7,7 +7,9 @@
 //   hang-KNOB     the next call that sets it never returns, and the file is then removed
 //   lacks-KNOB    its range cannot be read
 //   celsius       the core's temperature; 0 makes the reading fail
+//   slow-kill     at the next such reading the process is killed, and takes a second to end
 // With -DDRIVER=535 or 470, the calls that such a driver lacks are left out.
+#include <signal.h>
 #include <string.h>
 
 #include "stub_card.h"
@@ -76,7 +78,17 @@ int nvmlDeviceGetHandleByUUID(const char* uuid, Card* card) {
     return OK;
 }
 
+// As when the driver is slow to free the cards: the pipes have closed, but there is no exit status yet.
+static void die_slowly() {
+    close(STDOUT_FILENO);
+    sleep(1);
+    raise(SIGKILL);
+}
+
 int nvmlDeviceGetTemperature(Card card, int sensor, int* celsius) {
+    char path[4096];
+    path_of(path, "slow-kill", card);
+    if (unlink(path) == 0) die_slowly();
     *celsius = value_of("celsius", card, 60);
     return *celsius ? OK : NOT_SUPPORTED;
 }
