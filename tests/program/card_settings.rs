@@ -6,6 +6,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::harness::*;
+use crate::host::run_by;
 use crate::stub_nvml::SettableRig;
 
 const EVERYTHING: &str =
@@ -164,11 +165,7 @@ fn offsets_keep_within_the_context_and_a_stop_brings_back_what_was_there() {
 #[test]
 fn under_nohup_a_closed_terminal_stops_nothing() {
     let setup = Setup::new(1);
-    let miner = setup.command("--pl 150");
-    let mut nohup = Command::new("nohup");
-    nohup.arg(miner.get_program()).args(miner.get_args()).env_remove("WARPICK_LOCK_SETTINGS");
-    nohup.envs(miner.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    let mut miner = Process::start(&mut nohup);
+    let mut miner = Process::start(&mut run_by("nohup", &setup.command("--pl 150")));
     miner.says("built the", 1);
     send_signal("HUP", miner.pid());
     send_signal("HUP", miner.child_pid());

@@ -10,6 +10,25 @@ use crate::stub_driver::Stub;
 
 const MIB: u64 = 1 << 20;
 
+/// Has another program, such as `nohup`, run `command` with the environment that it was given.
+pub fn run_by(wrapper: &str, command: &Command) -> Command {
+    let mut words = wrapper.split(' ');
+    let mut wrapped = Command::new(words.next().unwrap());
+    wrapped.args(words).arg(command.get_program()).args(command.get_args());
+    copy_environment(command, &mut wrapped);
+    wrapped
+}
+
+/// Without it, a run would miss the harness's folders and its lock on card settings.
+pub fn copy_environment(from: &Command, to: &mut Command) {
+    for (name, value) in from.get_envs() {
+        match value {
+            Some(value) => to.env(name, value),
+            None => to.env_remove(name),
+        };
+    }
+}
+
 /// The CPU time of the farm's main thread, which is the one that talks to the pool.
 fn network_thread_seconds(miner: &Process) -> f64 {
     let pid = miner.farm_pid();
@@ -90,9 +109,7 @@ fn a_limit_on_file_sizes_costs_neither_the_mining_nor_the_log() {
     let path = folder.path().display();
     let arguments =
         format!("-d cpu -a ethash -o {address} -u W --cache-dir {path} --log-file {path}/log");
-    let mut command = Command::new("prlimit");
-    command.arg("--fsize=2000").arg(program()).args(arguments.split(' '));
-    let mut miner = Process::start(&mut command);
+    let mut miner = Process::start(&mut run_by("prlimit --fsize=2000", &warpick(&arguments)));
     miner.says("was not saved", 1);
     miner.says("share accepted", 30);
     miner.stop_with("TERM");

@@ -1,11 +1,13 @@
 //! The watchdog and its child, with the CPU as the device: what a restart keeps, and how both end.
 
 use std::fs;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
 use crate::harness::*;
+use crate::host::copy_environment;
 
 fn accepted(status: &Value) -> u64 {
     status["shares"]["accepted"].as_u64().unwrap()
@@ -134,7 +136,9 @@ fn a_restart_after_an_upgrade_runs_the_same_build() {
     let installed = folder.path().join("warpick");
     fs::hard_link(program(), &installed).unwrap();
     let arguments = format!("-d cpu -a ethash -o {address} -u W --api-bind 0 --no-disk-cache");
-    let miner = Process::start(std::process::Command::new(&installed).args(arguments.split(' ')));
+    let mut command = Command::new(&installed);
+    copy_environment(&warpick(""), &mut command);
+    let miner = Process::start(command.args(arguments.split(' ')));
     miner.says("connected to", 1);
 
     fs::remove_file(&installed).unwrap();
