@@ -48,7 +48,8 @@ impl Setup {
 
     /// Returns once every card has given a right result.
     fn mine(&self, more: &str) -> Process {
-        let miner = Process::start(&mut self.command(more));
+        // Otherwise it would stay deaf to SIGHUP where the tests themselves run under `nohup`.
+        let miner = Process::start(&mut run_by("env --default-signal=HUP", &self.command(more)));
         miner.status_when(|status| {
             let devices = status["devices"].as_array().unwrap();
             !devices.is_empty() && devices.iter().all(|card| card["verified"].as_u64() > Some(0))
@@ -258,9 +259,9 @@ fn the_watchdog_undoes_everything_after_a_kill_or_a_crash() {
     let mut miner = setup.mine("--pl 150 --mclock 2000");
     setup.rig.clear_calls();
     send_signal("KILL", miner.child_pid());
-    miner.says("memory offset +2000", 2);
     let expected =
         ["memory-offset 0", "power-limit 220000", "power-limit 150000", "memory-offset 2000"];
+    until(|| miner.log(), || (setup.rig.sets(0).len() >= expected.len()).then_some(()));
     assert_eq!(setup.rig.sets(0), expected);
     miner.stop_with("TERM");
 }

@@ -6,6 +6,7 @@ use std::process::Command;
 use serde_json::Value;
 
 use crate::harness::*;
+use crate::relay::Relay;
 use crate::stub_driver::Stub;
 
 const MIB: u64 = 1 << 20;
@@ -72,11 +73,18 @@ fn no_light_cache_is_built_for_a_dag_that_fits_no_card() {
 
 #[test]
 fn light_caches_that_are_no_longer_wanted_are_given_up() {
-    let heights = format!("30000000,33000000{}", ",1".repeat(500));
-    let terms = "--difficulty 10 --job-interval 1 --jobs-per-block 1";
-    let (_pool, address) = pool(&format!("-a ethash --heights {heights} {terms}"));
-    let miner = cpu_miner(&format!("-a ethash -o {address} -u W --no-disk-cache"));
+    let (first, first_address) = pool("-a ethash --height 30000000");
+    let (second, second_address) = pool("-a ethash --height 33000000");
+    let (_last, last_address) = easy_pool("-a ethash");
+    let relay = Relay::new();
+    relay.lead_to(&first_address);
+    let miner = cpu_miner(&format!("-a ethash -o {} -u W --no-disk-cache", relay.address));
+    miner.says("epoch 1000", 1);
+    relay.lead_to(&second_address);
+    drop(first);
     miner.says("epoch 1100", 1);
+    relay.lead_to(&last_address);
+    drop(second);
     miner.says("share accepted", 1);
     wait_until_no_cache_is_being_built(&miner);
     assert_eq!(miner.log().matches("built the light cache").count(), 1, "{}", miner.log());
@@ -120,19 +128,19 @@ fn a_limit_on_file_sizes_costs_neither_the_mining_nor_the_log() {
 
 #[test]
 fn the_log_rotates_after_an_old_file_is_deleted() {
-    let port = free_port();
+    let relay = Relay::new();
     let folder = tempfile::tempdir().unwrap();
     let log = folder.path().join("warpick.log");
     let old_log = folder.path().join("warpick.log.1");
     fs::write(&log, vec![b'\n'; MIB as usize - 3000]).unwrap();
     fs::write(&old_log, "").unwrap();
-    let arguments = format!("-d cpu -a ethash -o 127.0.0.1:{port} -u W --log-file-size 1");
+    let arguments = format!("-d cpu -a ethash -o {} -u W --log-file-size 1", relay.address);
     let miner = Process::start(warpick(&arguments).arg("--log-file").arg(&log));
     miner.says("mining on the CPU", 1);
     fs::remove_file(&old_log).unwrap();
 
-    let pool = format!("pool -a ethash --height 1 --difficulty 10 --listen {port}");
-    let _pool = Process::start(&mut warpick(&pool));
+    let (_pool, address) = easy_pool("-a ethash");
+    relay.lead_to(&address);
     let has_rotated = || {
         let newest = fs::read_to_string(&log).ok()?;
         (old_log.exists() && newest.contains("share accepted")).then_some(())

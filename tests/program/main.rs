@@ -15,6 +15,7 @@ mod on_gpu;
 mod pascal;
 mod patching_nvrtc;
 mod pools;
+mod relay;
 mod reload;
 mod spills;
 mod stub_driver;

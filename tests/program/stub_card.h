@@ -61,8 +61,10 @@ static int core_mhz(int card) {
 
 static int memory_mhz(int card) { return MEMORY_MHZ + value_of("memory-offset", card, 0) / 2; }
 
-// With no offset, the core holds the memory back below 1100 MHz.
+// With no offset, the core holds the memory back below 1100 MHz. With the file `slow-at-boost`, a
+// card is twenty times slower at its full clock than below it.
 static double hashes_per_second(int card) {
+    if (core_mhz(card) == BOOST_MHZ && has("slow-at-boost", card)) return 44e6 / 20;
     double by_memory = 44e6 * memory_mhz(card) / MEMORY_MHZ;
     double by_core = 40e3 * core_mhz(card);
     return by_memory < by_core ? by_memory : by_core;

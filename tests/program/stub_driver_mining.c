@@ -3,7 +3,7 @@
 // A search takes as long as it should, and reports the true hashes of its first nonce. The log gets
 // "open", "close", and "build" and "search" at each change from one to the other. If card N's
 // memory offset is above the number in one of these files, then a search
-//   wrong-above   reports a wrong hash
+//   wrong-above   reports a wrong hash, and ends a second late
 //   poison-above  faults, and only a new process recovers
 //   crash-above   aborts the process
 //   freeze-above  suspends the whole process
@@ -148,11 +148,13 @@ static void search(const Search* batch) {
     if (offset > value_of("poison-above", card, INT_MAX)) cards[current].poisoned = 1;
 
     double seconds = batch->size / hashes_per_second(card);
-    busy_until = next_free_time() + seconds;
+    // The delay keeps a short trial from ending before a busy machine has checked the hash.
+    int is_wrong = offset > value_of("wrong-above", card, INT_MAX);
+    busy_until = next_free_time() + seconds + (is_wrong ? 1 : 0);
     busy_seconds += seconds;
     Slot* slot = &batch->mailbox->first;
     hash_first_nonce(batch, slot);
-    slot->mix_hash[0] ^= offset > value_of("wrong-above", card, INT_MAX);
+    slot->mix_hash[0] ^= is_wrong;
     slot->ready = 1;
     batch->mailbox->started = 1;
 }

@@ -5,7 +5,7 @@
 //   refuse-KNOB   setting it fails with the code in the file; `refuse-all` is for every knob
 //   fail-KNOB     the same for one call, and the file is then removed
 //   hang-KNOB     the next call that sets it never returns, and the file is then removed
-//   lacks-KNOB    its range cannot be read
+//   lacks-KNOB    its range cannot be read; with `lacks-energy`, it has no energy counter
 //   celsius       the core's temperature; 0 makes the reading fail
 //   slow-kill     at the next such reading the process is killed, and takes a second to end
 // With -DDRIVER=535 or 470, the calls that such a driver lacks are left out.

@@ -1,5 +1,8 @@
 //! `warpick tune` and `--tuned`, on simulated cards. The tuner's own tests measure how well it
 //! does; these show that it is wired to the cards, the disk and its parent process.
+//!
+//! Rates are measured by the wall clock, so a busy machine lowers them. Nothing here may depend on
+//! which of two similar rates comes out higher.
 
 use std::fs;
 use std::path::PathBuf;
@@ -51,6 +54,9 @@ fn each_card_is_slowed_by_the_means_that_it_has_and_mines_with_the_result() {
     // The second is as a Pascal card.
     rig.stub.set("refuse-core-lock-1", "3");
     rig.stub.set("lacks-energy-1", "");
+    for card in 0..2 {
+        rig.stub.set(&format!("slow-at-boost-{card}"), "");
+    }
     let tuned = finished(&mut tune(&rig, ""), 0);
     let table = tuned.output();
     for text in ["GPU0  before", "GPU1  before", "core lock", "power limit", "add --tuned"] {
@@ -63,11 +69,17 @@ fn each_card_is_slowed_by_the_means_that_it_has_and_mines_with_the_result() {
     assert!(values(&rig, 1, "power-limit").iter().all(|milliwatts| *milliwatts <= 220_000));
     assert_eq!([rig.changed(0), rig.changed(1)], [NOTHING; 2]);
 
-    for result in results(&rig) {
-        // The stub's cards use 216 W as they are.
-        let watts = |when: &str| result[when]["watts"].as_f64().unwrap();
-        assert!(watts("before") > 190.0 && watts("after") <= 1.02 * watts("before"), "{result}");
-    }
+    let [locked, limited] = &results(&rig)[..] else { panic!("{:?}", rig.state_files()) };
+    assert_eq!(locked["before"]["core_mhz"], 1800);
+    assert_eq!(locked["after"]["core_mhz"], locked["settings"]["core_lock"]["mhz"]);
+
+    // The stub's cards use 216.5 W as they are. An energy counter's figure depends on when it was
+    // read, so only its unit is checked.
+    let watts = |result: &Value, when: &str| result[when]["watts"].as_f64().unwrap();
+    assert!((21.0..2100.0).contains(&watts(locked, "before")), "{locked}");
+    assert!((watts(limited, "before") - 216.5).abs() < 0.1, "{limited}");
+    let limit = limited["settings"]["power_limit_watts"].as_f64().unwrap();
+    assert!(watts(limited, "after") <= limit && limit < 216.0, "{limited}");
 
     // Where the search ends depends on how evenly this machine has run it, so known values go in.
     set_result(&rig, 0, json!({"core_lock": {"mhz": 1200}}));
@@ -170,6 +182,8 @@ fn a_tuning_process_that_hangs_has_its_offsets_taken_off_before_it_is_killed() {
 #[test]
 fn a_cap_is_held_throughout_and_a_killed_run_goes_on_where_it_was() {
     let rig = SettableRig::new(1);
+    // By a counter that is read a moment late, the card could seem to be over its cap.
+    rig.stub.set("lacks-energy-0", "");
     let mut tuning = Process::start(&mut tune(&rig, "--max-watts 150"));
     tuning.says("core lock", 3);
     let child = tuning.child_pid();

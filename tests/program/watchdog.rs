@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::harness::*;
 use crate::host::copy_environment;
+use crate::relay::Relay;
 
 fn accepted(status: &Value) -> u64 {
     status["shares"]["accepted"].as_u64().unwrap()
@@ -59,12 +60,13 @@ fn a_killed_child_is_replaced_with_its_settings_counts_pauses_and_pool() {
 
 #[test]
 fn a_login_that_worked_before_a_restart_is_not_given_up_after_it() {
-    let (first, address) = easy_pool("-a ethash");
-    let miner = miner_for(&address, "");
-    miner.status_when(|status| status["pools"][0]["connected"] == true);
-    drop(first);
-    let listen = format!("pool -a ethash --height 1 --password other --listen {address}");
-    let _refusing = Process::start(&mut warpick(&listen));
+    let (_accepting, accepting) = easy_pool("-a ethash");
+    let (_refusing, refusing) = easy_pool("-a ethash --password other");
+    let relay = Relay::new();
+    relay.lead_to(&accepting);
+    let miner = miner_for(&relay.address, "");
+    miner.status_when(|status| accepted(status) > 0);
+    relay.lead_to(&refusing);
     send_signal("KILL", miner.child_pid());
     let restarted = miner.status_when(|status| {
         status["restarts"] == 1 && status["pools"][0]["last_problem_kind"] == "login_refused"
@@ -92,7 +94,8 @@ fn a_stop_is_honoured_at_any_moment_of_a_restart_and_by_a_child_that_hangs() {
     let moments = [("KILL", 0), ("KILL", 10), ("KILL", 100), ("KILL", 1000), ("STOP", 0)];
     for (signal_to_child, millis) in moments {
         let mut miner = miner_for(&address, "");
-        miner.says("share accepted", 1);
+        // The summary needs a snapshot, which the log can overtake.
+        miner.status_when(|status| accepted(status) > 0);
         let child = miner.child_pid();
         send_signal(signal_to_child, child);
         std::thread::sleep(Duration::from_millis(millis));

@@ -9,6 +9,8 @@ use crate::harness::*;
 use crate::stub_driver::Stub;
 
 const THREE_CARDS: &str = "86:8192,86:8192,86:8192";
+/// Far more than any of these faults should cost.
+const MOST_RESTARTS: u64 = 15;
 
 /// A miner of three stub cards, and the pool that it mines for.
 struct StubRig {
@@ -35,11 +37,28 @@ impl StubRig {
         StubRig { miner, stub, _pool: pool }
     }
 
-    /// Waits until these devices are mining, and the rest of the status is as wanted.
+    /// Waits until each of these devices has been seen mining while the rest of the status was as
+    /// wanted. They need not mine at once: the stub's searches never end, so each card hangs and
+    /// is opened again by its own timer.
     fn mines_on(&self, devices: &[usize], condition: impl Fn(&Value) -> bool) -> Value {
-        self.miner.status_when(|status| {
-            devices.iter().all(|device| state(status, *device) == "mining") && condition(status)
-        })
+        let mut unseen = devices.to_vec();
+        let mut last_restarts = 0;
+        loop {
+            let shows = |status: &Value, device: &usize| {
+                state(status, *device) == "mining" && condition(status)
+            };
+            // Each restart renews the time limit, since a busy machine slows every start.
+            let status = self.miner.status_when(|status| {
+                restarts(status) > last_restarts
+                    || unseen.iter().any(|device| shows(status, device))
+            });
+            unseen.retain(|device| !shows(&status, device));
+            if unseen.is_empty() {
+                return status;
+            }
+            last_restarts = restarts(&status);
+            assert!(last_restarts <= MOST_RESTARTS, "{}", self.miner.log());
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use crate::harness::*;
 use crate::stub_driver::Stub;
 
-/// Keeps each event's environment in a file of the event's name, and then runs `then`.
+/// Keeps each run's environment in a file `EVENT.PID`, and then runs `then`. Runs may end in any order.
 struct Hook(TempDir);
 
 impl Hook {
@@ -17,7 +17,7 @@ impl Hook {
         let hook = Hook(tempfile::tempdir().unwrap());
         let folder = hook.0.path().display();
         let script = format!(
-            "#!/bin/sh\ncd {folder}\n(env; grep SigBlk /proc/self/status) >$$\nmv $$ \"$1\"\n{then}\n"
+            "#!/bin/sh\ncd {folder}\n(env; grep SigBlk /proc/self/status) >$$\nmv $$ \"$1.$$\"\n{then}\n"
         );
         fs::write(hook.path("hook"), script).unwrap();
         fs::set_permissions(hook.path("hook"), fs::Permissions::from_mode(0o755)).unwrap();
@@ -32,11 +32,20 @@ impl Hook {
         format!("--on-event {}", self.path("hook").display())
     }
 
-    /// Waits for an event that has this line among its details.
-    fn gets(&self, event: &str, detail: &str) {
-        let details = || fs::read_to_string(self.path(event)).unwrap_or_default();
-        let has_detail = || details().lines().any(|line| line.starts_with(detail)).then_some(());
-        until(|| format!("{event} with {detail} in:\n{}", details()), has_detail);
+    /// Waits for one event that has a line starting with each of these details.
+    fn gets(&self, event: &str, details: &[&str]) {
+        let has_details = |run: &String| {
+            details.iter().all(|detail| run.lines().any(|line| line.starts_with(detail)))
+        };
+        let what = || format!("{event} with {details:?} in:\n{}", self.runs(event).join("\n"));
+        until(what, || self.runs(event).into_iter().find(has_details));
+    }
+
+    /// What each run for this event has kept so far.
+    fn runs(&self, event: &str) -> Vec<String> {
+        let files = fs::read_dir(self.0.path()).unwrap().map(|file| file.unwrap().path());
+        let of_event = files.filter(|path| path.file_stem().unwrap() == event);
+        of_event.map(|path| fs::read_to_string(path).unwrap()).collect()
     }
 }
 
@@ -54,19 +63,20 @@ fn a_hook_hears_of_the_program_and_its_pools_and_a_pool_s_words_stay_text() {
         "-a ethash -o {address} -o http://{node} -u W --api-bind 0 {}",
         hook.flag()
     ));
-    hook.gets("start", "WARPICK_EVENT=start");
-    hook.gets("start", "SigBlk:\t0000000000000000");
+    hook.gets("start", &["WARPICK_EVENT=start", "SigBlk:\t0000000000000000"]);
 
     miner.status_when(|status| status["message"].is_string());
     send_signal("KILL", miner.child_pid());
-    hook.gets("restart", "WARPICK_REASON=the miner process has died");
-    hook.gets("restart", &format!("WARPICK_POOL_MESSAGE={words}"));
+    hook.gets(
+        "restart",
+        &["WARPICK_REASON=the miner process has died", &format!("WARPICK_POOL_MESSAGE={words}")],
+    );
 
     drop(first);
-    hook.gets("pool-changed", &format!("WARPICK_POOL=http://{node}"));
-    hook.gets("block", "WARPICK_EVENT=block");
+    hook.gets("pool-changed", &[&format!("WARPICK_POOL=http://{node}")]);
+    hook.gets("block", &["WARPICK_EVENT=block"]);
     miner.stop_with("TERM");
-    hook.gets("stop", "WARPICK_EXIT_STATUS=0");
+    hook.gets("stop", &["WARPICK_EXIT_STATUS=0"]);
     assert!(!planted.exists());
 }
 
@@ -78,10 +88,10 @@ fn a_hook_hears_of_cards_that_fail_are_set_aside_and_overheat() {
     let (_pool, address) = easy_pool("-a ethash");
     let arguments = format!("-a ethash -o {address} -u W --temp-stop 80,0 {}", hook.flag());
     let _miner = Process::start(&mut stub.warpick("86:8192,86:8192", &arguments));
-    hook.gets("card-failed", "WARPICK_CARD=GPU1");
-    hook.gets("card-set-aside", "WARPICK_REASON=it keeps failing");
+    hook.gets("card-failed", &["WARPICK_CARD=GPU1"]);
+    hook.gets("card-set-aside", &["WARPICK_REASON=it keeps failing"]);
     stub.set("core", "91");
-    hook.gets("card-overheated", "WARPICK_CORE_CELSIUS=91");
+    hook.gets("card-overheated", &["WARPICK_CORE_CELSIUS=91"]);
 }
 
 #[test]
@@ -91,22 +101,23 @@ fn a_hook_hears_why_the_program_fails_with_or_without_a_watchdog() {
         let hook = Hook::new("");
         let arguments = format!("-d cpu -a ethash -o {address} -u W {more} {}", hook.flag());
         finished(&mut warpick(&arguments), 5);
-        hook.gets("stop", "WARPICK_EXIT_STATUS=5");
+        hook.gets("stop", &["WARPICK_EXIT_STATUS=5"]);
     }
 }
 
 #[test]
 fn a_hook_that_never_ends_or_is_not_there_holds_nothing_up_and_its_rate_is_limited() {
     // It ends only when its folder is removed.
-    let hook = Hook::new("echo \"$1\" >>runs; while [ -e runs ]; do sleep 1; done");
+    let hook = Hook::new("while [ -e hook ]; do sleep 1; done");
     let (_node, node) = easy_pool("-a ethash");
     let mut miner = cpu_miner(&format!("-a ethash -o http://{node} {}", hook.flag()));
     miner.says("a block!", 60);
     miner.says("block events come too often", 1);
     miner.stop_with("TERM");
-    hook.gets("stop", "WARPICK_EVENT=stop");
-    let blocks = fs::read_to_string(hook.path("runs")).unwrap().matches("block").count();
-    assert!((12..=14).contains(&blocks), "{blocks}");
+    hook.gets("stop", &["WARPICK_EVENT=stop"]);
+    let blocks = || hook.runs("block").len();
+    until(|| format!("12 runs, after {}", blocks()), || (blocks() >= 12).then_some(()));
+    assert!(blocks() <= 14, "{}", blocks());
 
     let miner = cpu_miner(&format!("-a ethash -o http://{node} --on-event /nonexistent"));
     miner.says("the hook failed for start", 1);
@@ -120,9 +131,13 @@ fn a_hook_hears_which_pool_has_stopped_paying_and_the_backup_is_healthy() {
     let (_backup, backup) = easy_pool("-a ethash");
     let miner =
         cpu_miner(&format!("-a ethash -o {first} -o {backup} -u W --api-bind 0 {}", hook.flag()));
-    hook.gets("pool-not-paying", &format!("WARPICK_POOL=stratum+tcp://{first}"));
-    hook.gets("pool-not-paying", "WARPICK_REASON=its job cannot be mined");
+    hook.gets(
+        "pool-not-paying",
+        &[&format!("WARPICK_POOL=stratum+tcp://{first}"), "WARPICK_REASON=its job cannot be mined"],
+    );
     until(|| miner.log(), || miner.get("/health").contains(r#""ok":true"#).then_some(()));
-    hook.gets("health-changed", "WARPICK_HEALTH=warning");
-    hook.gets("health-changed", &format!("WARPICK_TEXT=Mining for the backup {backup}"));
+    hook.gets(
+        "health-changed",
+        &["WARPICK_HEALTH=warning", &format!("WARPICK_TEXT=Mining for the backup {backup}")],
+    );
 }
