@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
@@ -45,8 +45,17 @@ pub fn until<T>(what: impl Fn() -> String, mut attempt: impl FnMut() -> Option<T
     }
 }
 
+/// A port that refuses connections until a server is told to listen on it.
+///
+/// It stays bound until the tests end, so Linux gives it to no other test that asks for any port.
+/// A server that names it can still have it, since both sockets have `SO_REUSEADDR`.
 pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.set_reuseaddr(true).unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let port = socket.local_addr().unwrap().port();
+    std::mem::forget(socket);
+    port
 }
 
 pub fn wait_for_port(port: u16) {
