@@ -172,6 +172,7 @@ impl Supervisor {
         loop {
             let awaits_verdicts = self.groups.awaits_verdicts();
             tokio::select! {
+                biased;
                 Some(checked) = self.checked.recv() => self.on_checked(checked),
                 (group, event) = self.groups.next_event(), if awaits_verdicts => {
                     // The farm has its reason to stop already.

@@ -74,6 +74,8 @@ async fn serve_stratum(chain: Arc<Chain>, stream: Stream, connection: u64) -> Re
     let mut verdicts = FuturesOrdered::new();
     loop {
         let response = tokio::select! {
+            // In a fixed order, so that a simulation takes the same course on every run.
+            biased;
             Ok(()) = tip.changed() => {
                 let Tip { job, is_new_block } = tip.borrow_and_update().clone();
                 miner.on_new_job(&job, is_new_block)

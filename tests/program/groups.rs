@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::harness::*;
+use crate::mining::PATIENT;
 use crate::reload::Miner;
 
 fn accepted(status: &Value, group: usize) -> u64 {
@@ -28,7 +29,7 @@ fn two_groups_mine_two_coins_and_the_failover_of_one_leaves_the_other_alone() {
              [[groups]]\nname = 'eth'\ndevices = 'cpu'\nalgo = 'ethash'\n\
              [[groups.pools]]\nurl = '{first}'\n[[groups.pools]]\nurl = '{backup}'\n"
         );
-        let mut started = Miner::start(&file, mode);
+        let mut started = Miner::start(&file, &format!("{PATIENT} {mode}"));
         let miner = &mut started.process;
         let before = both_mine(miner, &miner.status());
         assert_eq!(before["groups"][0]["job"]["algorithm"], "kawpow");
@@ -64,7 +65,7 @@ fn a_restart_keeps_each_groups_choice_and_a_refused_login_stops_no_other_group()
         "user = 'W'\nalgo = 'ethash'\ndevices = 'cpu,cpu'\nurl = '{refusing}'\n\
          [[groups]]\ndevices = 'cpu'\nurl = '{first}'\n[[groups.pools]]\nurl = '{second}'\n"
     );
-    let started = Miner::start(&file, "");
+    let started = Miner::start(&file, PATIENT);
     let miner = &started.process;
     miner.status_when(|status| status["pools"][0]["last_problem_kind"] == "login_refused");
     miner.post("/api/pools/2/prefer");

@@ -10,10 +10,15 @@ use serde_json::Value;
 
 use crate::harness::*;
 
+/// A pool answers no share while it builds its light cache, which on a busy machine can take longer
+/// than a miner usually waits.
+pub const PATIENT: &str = "--reply-timeout 100";
+
 /// Mines a few shares, and has miner and pool agree on them.
 fn mines(pool_arguments: &str, scheme: &str, miner_arguments: &str, dialect: &str) {
     let (mut pool, address) = easy_pool(pool_arguments);
-    let mut miner = cpu_miner(&format!("-o {scheme}://{address} -u W -w r -R {miner_arguments}"));
+    let mut miner =
+        cpu_miner(&format!("-o {scheme}://{address} -u W -w r -R {miner_arguments} {PATIENT}"));
     miner.says("share accepted", 12);
     miner.stop_with("TERM");
     pool.stop_with("INT");
@@ -63,11 +68,9 @@ fn conflux_s_pools_and_its_node_are_mined_through() {
 
 #[test]
 fn nodes_are_mined_through() {
-    // A node that is still building its light cache would be offered its first blocks twice.
-    let patient = |arguments| format!("{arguments} --reply-timeout 100");
-    mines("-a etchash", "http", &patient("--coin ETC"), "getwork");
-    mines("-a kawpow --password rpc", "http", &patient("--coin RVN -p rpc"), "solo");
-    mines("-a firopow", "http", &patient("--coin FIRO -r ADDRESS"), "solo");
+    mines("-a etchash", "http", "--coin ETC", "getwork");
+    mines("-a kawpow --password rpc", "http", "--coin RVN -p rpc", "solo");
+    mines("-a firopow", "http", "--coin FIRO -r ADDRESS", "solo");
 }
 
 #[test]
@@ -86,7 +89,7 @@ fn two_devices_follow_periods_and_epochs_back_and_forth() {
     let (mut pool, address) = pool(
         "-a kawpow --heights 7499,7500,7499,2,3,5,6,300 --difficulty 8 --job-interval 1 --jobs-per-block 1",
     );
-    let miner = cpu_miner(&format!("-d cpu -a kawpow -o {address} -u W --api-bind 0"));
+    let miner = cpu_miner(&format!("-d cpu -a kawpow -o {address} -u W --api-bind 0 {PATIENT}"));
     let has_shares = |device: &Value| device["shares"]["accepted"].as_u64() > Some(20);
     let status = miner.status_when(|status| {
         status["epoch_changes"].as_u64() >= Some(4)
@@ -102,9 +105,8 @@ fn two_devices_follow_periods_and_epochs_back_and_forth() {
 fn failover_changes_algorithm_and_returns() {
     let port = free_port();
     let (_backup, backup) = easy_pool("-a ethash");
-    let miner = cpu_miner(&format!(
-        "-o 127.0.0.1:{port} -a kawpow -u W -o {backup} -a ethash -u V --failover-return 0.2 --api-bind 0"
-    ));
+    let pools = format!("-o 127.0.0.1:{port} -a kawpow -u W -o {backup} -a ethash -u V");
+    let miner = cpu_miner(&format!("{pools} --failover-return 0.2 --api-bind 0 {PATIENT}"));
     let accepted = |status: &Value| status["shares"]["accepted"].as_u64().unwrap();
     miner.status_when(|status| accepted(status) > 0 && status["job"]["algorithm"] == "ethash");
 

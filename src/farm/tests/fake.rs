@@ -22,7 +22,7 @@ use crate::farm::{
 };
 use crate::pow::{Epoch, Hash256, Hashes, LightCache, Work};
 use crate::stratum::Client;
-use crate::testing::small_work;
+use crate::testing::{seed_randomness, small_work};
 
 pub const RATE: f64 = 1e6;
 const BUILD_STEPS: u32 = 20;
@@ -336,8 +336,9 @@ async fn run_workers(wiring: Wiring, cards: Vec<Arc<Mutex<Card>>>, pace: Duratio
     }
 }
 
-/// Runs a test on a paused clock, where a `Farm` can be started.
+/// Runs a test on a paused clock, where a `Farm` can be started. It takes the same course each time.
 pub fn on_paused_clock(test: impl Future<Output = ()>) {
+    seed_randomness();
     let mut builder = tokio::runtime::Builder::new_current_thread();
     let runtime = builder.enable_time().start_paused(true).build().unwrap();
     LocalSet::new().block_on(&runtime, test);

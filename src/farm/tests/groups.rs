@@ -13,9 +13,9 @@ use crate::farm::{
 use crate::pow::Target;
 use crate::sim::{Chain, Misbehaviour, Settings};
 use crate::stratum::{Client, Options, Pool};
+use crate::testing::algorithm;
 use crate::testing::net::{FakeNet, Host};
 use crate::testing::rig::secs;
-use crate::testing::{algorithm, seed_randomness};
 
 /// The pools, by their addresses, and what they mine.
 const POOLS: [(&str, &str); 3] = [("a:1", "kawpow"), ("b:1", "kawpow"), ("c:1", "etchash")];
@@ -45,7 +45,6 @@ fn keep(name: &str) -> GroupUpdate {
 impl Scene {
     /// Two cards mine for the first two pools, as the group `main`.
     async fn start() -> Scene {
-        seed_randomness();
         let net = Arc::new(FakeNet::default());
         let target = Target::from_difficulty(16_384.0).unwrap();
         let mut chains = Vec::new();

@@ -11,9 +11,9 @@ use crate::farm::{Policy, State};
 use crate::pow::Target;
 use crate::sim::{Chain, Misbehaviour, Settings};
 use crate::stratum::{Client, Options, Pool};
+use crate::testing::algorithm;
 use crate::testing::net::{FakeNet, Host};
 use crate::testing::rig::secs;
-use crate::testing::{algorithm, seed_randomness};
 
 const STEP: Duration = Duration::from_secs(1);
 const FAULT_SECONDS: u64 = 600;
@@ -25,7 +25,6 @@ struct Scene {
 
 impl Scene {
     fn start() -> Scene {
-        seed_randomness();
         let net = Arc::new(FakeNet::default());
         let target = Target::from_difficulty(f64::from(1 << 20)).unwrap();
         let settings = Settings {

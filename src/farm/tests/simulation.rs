@@ -16,7 +16,6 @@ use crate::pow::{Hash256, Target, Work, parse_hex_u64};
 use crate::stratum::{Client, Options, Pool};
 use crate::testing::algorithm;
 use crate::testing::net::{FakeNet, Host, Peer, header, notify};
-use crate::testing::seed_randomness;
 
 const HOUR: Duration = Duration::from_secs(3600);
 const STEP: Duration = Duration::from_secs(10);
@@ -227,6 +226,5 @@ async fn simulate() {
 
 #[test]
 fn every_share_is_accounted_for_over_thirty_days() {
-    seed_randomness();
     on_paused_clock(simulate());
 }

@@ -9,10 +9,8 @@ use super::*;
 use crate::pow::Target;
 use crate::stratum::{Client, Command, GiveUp, Options};
 use crate::testing::net::{FakeNet, Host, Peer, header, notify};
-
-fn secs(seconds: u64) -> Duration {
-    Duration::from_secs(seconds)
-}
+use crate::testing::rig::secs;
+use crate::testing::seed_randomness;
 
 /// Sends a job every 20 s and accepts every share.
 async fn good_pool(mut peer: Peer) -> Option<()> {
@@ -34,6 +32,7 @@ async fn one_job(mut peer: Peer) -> Option<()> {
 }
 
 fn start_with(hosts: &[(&str, Host)], name: &str, options: Options) -> (Client, Arc<FakeNet>) {
+    seed_randomness();
     let net = Arc::new(FakeNet::default());
     hosts.iter().for_each(|(address, host)| net.set(address, host.clone()));
     let pools = hosts.iter().map(|(address, _)| pool(address, name).login("W", "x")).collect();
