@@ -192,10 +192,7 @@ impl Failover {
         let mut connection = self.take_offered();
         let work_problem = self.work_problem(&connection.session);
         let session = &mut connection.session;
-        // Of the jobs that came while it was waiting, only the last matters.
-        session.events.retain(|event| !matches!(event, Event::Job(_) | Event::JobWithdrawn));
-        let job = session.job().cloned();
-        session.events.extend(job.map(Event::Job));
+        session.skip_to_current_job();
 
         let dialect = session.dialect.to_string();
         let pool = &session.pool;
@@ -219,7 +216,8 @@ impl Failover {
     }
 
     async fn submit(&mut self, share: Share) -> Result<(), Stopped> {
-        let Some(share) = self.submitter.take(share) else { return Ok(()) };
+        let for_stratum = self.submitter.take(share);
+        let Some(share) = for_stratum else { return Ok(()) };
         let Some(current) = &mut self.current else {
             return self.emit_from_stratum(Event::local_verdict(share, Verdict::Stale)).await;
         };
@@ -269,8 +267,8 @@ impl Failover {
 
     /// Tells the selector if the pool being mined has run out of work, or has some again.
     fn report_work(&mut self) {
-        let problem =
-            self.current.as_ref().and_then(|at| self.work_problem(&at.connection.session));
+        let Some(current) = &self.current else { return };
+        let problem = self.work_problem(&current.connection.session);
         if let Some(current) = &mut self.current
             && current.work_problem != problem
         {

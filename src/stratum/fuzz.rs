@@ -7,7 +7,8 @@ use super::session::Session;
 use super::{Dialect, Event, Pool, PoolUrl, Proxy, http, pinned_key, wire};
 use crate::pow::{Hash256, Hashes, Share, Verdict};
 
-pub(super) const DIALECTS: [(Dialect, &str, &str); 9] = [
+/// Each with an algorithm and a scheme that it is used for.
+const DIALECTS: [(Dialect, &str, &str); 9] = [
     (Dialect::KawPow, "kawpow", "tcp"),
     (Dialect::NiceHash, "etchash", "tcp"),
     (Dialect::EthProxy, "ethash", "tcp"),
@@ -24,7 +25,9 @@ pub fn url(text: &str) {
     let _ = text.parse::<Proxy>();
     if let Ok(url) = text.parse::<PoolUrl>() {
         let again: PoolUrl = url.to_string().parse().expect("our own form");
-        assert_eq!((again.address, again.tls, again.http), (url.address, url.tls, url.http));
+        assert_eq!(again.address, url.address);
+        assert_eq!(again.tls, url.tls);
+        assert_eq!(again.http, url.http);
     }
 }
 

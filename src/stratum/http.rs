@@ -117,10 +117,7 @@ impl HttpClient {
         let response = connection.sender.send_request(request).await.map_err(failed)?;
         let status = response.status();
         let body = Limited::new(response.into_body(), MAX_BODY_BYTES).collect().await;
-        let body = body.map_err(|error| match error.is::<LengthLimitError>() {
-            true => Fault::Limit(format!("a body of over {MAX_BODY_BYTES} bytes")),
-            false => lost(error),
-        })?;
+        let body = body.map_err(unreadable_body)?;
         let _ = self.give_back.try_send(connection);
         Ok((status, body.to_bytes()))
     }
@@ -141,6 +138,14 @@ impl HttpClient {
             request = request.header(header::AUTHORIZATION, format!("Basic {login}"));
         }
         request.body(body.into())
+    }
+}
+
+fn unreadable_body(error: Box<dyn std::error::Error + Send + Sync>) -> Fault {
+    if error.is::<LengthLimitError>() {
+        Fault::Limit(format!("a body of over {MAX_BODY_BYTES} bytes"))
+    } else {
+        lost(error)
     }
 }
 

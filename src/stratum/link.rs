@@ -13,7 +13,7 @@ use tokio_util::codec::{AnyDelimiterCodec, AnyDelimiterCodecError, Framed};
 use super::endpoint::Endpoint;
 use super::fault::Fault;
 use super::http::HttpClient;
-use super::{Pool, Stream};
+use super::{Dialect, Pool, Stream};
 
 const MAX_LINE_BYTES: usize = 64 * 1024;
 
@@ -69,8 +69,9 @@ impl Link {
 impl HttpLink {
     fn send(&mut self, request: String) {
         let client = self.client.clone();
-        let is_poll =
-            request.contains("\"getblocktemplate\"") || request.contains("\"eth_getWork\"");
+        // A node is polled with the request that it was greeted with.
+        let polls = [Dialect::Getwork, Dialect::Solo].map(Dialect::greeting);
+        let is_poll = polls.iter().any(|method| request.contains(&format!("\"{method}\"")));
         let limit = self.reply_timeout;
         self.calls.spawn(async move {
             if is_poll {

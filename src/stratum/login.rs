@@ -54,78 +54,109 @@ impl Guess {
     }
 }
 
-fn guesses(pool: &Arc<Pool>, known: Option<Dialect>) -> VecDeque<Guess> {
-    let mut dialects = pool.dialects();
-    dialects.sort_by_key(|dialect| Some(*dialect) != known);
-    let guess = |dialect| match dialect {
-        Dialect::NiceHash if known == Some(dialect) => Guess::nameless_nicehash(pool),
-        _ => Guess { dialect, pool: pool.speaking(dialect) },
-    };
-    dialects.into_iter().map(guess).collect()
+/// One round of the dialects that a server may speak.
+struct Search<'a> {
+    endpoint: &'a Endpoint,
+    /// Those that are still to be tried, in order.
+    guesses: VecDeque<Guess>,
+    /// Whether there were several to begin with.
+    is_guessing: bool,
 }
 
-fn take_likeliest(guesses: &mut VecDeque<Guess>, memory: &Memory) -> Option<Guess> {
-    let is_likely = |guess: &Guess| {
-        memory.dialect() == Some(guess.dialect) || !memory.is_unlikely(guess.dialect)
-    };
-    let at = guesses.iter().position(is_likely);
-    guesses.remove(at.unwrap_or(0))
-}
+impl<'a> Search<'a> {
+    fn new(endpoint: &'a Endpoint, pool: &Arc<Pool>) -> Search<'a> {
+        let memory = &endpoint.memory;
+        let known = memory.dialect();
+        let mut dialects = pool.dialects();
+        dialects.sort_by_key(|dialect| Some(*dialect) != known);
+        if dialects.iter().all(|dialect| memory.refusal_of(*dialect).is_some()) {
+            memory.forget_old_refusals(now());
+        }
 
-async fn detect(endpoint: &Endpoint, pool: &Arc<Pool>) -> Result<Connection, Fault> {
-    let memory = &endpoint.memory;
-    let mut guesses = guesses(pool, memory.dialect());
-    let is_guessing = guesses.len() > 1;
-    if guesses.iter().all(|guess| memory.refusal_of(guess.dialect).is_some()) {
-        memory.forget_old_refusals(now());
+        let is_guessing = dialects.len() > 1;
+        let guess = |dialect| match dialect {
+            Dialect::NiceHash if known == Some(dialect) => Guess::nameless_nicehash(pool),
+            _ => Guess { dialect, pool: pool.speaking(dialect) },
+        };
+        Search { endpoint, guesses: dialects.into_iter().map(guess).collect(), is_guessing }
     }
 
+    fn take_likeliest(&mut self) -> Option<Guess> {
+        let memory = &self.endpoint.memory;
+        let is_likely = |guess: &Guess| {
+            memory.dialect() == Some(guess.dialect) || !memory.is_unlikely(guess.dialect)
+        };
+        let at = self.guesses.iter().position(is_likely);
+        self.guesses.remove(at.unwrap_or(0))
+    }
+
+    /// Remembers the dialect of an established session, unless its jobs speak against it.
+    fn confirm(&mut self, session: &Session) -> Result<(), Fault> {
+        let Session { dialect, pool, .. } = session;
+        let has_job = session.job().is_some();
+        // Nearly any pool accepts the plain greeting. One whose jobs then make no sense may be an
+        // EthereumStratum pool that does not give its dialect's name.
+        if !has_job && *dialect == Dialect::Plain && self.is_guessing {
+            self.guesses.push_front(Guess::nameless_nicehash(pool));
+            return Err(Fault::WrongDialect("its jobs cannot be read".into()));
+        }
+        if !has_job && pool.algorithm_is_open && !pool.url.http {
+            return Err(Fault::WrongDialect("its jobs fit neither ethash nor kawpow".into()));
+        }
+        let is_sure = has_job || *dialect != Dialect::NiceHash;
+        self.endpoint.memory.set_dialect(is_sure.then_some(*dialect));
+        Ok(())
+    }
+
+    /// Remembers what a failed guess has shown. Returns whether another is worth trying.
+    fn learn_from(&mut self, fault: &Fault, session: &Session, guess: Guess) -> bool {
+        let Endpoint { dialer, memory, .. } = self.endpoint;
+        let is_mute = !session.has_heard_anything();
+        let is_silent = is_mute && matches!(fault, Fault::Silent(..));
+        if is_silent && self.is_guessing && dialer.is_at_first_of_several() {
+            // A dead address is likelier than a pool that ignores this greeting.
+            dialer.move_on();
+            self.guesses.push_front(guess);
+            return true;
+        }
+        if matches!(fault, Fault::WrongDialect(_)) {
+            memory.forget_dialect(guess.dialect);
+            return true;
+        }
+        if is_mute && memory.dialect() == Some(guess.dialect) {
+            return memory.note_mute_login(now());
+        }
+        if shows_dialect(fault, session, memory) {
+            memory.set_dialect(Some(guess.dialect));
+            return false;
+        }
+        !ends_search(fault, session)
+    }
+}
+
+/// Tries the dialects in turn, until one works or none could.
+async fn detect(endpoint: &Endpoint, pool: &Arc<Pool>) -> Result<Connection, Fault> {
+    let memory = &endpoint.memory;
+    let mut search = Search::new(endpoint, pool);
     let mut faults = Vec::new();
-    while let Some(Guess { dialect, pool }) = take_likeliest(&mut guesses, memory) {
+    while let Some(guess) = search.take_likeliest() {
+        let dialect = guess.dialect;
         if let Some(words) = memory.refusal_of(dialect) {
             faults.push(Fault::WrongDialect(words));
             continue;
         }
-        let mut connection = Connection::open(endpoint, pool.clone(), dialect).await?;
+        let mut connection = Connection::open(endpoint, guess.pool.clone(), dialect).await?;
         let outcome = connection.run_until(Session::is_established).await;
         let session = &connection.session;
-        let has_job = session.job().is_some();
-        let fault = match outcome {
-            // Nearly any pool accepts the plain greeting. One whose jobs then make no sense
-            // may be an EthereumStratum pool that does not give its dialect's name.
-            Ok(()) if !has_job && dialect == Dialect::Plain && is_guessing => {
-                guesses.push_front(Guess::nameless_nicehash(&pool));
-                Fault::WrongDialect("its jobs cannot be read".into())
-            }
-            Ok(()) if !has_job && pool.algorithm_is_open && !pool.url.http => {
-                Fault::WrongDialect("its jobs fit neither ethash nor kawpow".into())
-            }
-            Ok(()) => {
-                let is_sure = has_job || dialect != Dialect::NiceHash;
-                memory.set_dialect(is_sure.then_some(dialect));
-                return Ok(connection);
-            }
-            Err(fault) => explain(fault, session),
+        let confirmed = match outcome {
+            Ok(()) => search.confirm(session),
+            Err(fault) => Err(explain(fault, session)),
         };
+        let Err(fault) = confirmed else { return Ok(connection) };
         tracing::debug!("{} in dialect {dialect}: {fault}", pool.url.address);
 
-        let is_mute = !session.has_heard_anything();
-        let is_silent = is_mute && matches!(fault, Fault::Silent(..));
-        if is_silent && is_guessing && endpoint.dialer.is_at_first_of_several() {
-            // A dead address is likelier than a pool that ignores this greeting.
-            endpoint.dialer.move_on();
-            guesses.push_front(Guess { dialect, pool });
-        } else if matches!(fault, Fault::WrongDialect(_)) {
-            memory.forget_dialect(dialect);
-        } else if is_mute && memory.dialect() == Some(dialect) {
-            let may_have_changed = memory.note_mute_login(now());
-            if !may_have_changed {
-                return Err(fault);
-            }
-        } else if shows_dialect(&fault, session, memory) {
-            memory.set_dialect(Some(dialect));
-            return Err(fault);
-        } else if ends_search(&fault, session) {
+        let may_go_on = search.learn_from(&fault, session, guess);
+        if !may_go_on {
             return Err(fault);
         }
         faults.push(fault);

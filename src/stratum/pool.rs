@@ -96,23 +96,31 @@ impl Pool {
         Pool { user: user.into(), worker: None, password: Secret(password.into()), ..self }
     }
 
-    /// User, then worker if `with_worker`, then a stratum URL's path. A worker that is also written
-    /// in the user is not named twice.
-    pub(crate) fn login_name(&self, with_worker: bool) -> String {
-        let suffix = self.worker.as_ref().map(|name| format!(".{name}")).unwrap_or_default();
-        let user = self.user.strip_suffix(&suffix).unwrap_or(&self.user);
-        let worker = if with_worker && !self.has_worker_within(user) { &suffix } else { "" };
-        let path = if self.url.http { "" } else { &self.url.path };
-        format!("{user}{worker}{path}")
+    /// User, then worker, then a stratum URL's path. A worker that is also written in the user is
+    /// not named twice.
+    pub(crate) fn login_name(&self) -> String {
+        let user = self.bare_user();
+        match &self.worker {
+            Some(worker) if !has_worker_within(user, worker) => {
+                format!("{user}.{worker}{}", self.login_path())
+            }
+            _ => self.login_name_without_worker(),
+        }
     }
 
-    /// As in `WALLET/rig`, `WALLET.rig/MAIL` and `WALLET.rig#CODE`.
-    fn has_worker_within(&self, user: &str) -> bool {
-        let Some(worker) = &self.worker else { return false };
-        let mut parts = user.split(['/', '#']);
-        let first = parts.next().unwrap_or_default();
-        let follows_slash = user.split('/').nth(1) == Some(worker);
-        follows_slash || (parts.next().is_some() && first.ends_with(&format!(".{worker}")))
+    /// For the dialects that send the worker in a field of its own.
+    pub(super) fn login_name_without_worker(&self) -> String {
+        format!("{}{}", self.bare_user(), self.login_path())
+    }
+
+    /// The user, less the worker's name if it ends in that.
+    fn bare_user(&self) -> &str {
+        let suffix = self.worker.as_ref().map(|name| format!(".{name}")).unwrap_or_default();
+        self.user.strip_suffix(&suffix).unwrap_or(&self.user)
+    }
+
+    fn login_path(&self) -> &str {
+        if self.url.http { "" } else { &self.url.path }
     }
 
     /// The rig's name at the pool: the worker, or what follows the dot in `WALLET.NAME`.
@@ -177,6 +185,14 @@ impl Pool {
             return printable(text);
         }
         let in_json = serde_json::Value::from(password.as_str()).to_string();
-        printable(&text.replace(&in_json[1..in_json.len() - 1], "***").replace(password, "***"))
+        let escaped = &in_json[1..in_json.len() - 1];
+        printable(&text.replace(escaped, "***").replace(password, "***"))
     }
+}
+
+/// As in `WALLET/rig`, `WALLET.rig/MAIL` and `WALLET.rig#CODE`.
+fn has_worker_within(user: &str, worker: &str) -> bool {
+    let follows_slash = user.split('/').nth(1) == Some(worker);
+    let start = user.split_once(['/', '#']).map(|(start, _)| start);
+    follows_slash || start.is_some_and(|start| start.ends_with(&format!(".{worker}")))
 }

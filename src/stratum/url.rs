@@ -202,13 +202,16 @@ fn split_scheme(text: &str) -> (Option<String>, &str) {
     }
 }
 
-impl FromStr for PoolUrl {
-    type Err = UrlError;
+/// What a pool's scheme says.
+struct Scheme {
+    tls: bool,
+    http: bool,
+    dialect: Option<Dialect>,
+}
 
-    fn from_str(text: &str) -> Result<Self, UrlError> {
-        let (scheme, rest) = split_scheme(text);
-        let scheme = scheme.unwrap_or_else(|| "stratum+tcp".into());
-        let (protocol, transport) = match scheme.as_str() {
+impl Scheme {
+    fn parse(name: &str) -> Result<Scheme, UrlError> {
+        let (protocol, transport) = match name {
             "stratum" | "tcp" => ("stratum", "tcp"),
             "stratums" | "stratumss" | "ssl" | "tls" => ("stratum", "tls"),
             "http" | "getwork" | "stratum+http" => ("http", "tcp"),
@@ -227,8 +230,17 @@ impl FromStr for PoolUrl {
             "stratum3" | "ethstratum2" => Some(Dialect::Eip1571),
             _ => return Err(BAD_SCHEME),
         };
+        Ok(Scheme { tls, http: protocol == "http", dialect })
+    }
+}
 
-        let http = protocol == "http";
+impl FromStr for PoolUrl {
+    type Err = UrlError;
+
+    fn from_str(text: &str) -> Result<Self, UrlError> {
+        let (scheme, rest) = split_scheme(text);
+        let scheme = scheme.unwrap_or_else(|| "stratum+tcp".into());
+        let Scheme { tls, http, dialect } = Scheme::parse(&scheme)?;
         let http_port = if tls { 443 } else { 80 };
         let Parts { credentials, address, path } = Parts::parse(rest, http.then_some(http_port))?;
         if http && !path.chars().all(|c| c.is_ascii_graphic() && !"<>`\"".contains(c)) {

@@ -8,13 +8,21 @@ use super::Pool;
 use super::wording::{self, Meaning};
 use crate::pow::{Verdict, parse_hex_u64, strip_0x};
 
-const NO_REASON: &str = "no reason given";
-
 pub(super) const AGENT: &str = concat!("warpick/", env!("CARGO_PKG_VERSION"));
+const NO_REASON: &str = "no reason given";
 const MAX_JOB_ID_BYTES: usize = 256;
-/// JSON-RPC's own codes.
-const METHOD_NOT_FOUND: i64 = -32601;
+
+// JSON-RPC's own error codes.
+pub(super) const METHOD_NOT_FOUND: i64 = -32601;
 const INTERNAL_ERROR: i64 = -32603;
+// Stratum's.
+const JOB_NOT_FOUND: i64 = 21;
+const UNAUTHORIZED_WORKER: i64 = 24;
+const NOT_SUBSCRIBED: i64 = 25;
+// Those of nodes that are built on Bitcoin Core.
+const NODE_HAS_NO_PEERS: i64 = -9;
+const NODE_IS_SYNCING: i64 = -10;
+const NODE_IS_STARTING: i64 = -28;
 
 pub(super) enum Message {
     /// A request, or a notification if `id` is null.
@@ -94,10 +102,11 @@ impl RpcError {
     }
 
     pub fn is_stale(&self) -> bool {
-        self.code == Some(21) || self.says(Meaning::Stale)
+        self.code == Some(JOB_NOT_FOUND) || self.says(Meaning::Stale)
     }
 
-    /// A node's "duplicate-invalid" is no such thing: it has seen the block, and refused it.
+    /// A node's "duplicate-invalid" and "duplicate-inconclusive" are no such thing: it has seen the
+    /// block, and has not taken it.
     pub fn is_plain_duplicate(&self) -> bool {
         self.says(Meaning::Duplicate) && !self.text.contains("-in")
     }
@@ -108,26 +117,32 @@ impl RpcError {
 
     /// Whether the request was in a dialect that the server does not speak.
     pub fn is_not_understood(&self) -> bool {
-        self.is_unknown_method() || self.code == Some(25) || self.says(Meaning::NotUnderstood)
+        self.is_unknown_method()
+            || self.code == Some(NOT_SUBSCRIBED)
+            || self.says(Meaning::NotUnderstood)
     }
 
     /// Whether the server is busy, full or broken.
     pub fn is_trouble(&self) -> bool {
-        // A node without peers, syncing, or starting; then HTTP's and EIP-1571's.
-        let has_such_code =
-            matches!(self.code, Some(INTERNAL_ERROR | -9 | -10 | -28 | 429 | 500..600));
+        let has_such_code = match self.code {
+            Some(INTERNAL_ERROR | NODE_HAS_NO_PEERS | NODE_IS_SYNCING | NODE_IS_STARTING) => true,
+            // HTTP's statuses, which EIP-1571 has borrowed.
+            Some(429 | 500..600) => true,
+            _ => false,
+        };
         let only_puts_us_off = self.says(Meaning::TryAgain) && !self.says(Meaning::BadLogin);
         let says_so = has_such_code || self.says(Meaning::Trouble) || only_puts_us_off;
         says_so && !self.is_unknown_method()
     }
 
     pub fn is_lack_of_work(&self) -> bool {
-        matches!(self.code, Some(-9 | -10)) || self.says(Meaning::NoWork)
+        matches!(self.code, Some(NODE_HAS_NO_PEERS | NODE_IS_SYNCING)) || self.says(Meaning::NoWork)
     }
 
     /// Whether, as the answer to a login, it finds fault with the login itself.
     pub fn is_bad_login(&self) -> bool {
-        let has_such_code = matches!(self.code, Some(24 | 300..=399 | 401));
+        // The bare numbers are EIP-1571's and HTTP's.
+        let has_such_code = matches!(self.code, Some(UNAUTHORIZED_WORKER | 300..=399 | 401));
         let says_so = self.says(Meaning::BadLogin) || self.says(Meaning::FailedLogin);
         (has_such_code || says_so) && !self.is_trouble()
     }

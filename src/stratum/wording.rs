@@ -1,4 +1,4 @@
-//! What servers mean by their words. All wordings are in the one table here.
+//! What servers mean by their words. The wordings that all dialects share are in one table here.
 //!
 //! Servers disagree on error codes, so as a rule the words decide. Case and punctuation do not
 //! count: "JobNotFound", "job_not_found" and "Job not found." are the same.

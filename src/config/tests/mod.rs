@@ -27,7 +27,7 @@ fn pools(config: Result<Config, String>) -> Vec<String> {
             "{} {} {} {}",
             pool.algorithm,
             pool.url.address.host,
-            pool.login_name(true),
+            pool.login_name(),
             pool.password.0
         )
     };

@@ -5,7 +5,11 @@
 
 use serde_json::{Value, json};
 
-use super::*;
+use super::common::{authorized, credentials, request, set_extranonce, solution};
+use super::{Action, Offer, Protocol, RequestKind};
+use crate::pow::{Extranonce, Hash256, Share, Target, Work};
+use crate::stratum::Pool;
+use crate::stratum::wire::{self, Outcome};
 
 #[derive(Default)]
 pub(super) struct Conflux {
@@ -36,12 +40,11 @@ impl Conflux {
 
 impl Protocol for Conflux {
     fn greet(&self, pool: &Pool) -> Action {
-        let login = json!([pool.login_name(true), pool.password.0]);
-        Action::Request(RequestKind::Login, request("mining.subscribe", login))
+        Action::Request(RequestKind::Login, request("mining.subscribe", credentials(pool)))
     }
 
     fn answered(&mut self, pool: &Pool, _: RequestKind, outcome: Outcome) -> Vec<Action> {
-        authorized(pool, outcome, false)
+        authorized(pool, outcome)
     }
 
     fn notified(&mut self, pool: &Pool, method: &str, params: &Value) -> Option<Vec<Action>> {
@@ -56,7 +59,7 @@ impl Protocol for Conflux {
 
     fn submit(&self, pool: &Pool, share: &Share) -> Value {
         let [nonce, header, _mix_hash] = solution(share);
-        request("mining.submit", json!([pool.login_name(true), share.job.origin.id, nonce, header]))
+        request("mining.submit", json!([pool.login_name(), share.job.origin.id, nonce, header]))
     }
 
     fn hashrate(&self, _: &Pool, _: u64, _: Hash256) -> Option<Value> {

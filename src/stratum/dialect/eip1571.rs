@@ -1,10 +1,22 @@
 //! EthereumStratum/2.0.0, from EIP-1571. Its numbers are hex without `0x`.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
-use super::*;
+use super::common::{
+    authorized, credentials, not_greeted, read_numbered_work, set_extranonce, wrong_dialect,
+};
+use super::{Action, Offer, Protocol, RequestKind, nicehash};
+use crate::pow::{Extranonce, Hash256, Share, Target};
+use crate::stratum::Pool;
+use crate::stratum::fault::Fault;
+use crate::stratum::wire::{self, Outcome, RpcError};
 
 const NAME: &str = "EthereumStratum/2.0.0";
+/// The place of the flag in a job that ends the earlier ones.
+const CLEAN_AT: usize = 3;
+const LONGEST_IDLE_LIMIT: Duration = Duration::from_secs(3600);
 
 /// Each of its terms is `None` until the server has set it.
 #[derive(Default)]
@@ -14,6 +26,7 @@ pub(super) struct Eip1571 {
     epoch: Option<u64>,
     /// The server's name for our login.
     token: Value,
+    /// How long the server bears our silence.
     idle_limit: Option<Duration>,
 }
 
@@ -28,7 +41,7 @@ impl Eip1571 {
             target: self.target.unwrap_or_else(nicehash::difficulty_one),
             block_target: None,
             extranonce: self.extranonce.unwrap_or_default(),
-            clean: wire::flag(&params[3]),
+            clean: wire::flag(&params[CLEAN_AT]),
         })
     }
 
@@ -62,7 +75,7 @@ impl Protocol for Eip1571 {
                 self.token = token;
                 vec![Action::LoggedIn]
             }
-            (RequestKind::Login, outcome) => authorized(pool, outcome, false),
+            (RequestKind::Login, outcome) => authorized(pool, outcome),
             (_, Err(error)) => not_greeted(pool, &error),
             (RequestKind::Hello, Ok(hello))
                 if hello["proto"] != NAME || hello["encoding"] == "gzip" =>
@@ -71,15 +84,13 @@ impl Protocol for Eip1571 {
             }
             (RequestKind::Hello, Ok(hello)) => {
                 let seconds = wire::hex_number(&hello["timeout"]).filter(|seconds| *seconds > 0);
-                self.idle_limit = seconds.map(|seconds| Duration::from_secs(seconds.min(3600)));
+                self.idle_limit =
+                    seconds.map(|seconds| Duration::from_secs(seconds).min(LONGEST_IDLE_LIMIT));
                 vec![Action::Request(RequestKind::Subscribe, json!({"method": "mining.subscribe"}))]
             }
             _ => {
-                let params = json!([pool.login_name(true), pool.password.0]);
-                vec![Action::Request(
-                    RequestKind::Login,
-                    json!({"method": "mining.authorize", "params": params}),
-                )]
+                let login = json!({"method": "mining.authorize", "params": credentials(pool)});
+                vec![Action::Request(RequestKind::Login, login)]
             }
         }
     }
@@ -87,7 +98,7 @@ impl Protocol for Eip1571 {
     fn notified(&mut self, pool: &Pool, method: &str, params: &Value) -> Option<Vec<Action>> {
         match method {
             "mining.notify" => {
-                Some(vec![Action::for_flagged_job(self.read_job(pool, params), params, 3)])
+                Some(vec![Action::for_flagged_job(self.read_job(pool, params), params, CLEAN_AT)])
             }
             "mining.set" => Some(self.set(params)),
             "mining.bye" => Some(vec![Action::End(Fault::Lost("it said goodbye".into()))]),

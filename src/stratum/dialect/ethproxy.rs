@@ -1,9 +1,17 @@
 //! eth-proxy, which Zano speaks too, and HTTP getwork: the same calls, polled and with no login.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
+use super::common::{
+    LOGIN_ADVICE, check_login, read_work, request, solution, with_worker, wrong_dialect,
+};
 use super::kawpow::KawPow;
-use super::*;
+use super::{Action, NO_METHOD, Offer, Protocol, RequestKind};
+use crate::pow::{Extranonce, Hash256, Share};
+use crate::stratum::Pool;
+use crate::stratum::wire::{self, Outcome};
 use crate::text::printable;
 
 #[derive(Default)]
@@ -17,7 +25,7 @@ fn get_work(kind: RequestKind) -> Action {
 
 /// open-ethereum-pool and its kin want the bare wallet, and the worker in a field of its own.
 fn login_advice(pool: &Pool) -> String {
-    match pool.login_name(false).split_once('.') {
+    match pool.login_name_without_worker().split_once('.') {
         Some((user, worker)) if !user.contains('@') => printable(&format!(
             "{LOGIN_ADVICE}; if this pool wants the bare wallet, write -u {user} -w {worker}"
         )),
@@ -55,7 +63,8 @@ impl Protocol for EthProxy {
         if pool.url.http {
             return get_work(RequestKind::Work);
         }
-        let login = request("eth_submitLogin", json!([pool.login_name(false), pool.password.0]));
+        let login =
+            request("eth_submitLogin", json!([pool.login_name_without_worker(), pool.password.0]));
         Action::Request(RequestKind::Login, with_worker(pool, login))
     }
 
@@ -84,10 +93,13 @@ impl Protocol for EthProxy {
 
     fn notified(&mut self, pool: &Pool, method: &str, params: &Value) -> Option<Vec<Action>> {
         // Sent as a notification, the work may have an id in front, as in plain stratum.
+        // Its fourth field is then a target, which is longer than any height.
         let has_id = params[3].as_str().is_some_and(|text| text.len() > 32);
         match method {
             "mining.notify" if has_id => Some(KawPow::plain().on_job(pool, params)),
-            "mining.notify" | "" if wire::may_be_work(params) => Some(vec![read_job(pool, params)]),
+            "mining.notify" | NO_METHOD if wire::may_be_work(params) => {
+                Some(vec![read_job(pool, params)])
+            }
             _ => None,
         }
     }

@@ -2,10 +2,18 @@
 
 use serde_json::{Value, json};
 
-use super::*;
-use crate::pow::seed_index;
+use super::common::{
+    authorize, authorized, authorized_with_extranonce, not_greeted, read_work, request,
+    set_extranonce, solution, subscribed, with_worker,
+};
+use super::{Action, Offer, Protocol, RequestKind};
+use crate::pow::{Extranonce, Share, Target, Work, seed_index};
+use crate::stratum::Pool;
+use crate::stratum::wire::{self, Outcome};
 
 const OLD_SEED: &str = "its seed is one epoch behind its height; mining by the height";
+/// The place of the flag in a job that ends the earlier ones.
+const CLEAN_AT: usize = 4;
 
 #[derive(Default)]
 pub(super) struct KawPow {
@@ -32,7 +40,7 @@ impl KawPow {
             actions.push(Action::WarnOnce(OLD_SEED));
         }
         let offer = work.and_then(|work| self.read_job(work, params));
-        actions.push(Action::for_flagged_job(offer, params, 4));
+        actions.push(Action::for_flagged_job(offer, params, CLEAN_AT));
         actions
     }
 
@@ -59,7 +67,7 @@ impl KawPow {
             target,
             block_target: bits.map(Target::from_compact),
             extranonce: self.extranonce,
-            clean: wire::flag(&params[4]),
+            clean: wire::flag(&params[CLEAN_AT]),
         })
     }
 }
@@ -76,7 +84,8 @@ impl Protocol for KawPow {
 
     fn answered(&mut self, pool: &Pool, kind: RequestKind, outcome: Outcome) -> Vec<Action> {
         match (kind, outcome) {
-            (RequestKind::Login, outcome) => authorized(pool, outcome, !self.plain),
+            (RequestKind::Login, outcome) if self.plain => authorized(pool, outcome),
+            (RequestKind::Login, outcome) => authorized_with_extranonce(pool, outcome),
             (_, Err(error)) => not_greeted(pool, &error),
             (_, Ok(_)) if self.plain => vec![authorize(pool)],
             (_, Ok(result)) => subscribed(pool, &mut self.extranonce, &result),
@@ -108,8 +117,8 @@ impl Protocol for KawPow {
 
     fn submit(&self, pool: &Pool, share: &Share) -> Value {
         let [nonce, header, mix_hash] = solution(share);
-        let params =
-            json!([pool.login_name(!self.plain), share.job.origin.id, nonce, header, mix_hash]);
+        let name = if self.plain { pool.login_name_without_worker() } else { pool.login_name() };
+        let params = json!([name, share.job.origin.id, nonce, header, mix_hash]);
         let request = request("mining.submit", params);
         if self.plain { with_worker(pool, request) } else { request }
     }

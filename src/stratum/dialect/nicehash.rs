@@ -2,9 +2,18 @@
 
 use serde_json::{Value, json};
 
-use super::*;
+use super::common::{
+    authorized_with_extranonce, not_greeted, read_work, request, set_extranonce, subscribed,
+    wrong_dialect,
+};
+use super::{Action, Offer, Protocol, RequestKind};
+use crate::pow::{Extranonce, Share, Target};
+use crate::stratum::Pool;
+use crate::stratum::wire::{self, Outcome};
 
 const NAME: &str = "EthereumStratum/1.0.0";
+/// The place of the flag in a job that ends the earlier ones.
+const CLEAN_AT: usize = 3;
 
 #[derive(Default)]
 pub(super) struct NiceHash {
@@ -27,7 +36,7 @@ impl NiceHash {
             target: self.target.unwrap_or_else(difficulty_one),
             block_target: None,
             extranonce: self.extranonce,
-            clean: wire::flag(&params[3]),
+            clean: wire::flag(&params[CLEAN_AT]),
         })
     }
 }
@@ -45,7 +54,7 @@ impl Protocol for NiceHash {
         let confirms =
             |result: &Value| result[0].to_string().contains(NAME) || pool.dialects().len() == 1;
         match (kind, outcome) {
-            (RequestKind::Login, outcome) => authorized(pool, outcome, true),
+            (RequestKind::Login, outcome) => authorized_with_extranonce(pool, outcome),
             (_, Err(error)) => not_greeted(pool, &error),
             (_, Ok(result)) if confirms(&result) => subscribed(pool, &mut self.extranonce, &result),
             _ => wrong_dialect(pool, &format!("its answer does not name {NAME}")),
@@ -55,7 +64,7 @@ impl Protocol for NiceHash {
     fn notified(&mut self, pool: &Pool, method: &str, params: &Value) -> Option<Vec<Action>> {
         let action = match method {
             "mining.notify" => {
-                Some(Action::for_flagged_job(self.read_job(pool, params), params, 3))
+                Some(Action::for_flagged_job(self.read_job(pool, params), params, CLEAN_AT))
             }
             "mining.set_extranonce" => set_extranonce(&mut self.extranonce, &params[0]),
             "mining.set_difficulty" => {
@@ -74,6 +83,6 @@ impl Protocol for NiceHash {
 
     fn submit(&self, pool: &Pool, share: &Share) -> Value {
         let nonce = share.job.extranonce.suffix_of(share.nonce);
-        request("mining.submit", json!([pool.login_name(true), share.job.origin.id, nonce]))
+        request("mining.submit", json!([pool.login_name(), share.job.origin.id, nonce]))
     }
 }

@@ -1,9 +1,15 @@
 //! Solo mining against a Ravencoin, Evrmore or Firo node. The node builds the block.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
-use super::*;
-use crate::pow::ProtocolFamily;
+use super::common::{read_numbered_work, request, wrong_dialect};
+use super::{Action, Offer, Protocol, RequestKind};
+use crate::pow::{Extranonce, Hash256, ProtocolFamily, Share};
+use crate::stratum::Pool;
+use crate::stratum::fault::Fault;
+use crate::stratum::wire::{self, Outcome, RpcError};
 
 const NO_SOLO: &str = "solo mining is not possible with this node: it wants the segwit rules, and \
     gives no pprpcheader, as with Meowcoin since version 30; use a pool or a stratum proxy";

@@ -196,7 +196,8 @@ impl Selector {
     fn mine(&mut self, pool: usize, work_problem: Option<Fault>, now: Instant) {
         self.end_stay(now);
         let first_wait = self.first_wait();
-        if let Some(displaced) = self.dropped.take().filter(|dropped| *dropped != pool) {
+        let displaced = self.dropped.take().filter(|dropped| *dropped != pool);
+        if let Some(displaced) = displaced {
             self.pools[displaced].penalise(first_wait, now);
         }
 
@@ -287,7 +288,7 @@ impl Selector {
     fn work_deadline(&self) -> Option<Instant> {
         let active = self.active.as_ref().filter(|active| !active.has_failed)?;
         let since = active.no_work.as_ref()?.since;
-        Some(if active.is_still_doubted(since) { since } else { since + WORK_TIMEOUT })
+        Some(if active.is_unproven(since) { since } else { since + WORK_TIMEOUT })
     }
 
     /// When silence fails a trial. Waiting out the whole timeout would make each trial costly.
@@ -303,10 +304,10 @@ impl Selector {
             && is_due(self.work_deadline())
         {
             let fault = cause.clone();
-            if active.has_had_work && !active.is_still_doubted(*since) {
+            if active.has_had_work && !active.is_unproven(*since) {
                 self.log_in_afresh(fault, now);
             } else {
-                self.find_unpaying(fault, now);
+                self.judge_unpaying(fault, now);
             }
         } else if is_due(self.answer_deadline()) {
             self.on_lost_shares(active.pool, Fault::UnansweredShares, now);
@@ -318,7 +319,7 @@ impl Selector {
         let is_still_failing = balance.is_still_failing();
         balance.start_trial();
         if is_still_failing {
-            self.find_unpaying(fault, now);
+            self.judge_unpaying(fault, now);
         } else {
             self.log_in_afresh(fault, now);
         }
@@ -336,7 +337,7 @@ impl Selector {
     }
 
     /// The pool in use does not pay. It is kept until another has work.
-    fn find_unpaying(&mut self, fault: Fault, now: Instant) {
+    fn judge_unpaying(&mut self, fault: Fault, now: Instant) {
         self.forgive_if_earned(now);
         let Some(active) = self.active.as_mut().filter(|active| !active.has_failed) else { return };
         active.has_failed = true;
@@ -344,8 +345,6 @@ impl Selector {
         tracing::warn!("{} does not pay: {fault}", self.pools[pool].address);
         self.pools[pool].last_problem = Some(fault);
         if !self.is_unpaid {
-            self.is_unpaid = true;
-            self.pools[pool].times_not_paying += 1;
             self.retry_all_at_once(now);
         }
         self.mark_unpaying(pool, now);
@@ -354,6 +353,10 @@ impl Selector {
     fn mark_unpaying(&mut self, pool: usize, now: Instant) {
         let first_wait = self.first_wait();
         let record = &mut self.pools[pool];
+        if !self.is_unpaid {
+            record.times_not_paying += 1;
+        }
+        self.is_unpaid = true;
         record.is_unpaying = true;
         record.has_had_its_turn = true;
         record.penalise(first_wait, now);
@@ -361,9 +364,12 @@ impl Selector {
 
     fn on_disconnected(&mut self, fault: Fault, now: Instant) {
         // A silent connection is a sign of lost shares that needs no more of them.
-        if let Some(pool) = self.active_pool().filter(|_| fault == Fault::UnansweredShares) {
+        if fault == Fault::UnansweredShares
+            && let Some(pool) = self.active_pool()
+        {
             self.on_lost_shares(pool, fault.clone(), now);
         }
+        // A pool that timed out was of use only until its last job.
         let last_job = match fault {
             Fault::NoJob(timeout) => now.checked_sub(timeout),
             _ => None,
@@ -382,8 +388,6 @@ impl Selector {
         }
         if last_job.is_some() {
             // A fresh login would bring the same old job, and with it another long wait.
-            self.pools[pool].times_not_paying += u64::from(!self.is_unpaid);
-            self.is_unpaid = true;
             return self.mark_unpaying(pool, now);
         }
         self.dropped = Some(pool);
@@ -416,7 +420,7 @@ impl Active {
     }
 
     /// Whether a second chance has not lasted long enough to be trusted.
-    fn is_still_doubted(&self, at: Instant) -> bool {
+    fn is_unproven(&self, at: Instant) -> bool {
         self.is_second_chance && at < self.since + STEADY
     }
 }

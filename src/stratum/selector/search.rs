@@ -16,6 +16,10 @@ impl Selector {
         self.active.as_ref().is_none_or(|active| active.has_failed)
     }
 
+    fn has_work(&self) -> bool {
+        self.active.as_ref().is_some_and(|active| active.no_work.is_none())
+    }
+
     /// The pools that are listed before the one in use.
     fn better_pools(&self) -> Vec<usize> {
         let active = self.active_pool();
@@ -27,6 +31,8 @@ impl Selector {
         if !self.needs_a_pool() {
             return self.better_pools();
         }
+        // First one that is owed a fresh login, last the one in use, and between them those that
+        // have failed go after those that have not.
         let mut pools = self.order.clone();
         pools.sort_by_key(|&pool| {
             let record = &self.pools[pool];
@@ -52,8 +58,9 @@ impl Selector {
         let mut attempts = Vec::new();
         for pool in self.candidates(now) {
             attempts.extend(self.due(pool).map(|due| (pool, due.max(not_before))));
-            not_before =
-                self.pools[pool].head_start_until.map_or(not_before, |end| end.max(not_before));
+            if let Some(end) = self.pools[pool].head_start_until {
+                not_before = not_before.max(end);
+            }
         }
         attempts.into_iter().min_by_key(|(_, due)| *due)
     }
@@ -67,7 +74,7 @@ impl Selector {
         let Some((pool, _)) = self.next_attempt(now).filter(|(_, due)| *due <= now) else { return };
 
         if self.active_pool() == Some(pool) {
-            // With nothing better to be had, a pool that does not pay gets a new login now and then.
+            // With nothing better to be had, one that does not pay gets a new login now and then.
             self.end_stay(now);
             self.pools[pool].is_owed_fresh_login = true;
             self.decisions.push_back(Decision::Leave);
@@ -82,11 +89,13 @@ impl Selector {
     }
 
     pub(super) fn on_connected(&mut self, pool: usize, work_problem: Option<Fault>, now: Instant) {
-        if let Some(fault) = work_problem.clone().filter(|_| self.active.is_some()) {
+        // One without work is no better than the pool in use.
+        if self.active.is_some()
+            && let Some(fault) = work_problem
+        {
             return self.on_failed(pool, fault, now);
         }
-        let has_work_now = self.active.as_ref().is_some_and(|active| active.no_work.is_none());
-        let can_wait = has_work_now && !self.needs_a_pool();
+        let can_wait = self.has_work() && !self.needs_a_pool();
         let record = &mut self.pools[pool];
         if can_wait && record.attempt == Attempt::LoggingIn && !self.options.switch_notice.is_zero()
         {
@@ -145,7 +154,7 @@ impl Selector {
         if self.needs_a_pool() {
             return;
         }
-        let has_work = self.active.as_ref().is_some_and(|active| active.no_work.is_none());
+        let has_work = self.has_work();
         let better = self.better_pools();
         for (pool, record) in self.pools.iter_mut().enumerate() {
             record.return_at = self.options.return_interval.map(|wait| now + wait);

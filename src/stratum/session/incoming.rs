@@ -7,18 +7,28 @@ use serde_json::{Value, json};
 use super::requests::{ERROR_ID, PendingRequest, Purpose};
 use super::{MESSAGES_PER_SECOND, Session};
 use crate::pow::Verdict;
-use crate::stratum::dialect::{Action, RequestKind};
+use crate::stratum::dialect::{Action, NO_METHOD, RequestKind};
 use crate::stratum::fault::Fault;
 use crate::stratum::wire::{self, Message, Outcome};
 use crate::stratum::{Address, Dialect, Event};
 
-const MAX_REDIRECT_WAIT: u64 = 60;
+const MAX_REDIRECT_WAIT: Duration = Duration::from_secs(60);
+/// A request with a longer id gets no answer, which would have to repeat it.
+const MAX_ID_BYTES: usize = 64;
 
 /// A request to reconnect, in either of its forms. What is left out stays as it is.
 struct Redirect<'a> {
     host: Option<&'a str>,
     port: Option<u64>,
     wait_seconds: Option<u64>,
+}
+
+/// A notification gets no answer: Miningcore would answer that, and so on for ever.
+fn wants_answer(id: &Value) -> bool {
+    match id.as_str() {
+        Some(text) => text.len() <= MAX_ID_BYTES,
+        None => id.as_u64().is_some_and(|number| number > 0),
+    }
 }
 
 impl Session {
@@ -48,7 +58,9 @@ impl Session {
     }
 
     fn handle_unreadable(&mut self, line: &[u8], reason: &str, now: Instant) -> Result<(), Fault> {
-        if let Some(advice) = wire::other_transport(line).filter(|_| !self.is_greeted) {
+        if !self.is_greeted
+            && let Some(advice) = wire::other_transport(line)
+        {
             return Err(Fault::WrongTransport(advice.into()));
         }
         if !line.trim_ascii().is_empty() {
@@ -64,14 +76,15 @@ impl Session {
         outcome: Outcome,
         now: Instant,
     ) -> Result<(), Fault> {
-        if let Some(request) = self.take_answered(id, &outcome) {
+        let answered = self.take_answered(id, &outcome);
+        if let Some(request) = answered {
             return self.handle_answer(request, outcome, now);
         }
         self.count_unasked(now)?;
 
         let optional = id.and_then(|id| self.requests.take_optional(id));
         let is_job = outcome.as_ref().is_ok_and(wire::is_job);
-        if let Some(request) = optional.filter(|_| !is_job) {
+        if !is_job && let Some(request) = optional {
             if outcome.is_err_and(|error| !error.is_trouble()) {
                 self.memory.note_refused_method(request.method);
             } else {
@@ -79,13 +92,14 @@ impl Session {
             }
             return Ok(());
         }
-        if let Some(request) = self.take_answered_under_other_id(id, &outcome) {
+        let answered = self.take_answered_under_other_id(id, &outcome);
+        if let Some(request) = answered {
             return self.handle_answer(request, outcome, now);
         }
         match outcome {
             Ok(result) if is_job => self.handle_push(&result, now),
             // It may still be meant as a job, or as the lack of one.
-            Ok(result) => self.deliver("", &result, now).unwrap_or(Ok(())),
+            Ok(result) => self.deliver(NO_METHOD, &result, now).unwrap_or(Ok(())),
             Err(_) => Ok(()),
         }
     }
@@ -116,9 +130,8 @@ impl Session {
         let is_yes_or_no = outcome.as_ref().map_or(true, Value::is_boolean);
         if self.pool.url.http {
             let is_for_poll = !is_yes_or_no || (outcome.is_err() && id.unwrap_or(0) == 0);
-            return self
-                .requests
-                .take(|request| request.asks_for_work() && (is_for_poll || !self.is_logged_in));
+            let is_answer = is_for_poll || !self.is_logged_in;
+            return self.requests.take(|request| is_answer && request.asks_for_work());
         }
         if !is_yes_or_no {
             return None;
@@ -174,18 +187,13 @@ impl Session {
         Ok(())
     }
 
-    /// A job in a message that is not its dialect's usual one.
-    fn handle_push(&mut self, job: &Value, now: Instant) -> Result<(), Fault> {
+    /// Takes a job as if it had just come in its dialect's usual message.
+    pub(super) fn handle_push(&mut self, job: &Value, now: Instant) -> Result<(), Fault> {
         self.deliver("mining.notify", job, now).unwrap_or(Ok(()))
     }
 
     /// Passes a message to the dialect. `None` if it is not one of the dialect's.
-    pub(super) fn deliver(
-        &mut self,
-        method: &str,
-        params: &Value,
-        now: Instant,
-    ) -> Option<Result<(), Fault>> {
+    fn deliver(&mut self, method: &str, params: &Value, now: Instant) -> Option<Result<(), Fault>> {
         if method == "mining.notify" && self.must_hold(params, now) {
             self.held_job = Some(params.clone());
             return Some(Ok(()));
@@ -242,10 +250,12 @@ impl Session {
                 return Ok(());
             }
             "client.get_version" => json!({"id": id, "result": wire::AGENT, "error": null}),
-            _ => json!({"id": id, "result": null, "error": [-32601, "Method not found", null]}),
+            _ => {
+                let error = json!([wire::METHOD_NOT_FOUND, "Method not found", null]);
+                json!({"id": id, "result": null, "error": error})
+            }
         };
-        // A notification gets no answer: Miningcore would answer that, and so on for ever.
-        if id.as_u64().is_some_and(|id| id > 0) || id.as_str().is_some_and(|id| id.len() <= 64) {
+        if wants_answer(id) {
             self.lines.push_back(answer.to_string());
         }
         Ok(())
@@ -263,7 +273,7 @@ impl Session {
         let here = &self.pool.url.address;
         let host = redirect.host.filter(|host| !host.is_empty()).unwrap_or(&here.host);
         let port = redirect.port.map_or(here.port, |port| port.try_into().unwrap_or(0));
-        let wait = Duration::from_secs(redirect.wait_seconds.unwrap_or(0).min(MAX_REDIRECT_WAIT));
+        let wait = Duration::from_secs(redirect.wait_seconds.unwrap_or(0)).min(MAX_REDIRECT_WAIT);
         let objection = match Address::new(host, port) {
             Ok(to) if to.host == here.host || self.pool.allow_redirect => {
                 return Err(Fault::Redirected(to, wait));

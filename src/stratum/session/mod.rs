@@ -26,6 +26,8 @@ use requests::{OptionalRequest, PendingRequest, Purpose, Requests};
 
 const MESSAGES_PER_SECOND: f64 = 1000.0;
 const MESSAGE_BURST: f64 = 5000.0;
+const REMARKS_PER_SECOND: f64 = 0.5;
+const REMARK_BURST: f64 = 20.0;
 const MAX_OPEN_SHARES: usize = 16_384;
 const FIRST_JOB_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long after the login a job waits for its terms. Then the dialect's defaults hold.
@@ -59,7 +61,9 @@ pub(super) struct Session {
     /// Until there is a job, the time of the login.
     last_job: Instant,
     last_heartbeat: Instant,
+    /// Limits the messages that we did not ask for.
     messages: Throttle,
+    /// Limits the lines that the server can put in the log.
     remarks: Throttle,
     last_remark: String,
 }
@@ -85,7 +89,7 @@ impl Session {
             last_job: now,
             last_heartbeat: now,
             messages: Throttle::new(MESSAGES_PER_SECOND, MESSAGE_BURST),
-            remarks: Throttle::new(0.5, 20.0),
+            remarks: Throttle::new(REMARKS_PER_SECOND, REMARK_BURST),
             last_remark: String::new(),
         };
         // A greeting is a request, and sending one cannot fail.
@@ -135,7 +139,7 @@ impl Session {
 
     fn release_held_job(&mut self, now: Instant) -> Result<(), Fault> {
         let Some(job) = self.held_job.take() else { return Ok(()) };
-        self.deliver("mining.notify", &job, now).unwrap_or(Ok(()))
+        self.handle_push(&job, now)
     }
 
     /// As `act`, for the answer to a request of this kind.
@@ -218,6 +222,7 @@ impl Session {
         self.jobs.withdraw(self.pool.quote(reason));
     }
 
+    /// Warns of something that the server did, unless that would repeat or flood.
     fn remark(&mut self, text: &str, now: Instant) {
         let text = self.pool.quote(text);
         if text == self.last_remark {
@@ -348,8 +353,19 @@ impl Session {
         }
     }
 
-    pub fn close(&mut self) {
+    /// For a session that has waited to be mined. Of the jobs that came, only the last matters.
+    pub fn skip_to_current_job(&mut self) {
+        self.drop_job_events();
+        let job = self.job().cloned();
+        self.events.extend(job.map(Event::Job));
+    }
+
+    fn drop_job_events(&mut self) {
         self.events.retain(|event| !matches!(event, Event::Job(_) | Event::JobWithdrawn));
+    }
+
+    pub fn close(&mut self) {
+        self.drop_job_events();
         for request in std::mem::take(&mut self.requests.pending) {
             if let Purpose::Submit(share) = request.purpose {
                 self.events.push_back(Event::local_verdict(share, Verdict::Unanswered));
