@@ -73,7 +73,7 @@ impl Drop for Entry {
 }
 
 impl Caches {
-    /// Holds at most `keep` epochs, the one in use included.
+    /// Holds at most `keep` epochs, the one in use included, so `keep` is at least 1.
     pub fn new(storage: Storage, keep: usize) -> Caches {
         // Two threads, so that a cache built ahead never delays one that is needed now.
         let build_pool =

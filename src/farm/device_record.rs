@@ -31,7 +31,7 @@ pub(super) enum SharedStage {
 pub(super) struct DeviceRecord {
     pub shared: Arc<WorkerShared>,
     pub status: DeviceStatus,
-    /// The group that it belongs to, and the one that it mines for. They differ just after a reload.
+    /// The group that it belongs to, and the one that it mines for. They differ after a reload.
     pub group: Option<GroupId>,
     pub mines_for: Option<GroupId>,
     pub settings: Option<CardGuard>,

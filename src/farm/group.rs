@@ -78,7 +78,6 @@ impl Group {
     pub fn assign(
         &mut self,
         job: Arc<Job>,
-        is_new_epoch: bool,
         allocator: &mut NonceAllocator,
         devices: &[DeviceRecord],
     ) {
@@ -90,10 +89,12 @@ impl Group {
             None
         };
         self.assignment = Some(Arc::new(Assignment { group: self.id, job, nonces, cache }));
-        if is_new_epoch {
-            self.next_cache = None;
-        }
         self.give_work_to_all(devices);
+    }
+
+    /// Lets go of the coming epoch's cache. The devices learn of that with their next job.
+    pub fn drop_next_cache(&mut self) {
+        self.next_cache = None;
     }
 
     /// There is no job. The devices keep their DAGs.
@@ -135,7 +136,8 @@ impl Group {
         let is_wanted = self.wants_cache(assignment.job.work.epoch, devices);
         let is_retried = self.caches.retry_if_failed(now);
         if is_retried || is_wanted != assignment.cache.is_some() {
-            self.assign(assignment.job.clone(), true, allocator, devices);
+            self.drop_next_cache();
+            self.assign(assignment.job.clone(), allocator, devices);
         }
     }
 

@@ -16,7 +16,7 @@ use super::{Caches, GroupSetup, GroupStatus, GroupUpdate, Status, StopReason};
 use crate::pow::{Job, Share};
 use crate::stratum::Event;
 
-/// How long devices mine on for pools that the user has taken away, while the new ones have no work.
+/// How long devices mine on for pools that a reload took away, while the new ones have no work.
 const LONGEST_MOVE: Duration = Duration::from_secs(10);
 /// Time for a device's last results to come through the verifier.
 const LAST_SHARES: Duration = Duration::from_secs(3);
@@ -130,7 +130,10 @@ impl Groups {
         };
         match group.feed.handle(event, &mut self.tally, now)? {
             FeedChange::Assign { job, is_new_epoch } => {
-                group.assign(job, is_new_epoch, &mut self.nonces, devices);
+                if is_new_epoch {
+                    group.drop_next_cache();
+                }
+                group.assign(job, &mut self.nonces, devices);
             }
             FeedChange::Idle => group.idle(devices),
             FeedChange::Upcoming(work) => group.compile_ahead(work, devices),

@@ -1,10 +1,10 @@
 //! Joins the pool clients to the devices.
 //!
-//! The `supervisor` runs on the async runtime. Each of its `groups` takes jobs from a `feed`, and hands
-//! them to one `worker` thread for each of its devices, through `worker_shared`. A worker's `pipeline` of batches
-//! sends what it finds to the `verifier` threads, whose results return to the supervisor, and
-//! from there go to the pool. The `publisher` puts all that can be watched into one `Status`,
-//! with a verdict on its `health`. `events` reads what has happened from two such snapshots.
+//! The `supervisor` runs on the async runtime. Each of its `groups` takes jobs from a `feed`, and
+//! hands them to one `worker` thread for each of its devices, through `worker_shared`. A worker's
+//! `pipeline` of batches sends what it finds to the `verifier` threads, whose results return to the
+//! supervisor, and from there go to the pool. The `publisher` puts all that can be watched into one
+//! `Status`, with a verdict on its `health`. `events` reads what has happened from two snapshots.
 //!
 //! No share reaches a pool unverified, and no worker waits for the network.
 

@@ -18,6 +18,7 @@ use crate::timeline;
 
 /// The second batch keeps the card busy while the worker sleeps.
 const MAX_IN_FLIGHT: usize = 2;
+const SAMPLE_BURST: f64 = 2.0;
 
 /// The batches that a worker has launched on its device and not yet seen end.
 pub(super) struct Pipeline {
@@ -65,7 +66,7 @@ impl Pipeline {
             pacing: Pacing::new(context.policy),
             hashing: None,
             rests_until: now,
-            samples: Throttle::new(context.policy.checked_samples_per_second, 2.0),
+            samples: Throttle::new(context.policy.checked_samples_per_second, SAMPLE_BURST),
             context,
             in_flight: VecDeque::new(),
             turn_began: now,
@@ -77,6 +78,10 @@ impl Pipeline {
     /// It holds from the next batch.
     pub fn set_intensity(&mut self, percent: u8) {
         self.context.intensity = percent;
+    }
+
+    pub fn is_throttled(&self) -> bool {
+        self.context.intensity < 100
     }
 
     pub fn is_empty(&self) -> bool {
@@ -114,12 +119,13 @@ impl Pipeline {
     }
 
     /// Launches batches while there is room for them and the job has nonces left.
+    /// `wants_empty_queue` is whether the caller has something to do between batches.
     pub fn fill(
         &mut self,
         device: &mut dyn Device,
         assignment: &Arc<Assignment>,
         cache: &Arc<LightCache>,
-        has_request: bool,
+        wants_empty_queue: bool,
         now: Instant,
     ) -> Result<(), DeviceError> {
         if self.in_flight.len() == MAX_IN_FLIGHT {
@@ -128,7 +134,7 @@ impl Pipeline {
         let policy = self.context.policy;
         let mut depth = MAX_IN_FLIGHT;
         let mut batch_time = policy.batch;
-        if has_request || device.needs_maintenance() || self.context.intensity < 100 {
+        if wants_empty_queue || device.needs_maintenance() || self.is_throttled() {
             // Maintenance and rests need the queue to run empty, and often.
             depth = 1;
             batch_time = policy.short_batch;

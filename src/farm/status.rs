@@ -74,6 +74,7 @@ impl Status {
     }
 }
 
+/// One pool of a group's list.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct PoolStatus {
     /// Without login or path.

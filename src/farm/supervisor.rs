@@ -9,7 +9,7 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio::time::{MissedTickBehavior, interval, timeout};
 
-use super::device_record::DeviceRecord;
+use super::device_record::{DeviceRecord, SharedStage};
 use super::feed::ShareResult;
 use super::group::GroupId;
 use super::groups::{Groups, News};
@@ -49,6 +49,12 @@ pub(super) struct Wiring {
     pub workers: Vec<(WorkerContext, Opener)>,
     pub candidates: crossbeam_channel::Receiver<Candidate>,
     pub checked: mpsc::Sender<Checked>,
+}
+
+/// A card has come through a stage in which others may have been waiting for it.
+struct StagePassed {
+    stage: SharedStage,
+    is_on_opencl: bool,
 }
 
 /// Owns the farm's state. Nothing is mined until it is run.
@@ -311,7 +317,8 @@ impl Supervisor {
                 self.publisher.note_switch(kind, delay);
             }
             if device.stage != stage {
-                stages_passed.extend(stage.map(|stage| (stage, device.is_on_opencl())));
+                let is_on_opencl = device.is_on_opencl();
+                stages_passed.extend(stage.map(|stage| StagePassed { stage, is_on_opencl }));
             }
             // The only device's error ends the farm, as a mistake does, and is said then.
             if let State::SetAside(error) = &device.status.state
@@ -322,11 +329,11 @@ impl Supervisor {
         }
 
         // Cards wait only for those that share their driver and their compiler.
-        for (stage, is_on_opencl) in stages_passed {
-            for device in
-                self.devices.iter_mut().filter(|other| other.is_on_opencl() == is_on_opencl)
-            {
-                device.allow_more_time(stage);
+        for StagePassed { stage, is_on_opencl } in stages_passed {
+            for device in &mut self.devices {
+                if device.is_on_opencl() == is_on_opencl {
+                    device.allow_more_time(stage);
+                }
             }
         }
     }

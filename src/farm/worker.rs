@@ -34,9 +34,11 @@ pub(super) struct Worker {
     paused_since: Option<Instant>,
     state: State,
     pipeline: Pipeline,
+    /// The coming epoch whose light cache the device has been given.
     building_ahead: Option<Epoch>,
     /// The epoch that it last had no room for.
     too_small_for: Option<Epoch>,
+    /// It has been asked to measure the ceiling, and has not done so yet.
     owes_ceiling: bool,
 }
 
@@ -73,7 +75,6 @@ impl Worker {
         }
         self.owes_ceiling |= control.requests.measure_ceiling;
         if let Some(intensity) = control.requests.new_intensity {
-            self.context.intensity = intensity;
             self.pipeline.set_intensity(intensity);
         }
         self.paused_since = if control.paused { self.paused_since.or(Some(now)) } else { None };
@@ -231,7 +232,7 @@ impl Worker {
         if control.requests.force_reopen {
             return Err(DeviceError::Failed("its hashes are wrong; lower its clocks".into()));
         }
-        if self.context.intensity < 100 {
+        if self.pipeline.is_throttled() {
             device.note_throttled();
         }
         if control.requests.check_dag {

@@ -27,7 +27,7 @@ pub(super) struct WorkerContext {
     /// The device's place in the status.
     pub index: usize,
     pub label: String,
-    /// The percentage of the time to mine.
+    /// The percentage of the time to mine. Only the pipeline's copy is kept up to date.
     pub intensity: u8,
     pub left_out: Option<LeftOut>,
     pub policy: Policy,

@@ -11,57 +11,13 @@ use serde::Serialize;
 use tokio::sync::watch;
 
 use super::claim::{Claim, Rejection};
-use super::{Misbehaviour, ServerDialect};
-use crate::pow::{
-    Algorithm, Epoch, Hash256, Hashes, InvalidShare, Job, LightCache, Target, Work, WorkError,
-};
+use super::settings::HashFn;
+use super::{Misbehaviour, Settings};
+use crate::pow::{Epoch, Hash256, InvalidShare, Job, LightCache, Target, Work, WorkError};
 
 const KEPT_CACHES: NonZeroUsize = NonZeroUsize::new(4).unwrap();
 const KEPT_JOBS: usize = 64;
 const HUGE_EPOCH: u64 = 1000;
-
-type HashFn = fn(&Work, u64) -> Hashes;
-
-/// What a pool serves, and how it treats its miners.
-#[derive(Clone, Debug)]
-pub(crate) struct Settings {
-    pub algorithm: Algorithm,
-    /// With one, the height rises from there. With several, blocks take them in a cycle.
-    pub heights: Vec<u64>,
-    pub target: Target,
-    pub job_interval: Duration,
-    /// A new block kills the earlier jobs.
-    pub jobs_per_block: u64,
-    /// The only stratum dialect to answer in, if not all.
-    pub dialect: Option<ServerDialect>,
-    pub extranonce_digits: usize,
-    /// The only password to accept, if not any.
-    pub password: Option<String>,
-    /// Shown to each miner after its login.
-    pub message: Option<String>,
-    /// Hangs up on each miner after this long.
-    pub drop_after: Option<Duration>,
-    /// Stands in for the proof of work, so that a simulation needs no light cache.
-    pub fake_hash: Option<HashFn>,
-}
-
-impl Settings {
-    pub fn new(algorithm: Algorithm, height: u64, target: Target) -> Settings {
-        Settings {
-            algorithm,
-            heights: vec![height],
-            target,
-            job_interval: Duration::from_secs(10),
-            jobs_per_block: 6,
-            dialect: None,
-            extranonce_digits: 4,
-            password: None,
-            message: None,
-            drop_after: None,
-            fake_hash: None,
-        }
-    }
-}
 
 /// What a pool has seen since it started. `warpick pool` prints it as JSON.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
@@ -134,7 +90,9 @@ struct State {
     misbehaviour: Option<Misbehaviour>,
     caches: LruCache<Epoch, LazyCache>,
     tally: Tally,
+    /// The last accepted share's epoch, and when it arrived.
     last_share: Option<(Epoch, Instant)>,
+    /// The shares that the hashrate is worked out from, and the time that they took.
     steady_shares: u64,
     steady_time: Duration,
 }

@@ -7,11 +7,13 @@ mod claim;
 mod misbehaviour;
 mod node;
 mod server;
+mod settings;
 mod stratum;
 
-pub(crate) use chain::{Chain, Settings};
+pub(crate) use chain::Chain;
 pub(crate) use misbehaviour::Misbehaviour;
 pub(crate) use server::serve;
 #[cfg(test)]
 pub(crate) use server::{make_jobs, serve_one};
+pub(crate) use settings::Settings;
 pub(crate) use stratum::ServerDialect;

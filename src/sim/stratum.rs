@@ -6,6 +6,9 @@ use super::claim::{Claim, Rejection, parse_nonce, strict_hex};
 use super::{Chain, Misbehaviour, Settings};
 use crate::pow::{Family, Hash256, Job, ProtocolFamily, seed_hash};
 
+/// The network's target in compact form, so hard that a share is hardly ever a block.
+const NETWORK_BITS: &str = "1b00ffff";
+
 /// A stratum dialect that the built-in pool speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 #[value(rename_all = "lower")]
@@ -184,8 +187,7 @@ impl<'a> MinerConnection<'a> {
         };
         let mut lines = Vec::new();
         if method == "mining.subscribe" && self.is(Misbehaviour::JobFirst) {
-            // The job itself is the last line of its announcement.
-            lines.extend(self.announce(job, true).pop());
+            lines.push(self.job_line(dialect, job, true));
         }
         lines.push(result(id, answer));
         Response::Lines(lines)
@@ -228,9 +230,7 @@ impl<'a> MinerConnection<'a> {
             // Conflux's node sends none before it has made a new one.
             _ if self.dialect == Some(ServerDialect::ConfluxNode) => {}
             Some(Misbehaviour::JobFirst) if self.dialect != Some(ServerDialect::Conflux) => {
-                let mut terms = self.announce(job, true);
-                terms.pop();
-                lines.extend(terms);
+                lines.extend(self.terms(job));
             }
             _ => lines.extend(self.announce(job, true)),
         }
@@ -293,60 +293,66 @@ impl<'a> MinerConnection<'a> {
 
     /// The lines that announce a job.
     fn announce(&self, job: &Job, clean: bool) -> Vec<Value> {
+        let Some(dialect) = self.dialect else { return vec![] };
+        let mut lines = Vec::from_iter(self.terms(job));
+        lines.push(self.job_line(dialect, job, clean));
+        lines
+    }
+
+    /// The line that goes before a job, in the dialects whose jobs do not carry their target.
+    fn terms(&self, job: &Job) -> Option<Value> {
+        match self.dialect? {
+            ServerDialect::EthereumStratum1 => {
+                // Rounded up, so that the miner's target is never the easier one.
+                let difficulty =
+                    job.target.difficulty() * 65_535.0 / 2_f64.powi(48) * (1.0 + 1e-12);
+                Some(notification("mining.set_difficulty", json!([difficulty])))
+            }
+            ServerDialect::EthereumStratum2 => {
+                let epoch = match self.chain.misbehaviour() {
+                    Some(Misbehaviour::WrongCoin) => "ffff".into(),
+                    _ => format!("{:x}", job.work.epoch.number),
+                };
+                let target = job.target.to_string();
+                let terms =
+                    json!({"epoch": epoch, "target": target, "extranonce": self.extranonce});
+                Some(json!({"method": "mining.set", "params": terms}))
+            }
+            _ => None,
+        }
+    }
+
+    fn job_line(&self, dialect: ServerDialect, job: &Job, clean: bool) -> Value {
         let id = &job.origin.id;
         let target = job.target.to_string();
         let height = job.height.unwrap_or(0);
         let header = job.work.header.to_string();
         let misbehaviour = self.chain.misbehaviour();
         let seed = seed_of(job, misbehaviour).to_string();
+        let is_zano = self.settings.algorithm.row().protocol_family == ProtocolFamily::Zano;
         let notify = |params| notification("mining.notify", params);
-        match self.dialect {
-            None => vec![],
-            Some(dialect @ (ServerDialect::Conflux | ServerDialect::ConfluxNode)) => {
-                vec![conflux_job(job, dialect, misbehaviour)]
+        match dialect {
+            ServerDialect::Conflux | ServerDialect::ConfluxNode => {
+                conflux_job(job, dialect, misbehaviour)
             }
-            Some(ServerDialect::EthProxy)
-                if self.settings.algorithm.row().protocol_family == ProtocolFamily::Zano =>
-            {
-                vec![json!({"jsonrpc": "2.0", "result": get_work(job, misbehaviour)})]
+            ServerDialect::EthProxy if is_zano => {
+                json!({"jsonrpc": "2.0", "result": get_work(job, misbehaviour)})
             }
-            Some(ServerDialect::EthProxy) => {
-                vec![json!({"id": 0, "jsonrpc": "2.0", "result": get_work(job, misbehaviour)})]
+            ServerDialect::EthProxy => {
+                json!({"id": 0, "jsonrpc": "2.0", "result": get_work(job, misbehaviour)})
             }
-            Some(ServerDialect::KawPow) => {
-                vec![notify(json!([id, header, seed, target, clean, height, "1b00ffff"]))]
+            ServerDialect::KawPow => {
+                notify(json!([id, header, seed, target, clean, height, NETWORK_BITS]))
             }
-            Some(ServerDialect::Plain) => {
-                vec![notify(json!([
-                    id,
-                    format!("0x{header}"),
-                    format!("0x{seed}"),
-                    format!("0x{target}"),
-                    clean
-                ]))]
+            ServerDialect::Plain => {
+                let [header, seed, target] = [header, seed, target].map(|hex| format!("0x{hex}"));
+                notify(json!([id, header, seed, target, clean]))
             }
-            Some(ServerDialect::EthereumStratum1) => {
-                // Rounded up, so that the miner's target is never the easier one.
-                let difficulty =
-                    job.target.difficulty() * 65_535.0 / 2_f64.powi(48) * (1.0 + 1e-12);
-                vec![
-                    notification("mining.set_difficulty", json!([difficulty])),
-                    notify(json!([id, seed, header, clean])),
-                ]
-            }
-            Some(ServerDialect::EthereumStratum2) => {
-                let epoch = match misbehaviour {
-                    Some(Misbehaviour::WrongCoin) => "ffff".into(),
-                    _ => format!("{:x}", job.work.epoch.number),
-                };
-                let terms =
-                    json!({"epoch": epoch, "target": target, "extranonce": self.extranonce});
+            ServerDialect::EthereumStratum1 => notify(json!([id, seed, header, clean])),
+            ServerDialect::EthereumStratum2 => {
                 let params =
                     json!([id, format!("{height:x}"), header, u8::from(clean).to_string()]);
-                vec![
-                    json!({"method": "mining.set", "params": terms}),
-                    json!({"method": "mining.notify", "params": params}),
-                ]
+                json!({"method": "mining.notify", "params": params})
             }
         }
     }

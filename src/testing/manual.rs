@@ -5,7 +5,7 @@ use std::{env, fs};
 const START: &str = "<!-- printed from the code -->\n";
 const END: &str = "<!-- end -->\n";
 
-/// Fails unless `page` has `printed` between its two marks. With `WARPICK_RECORD` set, it is put there.
+/// Fails unless `page` has `printed` between its two marks. `WARPICK_RECORD` puts it there.
 pub fn assert_printed(page: &str, printed: &str) {
     let text = fs::read_to_string(page).unwrap();
     let (before, rest) = text.split_once(START).expect("the first mark");

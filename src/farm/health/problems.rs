@@ -1,7 +1,7 @@
 //! The rules for what is wrong with a rig. docs/monitoring.md lists them by their kinds.
 //!
-//! A rig that hashes, with no faulty card and a pool that pays, has no problem worse than a warning:
-//! that is what `/health` has always meant.
+//! A rig that hashes, with no faulty card and a pool that pays, has no problem worse than a
+//! warning, since scripts rely on `/health` to answer 200 for it.
 
 use super::last_hour::Counts;
 use super::{Level, Problem, cards_are};
