@@ -34,6 +34,11 @@ impl Host {
         Host::Serving(Arc::new(move |peer| serve(peer).map(drop).boxed()))
     }
 
+    /// Takes connections, and says nothing.
+    pub fn silent() -> Host {
+        Host::serving(async |mut peer| peer.stay_silent().await)
+    }
+
     /// The built-in pool, and its chain, which moves on from now.
     pub fn built_in(settings: Settings) -> (Host, Arc<Chain>) {
         let chain = Chain::new(settings).unwrap();

@@ -29,22 +29,26 @@ fn answering(answer: &'static [u8]) -> String {
     })
 }
 
+/// The JSON in the body of the next HTTP request.
+fn read_request(reader: &mut impl BufRead) -> Option<Value> {
+    let mut length = 0;
+    let lines = reader.lines().map_while(Result::ok);
+    for header in lines.take_while(|line| !line.is_empty()) {
+        if let Some(digits) = header.to_lowercase().strip_prefix("content-length: ") {
+            length = digits.parse().ok()?;
+        }
+    }
+    let mut body = vec![0; length];
+    reader.read_exact(&mut body).ok()?;
+    serde_json::from_slice(&body).ok()
+}
+
 /// An HTTP server that answers each JSON request with a status and a body.
 fn node(answer: fn(&Value) -> (u16, String)) -> String {
     server(move |stream| {
         let mut reader = BufReader::new(&stream);
         loop {
-            let mut length = 0;
-            for line in
-                reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty())
-            {
-                if let Some(digits) = line.to_lowercase().strip_prefix("content-length: ") {
-                    length = digits.parse().ok()?;
-                }
-            }
-            let mut request = vec![0; length];
-            reader.read_exact(&mut request).ok()?;
-            let (status, body) = answer(&serde_json::from_slice(&request).ok()?);
+            let (status, body) = answer(&read_request(&mut reader)?);
             let head = format!("HTTP/1.1 {status} X\r\nContent-Length: {}\r\n\r\n", body.len());
             (&stream).write_all((head + &body).as_bytes()).ok()?;
         }
@@ -114,11 +118,7 @@ fn a_block_that_cannot_be_delivered_is_logged_whole() {
     let request: Value =
         serde_json::from_str(&miner.says("by hand, post this to the node: ", 1)).unwrap();
     assert_eq!(request["method"], "eth_submitWork");
-    let lengths: Vec<_> = request["params"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|hex| hex.as_str().unwrap().len())
-        .collect();
+    let params = request["params"].as_array().unwrap();
+    let lengths: Vec<_> = params.iter().map(|hex| hex.as_str().unwrap().len()).collect();
     assert_eq!(lengths, [18, 66, 66]);
 }

@@ -18,6 +18,10 @@ fn runtime() -> Runtime {
     tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap()
 }
 
+fn fingerprint(certificate: &[u8]) -> String {
+    hex::encode(ring::digest::digest(&ring::digest::SHA256, certificate))
+}
+
 /// A server that shows `certificate` and signs with `key`, whether or not they belong together.
 fn tls_config(
     certificate: &CertificateDer<'static>,
@@ -72,7 +76,7 @@ fn tls_is_verified_unless_the_user_says_whom_to_trust() {
     let mut distrustful = warpick(&format!("-d cpu -a ethash -o stratum+ssl://{self_signed} -u W"));
     let pin =
         Process::start(distrustful.env("SSL_NOVERIFY", "1")).says("and add --tls-fingerprint ", 1);
-    assert_eq!(pin, hex::encode(ring::digest::digest(&ring::digest::SHA256, authority.der())));
+    assert_eq!(pin, fingerprint(authority.der()));
     miner(&self_signed, &format!("--tls-fingerprint {pin}")).says("share accepted", 1);
     miner(&self_signed, &format!("--tls-fingerprint {}", "0".repeat(64))).says("not the pinned", 1);
 
@@ -80,15 +84,10 @@ fn tls_is_verified_unless_the_user_says_whom_to_trust() {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, authority.pem()).unwrap();
     for (name, expected) in [("127.0.0.1", "share accepted"), ("other.example", "is not trusted")] {
-        let issued = CertificateParams::new([name.to_string()])
-            .unwrap()
-            .signed_by(&key, &authority)
-            .unwrap();
-        miner(
-            &tls_front(&runtime, &pool, tls_config(issued.der(), &key, &TLS13)),
-            &format!("--tls-ca {}", file.path().display()),
-        )
-        .says(expected, 1);
+        let params = CertificateParams::new([name.to_string()]).unwrap();
+        let issued = params.signed_by(&key, &authority).unwrap();
+        let address = tls_front(&runtime, &pool, tls_config(issued.der(), &key, &TLS13));
+        miner(&address, &format!("--tls-ca {}", file.path().display())).says(expected, 1);
     }
 
     let on_a_plain_port = miner(&pool, "");
@@ -122,7 +121,7 @@ fn a_pin_works_for_any_certificate_whose_key_signs_the_handshake() {
     let other_key = KeyPair::generate().unwrap();
     let modern = CertificateParams::new(["pool.example".to_string()]).unwrap().self_signed(&key);
     let certificate = as_version_1(modern.unwrap().der());
-    let pin = hex::encode(ring::digest::digest(&ring::digest::SHA256, &certificate));
+    let pin = fingerprint(&certificate);
 
     for version in [&TLS12, &TLS13] {
         for (signer, expected) in [(&key, "connected to"), (&other_key, "BadSignature")] {

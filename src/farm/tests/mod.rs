@@ -1,3 +1,5 @@
+//! The farm's tests. All but `on_host` run real workers on `fake` devices, on a paused clock.
+
 pub(crate) mod fake;
 mod faults;
 mod groups;

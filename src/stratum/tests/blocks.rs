@@ -101,7 +101,7 @@ async fn a_block_goes_down_the_polling_connection_if_no_other_can_be_made() {
 #[tokio::test(start_paused = true)]
 async fn a_block_found_after_the_move_to_a_backup_still_goes_to_its_node() {
     let (node, chain) = Host::built_in(pool_settings("kawpow"));
-    let (backup, _) = Host::built_in(pool_settings("kawpow"));
+    let backup = sound_pool("kawpow");
     let mut rig = Rig::start("kawpow", &[("http://a:1", node), ("b:1", backup)]);
     rig.share_interval = None;
     rig.run_for(secs(1)).await;
@@ -135,7 +135,7 @@ async fn in_thirty_days_every_block_is_delivered_or_has_outlived_its_header() {
     let settings =
         Settings { job_interval: secs(60), jobs_per_block: 10, ..pool_settings("kawpow") };
     let (node, chain) = Host::built_in(settings);
-    let (backup, _) = Host::built_in(pool_settings("kawpow"));
+    let backup = sound_pool("kawpow");
     let net = Arc::new(FakeNet::default());
     net.set("a:1", node);
     net.set("b:1", backup);

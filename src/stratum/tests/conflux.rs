@@ -6,7 +6,7 @@ use super::*;
 use crate::pow::Hash256;
 use crate::testing::net::header;
 
-fn logged_in() -> Script {
+fn conflux() -> Script {
     let mut script =
         Script::new(pool("tcp://cfx:aa.rig1@node.example:32525", "octopus"), Dialect::Conflux);
     let greeting = script.sent().remove(0);
@@ -27,7 +27,7 @@ fn job_at(height: Value) -> Value {
 #[test]
 fn a_height_may_be_text_or_a_number_and_a_job_gets_no_answer() {
     for height in [json!("141557760"), json!(141_557_760)] {
-        let mut script = logged_in();
+        let mut script = conflux();
         let job = script.hear(job_at(height)).job().unwrap();
         assert_eq!(job.work.epoch.number, 270);
         assert!(script.sent().is_empty());
@@ -36,7 +36,7 @@ fn a_height_may_be_text_or_a_number_and_a_job_gets_no_answer() {
 
 #[test]
 fn a_hash_that_equals_the_boundary_is_no_share() {
-    let job = logged_in().hear(job_at(json!(1))).job().unwrap();
+    let job = conflux().hear(job_at(json!(1))).job().unwrap();
     let hash = |hex: &str| format!("{hex:0>64}").parse::<Hash256>().unwrap();
     assert!(job.target.is_met_by(hash("ff")));
     assert!(!job.target.is_met_by(hash("100")));
@@ -53,7 +53,7 @@ fn each_form_of_verdict_is_understood() {
         (json!([false, "Problem already solved, nonce = 7"]), Verdict::Stale),
         (json!([false, "Incorrect Nonce!"]), rejected("Incorrect Nonce!")),
     ] {
-        let mut script = logged_in();
+        let mut script = conflux();
         let job = script.hear(job_at(json!(1))).job().unwrap();
         let request = script.submit(share(&job, 0x4c_91e3));
         let header = format!("0x{}", header(1));
@@ -69,7 +69,7 @@ fn each_form_of_verdict_is_understood() {
 
 #[test]
 fn a_bare_no_is_staleness_once_a_later_block_has_come() {
-    let mut script = logged_in();
+    let mut script = conflux();
     let job = script.hear(job_at(json!(1))).job().unwrap();
     let request = script.submit(share(&job, 7));
     script.hear(notify(json!(["0xnext", 2, format!("0x{}", header(2)), "0x100"]))).job().unwrap();
@@ -89,7 +89,7 @@ fn a_malformed_or_absurd_job_is_skipped_with_its_cause() {
         (json!(["j", 1, header, format!("0x1{:064}", 0)]), "its boundary is bad"),
         (json!(["j", 1, header]), "it has no boundary"),
     ] {
-        let mut script = logged_in();
+        let mut script = conflux();
         assert!(script.hear(notify(params)).job().is_none());
         let problem = script.session.work_problem().unwrap().to_string();
         assert!(problem.contains(cause), "{problem}");

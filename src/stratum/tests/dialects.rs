@@ -2,32 +2,13 @@
 
 use std::time::Duration;
 
-use proptest::prelude::*;
 use serde_json::json;
 
 use super::*;
 use crate::pow::{Hash256, Target};
 use crate::testing::net::{header, notify};
-use crate::testing::seeded;
 
 const ZERO: &str = "0000000000000000000000000000000000000000000000000000000000000000";
-
-fn logged_in(pool: Pool, dialect: Dialect, subscribed: Value) -> Script {
-    let mut script = Script::new(pool, dialect);
-    script
-        .hear(json!({"id": 1, "result": subscribed}))
-        .hear(json!({"id": 2, "result": true}))
-        .sent();
-    script
-}
-
-fn kawpow() -> Script {
-    logged_in(
-        pool("tcp://W:hunter2@pool.example:1", "kawpow"),
-        Dialect::KawPow,
-        json!([null, "ab"]),
-    )
-}
 
 fn nicehash() -> Script {
     let subscribed = json!([["mining.notify", "s", "EthereumStratum/1.0.0"], "af4c"]);
@@ -35,10 +16,6 @@ fn nicehash() -> Script {
         logged_in(pool("tcp://W@pool.example:1", "ethash"), Dialect::NiceHash, subscribed);
     script.hear(call("mining.set_difficulty", json!([1])));
     script
-}
-
-fn call(method: &str, params: Value) -> Value {
-    json!({"method": method, "params": params})
 }
 
 fn nicehash_job(script: &mut Script, number: u64) -> Arc<Job> {
@@ -53,10 +30,8 @@ fn each_job_keeps_the_prefix_that_it_came_with() {
     script.hear(call("mining.set_extranonce", json!(["b1c2d3", 5])));
     // Even a job that repeats its id takes the new prefix.
     let second = nicehash_job(&mut script, 1);
-    assert_eq!(
-        (*first.nonces().start(), *second.nonces().start()),
-        (0xaf4c << 48, 0xb1_c2d3 << 40)
-    );
+    assert_eq!(*first.nonces().start(), 0xaf4c << 48);
+    assert_eq!(*second.nonces().start(), 0xb1_c2d3 << 40);
     assert_eq!(
         script.submit(share(&first, 0xaf4c << 48 | 7))["params"],
         json!(["W", "1", "000000000007"])
@@ -67,17 +42,18 @@ fn each_job_keeps_the_prefix_that_it_came_with() {
 #[test]
 fn each_job_keeps_the_difficulty_that_it_came_with() {
     let mut script = nicehash();
-    let jobs =
-        [(1, json!(0.001)), (2, json!(0.004)), (3, json!(2)), (4, json!(-1)), (5, json!("1e-30"))]
-            .map(|(number, difficulty)| {
-                nicehash_job(
-                    script.hear(call("mining.set_difficulty", json!([difficulty]))),
-                    number,
-                )
-            });
-    let expected =
-        [0.001, 0.004, 2.0, 2.0, 1e-30].map(|d| Target::from_stratum_difficulty(d).unwrap());
-    assert_eq!(jobs.map(|job| job.target), expected);
+    let sent_and_in_force = [
+        (json!(0.001), 0.001),
+        (json!(0.004), 0.004),
+        (json!(2), 2.0),
+        (json!(-1), 2.0),
+        (json!("1e-30"), 1e-30),
+    ];
+    for (number, (sent, in_force)) in (1..).zip(sent_and_in_force) {
+        script.hear(call("mining.set_difficulty", json!([sent])));
+        let job = nicehash_job(&mut script, number);
+        assert_eq!(Some(job.target), Target::from_stratum_difficulty(in_force), "{sent}");
+    }
 }
 
 #[test]
@@ -103,15 +79,11 @@ fn a_share_for_a_dead_job_is_not_sent() {
     reuse["params"][0] = "1".into();
     reuse["params"][4] = false.into();
     let second = script.hear(reuse).job().unwrap();
-    assert_eq!(
-        (script.submit(share(&first, 2)), script.verdict()),
-        (Value::Null, Some(Verdict::Stale))
-    );
+    assert_eq!(script.submit(share(&first, 2)), Value::Null);
+    assert_eq!(script.verdict(), Some(Verdict::Stale));
     script.hear(notify(3, 6, Target::MAX));
-    assert_eq!(
-        (script.submit(share(&second, 3)), script.verdict()),
-        (Value::Null, Some(Verdict::Stale))
-    );
+    assert_eq!(script.submit(share(&second, 3)), Value::Null);
+    assert_eq!(script.verdict(), Some(Verdict::Stale));
 }
 
 #[test]
@@ -147,11 +119,12 @@ fn a_job_that_cannot_be_mined_is_skipped_and_the_connection_stays() {
         (1, json!("zz")),
         (2, json!("11".repeat(32))),
         (3, json!("1".repeat(65))),
+        (5, json!(15_000)),
+        (5, json!(u64::MAX)),
+        (5, json!(-1)),
+        (5, Value::Null),
     ];
-    for (at, bad) in bad_values
-        .into_iter()
-        .chain([json!(15_000), json!(u64::MAX), json!(-1), Value::Null].map(|height| (5, height)))
-    {
+    for (at, bad) in bad_values {
         let mut job = notify(1, 5, Target::MAX);
         job["params"][at] = bad;
         assert!(script.hear(job).job().is_none());
@@ -164,17 +137,16 @@ fn a_job_that_cannot_be_mined_is_skipped_and_the_connection_stays() {
     job["params"][3] = "".into();
     job["params"][5] = "5".into();
     let job = script.hear(call("mining.set_target", json!(["0xFF"]))).hear(job).job().unwrap();
-    assert_eq!((job.height, job.target), (Some(5), "ff".parse().unwrap()));
+    assert_eq!(job.height, Some(5));
+    assert_eq!(job.target, "ff".parse().unwrap());
 }
 
 #[test]
 fn requests_are_answered_and_notifications_are_not() {
     let mut script = kawpow();
     let answer = script.hear(json!({"id": 9, "method": "client.get_version"})).sent();
-    assert_eq!(
-        (&answer[0]["id"], &answer[0]["result"]),
-        (&json!(9), &json!(crate::stratum::wire::AGENT))
-    );
+    assert_eq!(answer[0]["id"], 9);
+    assert_eq!(answer[0]["result"], crate::stratum::wire::AGENT);
     assert_eq!(script.hear(json!({"id": 8, "method": "mining.new"})).sent()[0]["error"][0], -32601);
     for id in [Value::Null, json!(0)] {
         assert!(
@@ -237,13 +209,8 @@ fn a_hashrate_report_is_optional_and_awaits_nothing() {
 fn zano_may_sync_babble_and_push_without_an_id() {
     let mut script = Script::new(pool("tcp://miner@h:1", "progpowz"), Dialect::EthProxy);
     script.hear("{\"error\":{\"code\":-32601,\"message\":\"unknown method: {\"id\"");
-    assert!(
-        script
-            .hear(json!({"id": 1, "result": true}))
-            .hear(json!({"id": 2, "result": []}))
-            .job()
-            .is_none()
-    );
+    script.hear(json!({"id": 1, "result": true}));
+    assert!(script.hear(json!({"id": 2, "result": []})).job().is_none());
     let work = json!([format!("0x{}", header(1)), ZERO, "0xff", "0x0000000000000064"]);
     assert_eq!(script.hear(json!({"result": work})).job().unwrap().work.period, 2);
 }
@@ -280,10 +247,8 @@ fn ethereum_stratum_2_keeps_alive_and_reads_remarks_as_success() {
     script.now = script.session.deadline();
     script.session.handle_timeout(script.now).unwrap();
     let job = script.job().unwrap();
-    assert_eq!(
-        (job.work.epoch.seed_index, job.target),
-        (390, Target::from_stratum_difficulty(1.0).unwrap())
-    );
+    assert_eq!(job.work.epoch.seed_index, 390);
+    assert_eq!(job.target, Target::from_stratum_difficulty(1.0).unwrap());
 
     let submit = script.submit(share(&job, 0xabc << 52 | 5));
     assert_eq!(submit["params"], json!(["7f", "0000000000005", "w1"]));
@@ -301,12 +266,8 @@ fn solo_waits_for_a_syncing_node_and_knows_each_nodes_yes() {
         ("kawpow", 7500, 1, Verdict::Rejected("no reason given".into())),
     ] {
         let mut script = Script::new(pool("http://u:p@h:1", name), Dialect::Solo);
-        assert!(
-            script
-                .hear(json!({"id": 1, "error": {"code": -10, "message": "syncing"}}))
-                .job()
-                .is_none()
-        );
+        script.hear(json!({"id": 1, "error": {"code": -10, "message": "syncing"}}));
+        assert!(script.job().is_none());
         script.session.handle_timeout(script.session.deadline()).unwrap();
         let text = header(0xab).to_string().to_uppercase();
         let template =
@@ -318,87 +279,5 @@ fn solo_waits_for_a_syncing_node_and_knows_each_nodes_yes() {
             script.hear(json!({"id": submit["id"], "result": null})).verdict(),
             Some(null_means)
         );
-    }
-}
-
-/// Messages near enough to real ones to get deep into each dialect.
-fn plausible_message() -> impl Strategy<Value = Value> {
-    let texts = vec![
-        ZERO,
-        "ff",
-        "0x5",
-        "",
-        "secret\u{1b}",
-        "EthereumStratum/1.0.0",
-        "EthereumStratum/2.0.0",
-    ];
-    let leaf = prop_oneof![
-        6 => prop::sample::select(texts).prop_map(Value::from),
-        2 => any::<bool>().prop_map(Value::from),
-        2 => prop::sample::select(vec![0, 1, 21, u64::MAX]).prop_map(Value::from),
-        1 => any::<f64>().prop_map(Value::from),
-    ];
-    let keys = vec![
-        "proto",
-        "timeout",
-        "epoch",
-        "target",
-        "extranonce",
-        "pprpcheader",
-        "height",
-        "code",
-        "message",
-    ];
-    let value = leaf.prop_recursive(2, 16, 7, move |inner| {
-        let objects =
-            prop::collection::vec((prop::sample::select(keys.clone()), inner.clone()), 0..6);
-        prop_oneof![
-            prop::collection::vec(inner, 0..8).prop_map(Value::from),
-            objects.prop_map(Value::from_iter)
-        ]
-    });
-    let methods = [
-        "mining.notify",
-        "mining.set",
-        "mining.set_target",
-        "mining.set_difficulty",
-        "mining.set_extranonce",
-        "client.show_message",
-    ];
-    let job = (0..3_u64).prop_map(|number| notify(number, 1, Target::MAX));
-    prop_oneof![
-        2 => (prop::sample::select(methods.to_vec()), value.clone()).prop_map(|(method, params)| call(method, params)),
-        2 => (0..8, value.clone()).prop_map(|(id, result)| json!({"id": id, "result": result})),
-        1 => (3..8, value).prop_map(|(id, error)| json!({"id": id, "error": error})),
-        1 => job,
-    ]
-}
-
-proptest! {
-    #![proptest_config(seeded())]
-
-    #[test]
-    fn a_damaged_certificate_is_read_or_refused(
-        damage in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 0..4),
-    ) {
-        let issued = rcgen::generate_simple_self_signed(["pool.example".into()]).unwrap();
-        let mut certificate = issued.cert.der().to_vec();
-        let key = crate::stratum::pinned_key::public_key(&certificate).unwrap();
-        prop_assert_eq!(key.to_vec(), rcgen::PublicKeyData::subject_public_key_info(&issued.signing_key));
-        for (at, byte) in damage {
-            *at.get_mut(&mut certificate) = byte;
-        }
-        crate::stratum::fuzz::response(&certificate);
-    }
-
-    #[test]
-    fn no_dialect_loses_a_share_whatever_it_hears(
-        logs_in in any::<bool>(),
-        messages in prop::collection::vec(plausible_message(), 0..30),
-    ) {
-        let login = [json!({"id": 1, "result": [["EthereumStratum/1.0.0"], "ab"]}), json!({"id": 2, "result": true})];
-        let lines: Vec<_> = login.iter().filter(|_| logs_in).chain(&messages).map(Value::to_string).collect();
-        crate::stratum::fuzz::session(lines.join("\n").as_bytes());
-        lines.iter().for_each(|line| crate::stratum::fuzz::response(line.as_bytes()));
     }
 }

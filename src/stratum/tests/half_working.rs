@@ -8,12 +8,8 @@ use tokio::time::sleep;
 use super::*;
 use crate::pow::Target;
 use crate::sim::Misbehaviour;
-use crate::testing::net::{Host, Peer, header, notify};
+use crate::testing::net::{Host, Peer, notify};
 use crate::testing::rig::{Rig, pool_settings, secs};
-
-fn sound_pool(name: &str) -> Host {
-    Host::built_in(pool_settings(name)).0
-}
 
 fn with_backup(first: Host) -> Rig {
     Rig::start("kawpow", &[("a:1", first), ("b:1", sound_pool("kawpow"))])
@@ -77,7 +73,7 @@ async fn a_backup_that_comes_back_is_mined_within_one_reply_timeout() {
 
 #[tokio::test(start_paused = true)]
 async fn a_silent_first_address_is_not_tried_in_every_dialect() {
-    let silent = Host::serving(async |mut peer| peer.stay_silent().await);
+    let silent = Host::silent();
     let mut rig = Rig::start("ethash", &[("a:1", Host::Unresolved)]);
     rig.net.set_addresses("a:1", vec![silent, sound_pool("ethash")]);
     assert!(rig.run_until(secs(11), |rig| rig.job.is_some()).await);
@@ -87,8 +83,7 @@ async fn a_silent_first_address_is_not_tried_in_every_dialect() {
 async fn speaks_only_eth_proxy(mut peer: Peer) -> Option<()> {
     let login = peer.read().await.filter(|login| login["method"] == "eth_submitLogin")?;
     peer.write(json!({"id": login["id"], "result": true})).await?;
-    let work = json!([header(1).to_string(), header(0).to_string(), "ff"]);
-    peer.write(json!({"id": 0, "result": work})).await?;
+    peer.write(json!({"id": 0, "result": work(1)})).await?;
     peer.stay_silent().await
 }
 

@@ -56,23 +56,16 @@ async fn wait_for<T>(client: &mut Client, pick: impl Fn(Event) -> Option<T>) -> 
 }
 
 async fn connected(client: &mut Client) -> usize {
-    wait_for(
-        client,
-        |event| if let Event::Connected { pool, .. } = event { Some(pool) } else { None },
-    )
-    .await
+    let pool_in = |event| if let Event::Connected { pool, .. } = event { Some(pool) } else { None };
+    wait_for(client, pool_in).await
 }
 
 async fn job(client: &mut Client) -> Arc<Job> {
-    wait_for(client, |event| if let Event::Job(job) = event { Some(job) } else { None }).await
+    wait_for(client, job_in).await
 }
 
 async fn verdict(client: &mut Client) -> Verdict {
-    wait_for(
-        client,
-        |event| if let Event::Verdict { verdict, .. } = event { Some(verdict) } else { None },
-    )
-    .await
+    wait_for(client, verdict_in).await
 }
 
 #[tokio::test(start_paused = true)]
@@ -82,12 +75,7 @@ async fn every_kind_of_outage_is_outlasted_with_capped_back_off() {
     let old = job(&mut client).await;
     wait_for(&mut client, |event| matches!(event, Event::Disconnected).then_some(())).await;
 
-    for host in [
-        Host::Refusing,
-        Host::Unresolved,
-        Host::Dark,
-        Host::serving(async |mut peer| peer.stay_silent().await),
-    ] {
+    for host in [Host::Refusing, Host::Unresolved, Host::Dark, Host::silent()] {
         net.set("a:1", host);
         sleep(secs(120)).await;
     }
@@ -173,13 +161,12 @@ async fn a_pool_that_ignores_wrong_greetings_is_detected_and_remembered() {
         }
         peer.write(json!({"id": 1, "result": true})).await?;
         peer.read().await?;
-        peer.write(json!({"id": 2, "result": [header(1).to_string(), header(0).to_string(), "ff"]}))
-            .await
+        peer.write(json!({"id": 2, "result": work(1)})).await
     });
     let (mut client, net) = start_with(&[("a:1", eth_proxy)], "ethash", Options::default());
     for dials in [2, 3] {
         job(&mut client).await;
-        assert_eq!(net.dials.lock().unwrap().len(), dials);
+        assert_eq!(net.dial_count(), dials);
     }
 }
 

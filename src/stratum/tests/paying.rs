@@ -17,7 +17,7 @@ use crate::testing::seed_randomness;
 /// A rig with a first pool at `url`, whose chain is returned, and a sound backup.
 fn with_backup(name: &str, url: &str) -> (Rig, Arc<Chain>) {
     let (first, chain) = Host::built_in(pool_settings(name));
-    let (backup, _) = Host::built_in(pool_settings(name));
+    let backup = sound_pool(name);
     (Rig::start(name, &[(url, first), ("b:1", backup)]), chain)
 }
 
@@ -92,8 +92,8 @@ async fn the_backup_is_mined_during_a_redirects_wait() {
 
 #[tokio::test(start_paused = true)]
 async fn silent_pools_hold_up_the_backup_for_less_than_one_reply_timeout() {
-    let silent = Host::serving(async |mut peer| peer.stay_silent().await);
-    let (backup, _) = Host::built_in(pool_settings("ethash"));
+    let silent = Host::silent();
+    let backup = sound_pool("ethash");
     let hosts = [("a:1", silent.clone()), ("b:1", Host::Dark), ("c:1", silent), ("d:1", backup)];
     let mut rig = Rig::start("ethash", &hosts);
     assert!(rig.run_until(secs(10), |rig| rig.mining() == Some(3)).await);
@@ -102,11 +102,11 @@ async fn silent_pools_hold_up_the_backup_for_less_than_one_reply_timeout() {
 #[tokio::test(start_paused = true)]
 async fn a_names_addresses_take_turns() {
     let dropping = Host::serving(async |_| ());
-    let silent = Host::serving(async |mut peer| peer.stay_silent().await);
+    let silent = Host::silent();
     let (rejecting, chain) = Host::built_in(pool_settings("kawpow"));
     chain.misbehave(Some(Misbehaviour::RejectShares));
     for first in [dropping, silent, rejecting] {
-        let (second, _) = Host::built_in(pool_settings("kawpow"));
+        let second = sound_pool("kawpow");
         let mut rig = Rig::start("kawpow", &[("a:1", Host::Unresolved)]);
         rig.net.set_addresses("a:1", vec![first, second]);
         assert!(rig.run_until(secs(45), |rig| rig.count(&Verdict::Accepted) > 0).await);
@@ -244,7 +244,7 @@ async fn a_pool_that_does_not_pay_is_mined_until_another_has_work() {
     assert!(rig.logins.len() < 10);
     assert_eq!(rig.client.standings.borrow()[0].times_not_paying, 1);
 
-    rig.net.set("b:1", Host::built_in(pool_settings("kawpow")).0);
+    rig.net.set("b:1", sound_pool("kawpow"));
     assert!(rig.run_until(secs(45), is_on_backup).await);
     rig.run_for(secs(1)).await;
     assert_eq!(states(&rig), [PoolState::Penalised, PoolState::Mining]);

@@ -63,7 +63,6 @@ async fn strict_eth_proxy(
     has_work: bool,
     unknown_methods: Arc<Mutex<Vec<Value>>>,
 ) -> Option<()> {
-    let work = json!([header(1).to_string(), header(0).to_string(), "ff"]);
     loop {
         let request = peer.read().await?;
         let id = &request["id"];
@@ -73,7 +72,7 @@ async fn strict_eth_proxy(
                 continue;
             }
             "eth_getWork" if has_work => {
-                peer.write(json!({"id": id, "result": work})).await?;
+                peer.write(json!({"id": id, "result": work(1)})).await?;
                 continue;
             }
             "eth_submitLogin" => json!({"code": -1, "message": "Invalid login"}),
@@ -151,9 +150,7 @@ fn a_workers_name_is_sent_once() {
 
 /// The verdict on a share that gets this answer.
 fn verdict_for(mut answer: Value) -> Verdict {
-    let mut script = Script::new(pool("tcp://W@h:1", "kawpow"), Dialect::KawPow);
-    script.hear(json!({"id": 1, "result": [null, "ab"]}));
-    script.hear(json!({"id": 2, "result": true}));
+    let mut script = kawpow();
     let job = script.hear(notify(1, 5, Target::MAX)).job().unwrap();
     answer["id"] = script.submit(share(&job, 1))["id"].clone();
     script.hear(&answer).verdict().unwrap_or_else(|| panic!("no verdict for {answer}"))
@@ -228,10 +225,6 @@ async fn a_port_for_another_algorithm_hears_too_few_unknown_methods_to_ban_us() 
     assert_eq!(unknown_methods.lock().unwrap().len(), 4);
 }
 
-fn work(number: u64) -> Value {
-    json!([header(number).to_string(), header(0).to_string(), "ff"])
-}
-
 #[test]
 fn a_job_is_taken_from_any_message() {
     let mut eth_proxy = Script::new(pool("tcp://W@h:1", "ethash"), Dialect::EthProxy);
@@ -247,10 +240,8 @@ fn a_job_is_taken_from_any_message() {
     let mut node = Script::new(pool("http://h", "ethash"), Dialect::Getwork);
     assert!(node.hear(json!({"id": 0, "result": work(1)})).job().is_some());
 
-    let mut kawpow = Script::new(pool("tcp://W@h:1", "kawpow"), Dialect::KawPow);
-    kawpow.hear(json!({"id": 1, "result": [null, "ab"]})).hear(json!({"id": 2, "result": true}));
     let params = &notify(1, 5, Target::MAX)["params"];
-    assert!(kawpow.hear(json!({"id": 0, "result": params})).job().is_some());
+    assert!(kawpow().hear(json!({"id": 0, "result": params})).job().is_some());
 }
 
 #[test]
@@ -284,8 +275,7 @@ fn a_nonce_prefix_that_overtakes_an_answer_without_one_is_kept() {
 
 #[test]
 fn a_clean_job_in_another_coins_layout_ends_the_earlier_ones() {
-    let mut script = Script::new(pool("tcp://W@h:1", "kawpow"), Dialect::KawPow);
-    script.hear(json!({"id": 1, "result": [null, "ab"]})).hear(json!({"id": 2, "result": true}));
+    let mut script = kawpow();
     script.hear(notify(1, 5, Target::MAX));
     let bitcoin = json!(["2", header(2).to_string(), "01", "ff", [], "20", "1d00ffff", "5f", true]);
     script.hear(json!({"method": "mining.notify", "params": bitcoin}));
