@@ -87,13 +87,7 @@ impl Membership {
         let mut warnings = Vec::new();
         for (place, group) in groups.iter().enumerate() {
             for name in group.devices.iter().flat_map(|list| list.0.iter().copied()) {
-                let mut named: Vec<_> =
-                    (0..labels.len()).filter(|at| is_named(*at, name)).collect();
-                if name == DeviceName::Cpu {
-                    // Each mention of the CPU is a device of its own.
-                    named.retain(|at| members[*at].is_none());
-                    named.truncate(1);
-                }
+                let named = positions_named(name, &members, &is_named);
                 if named.is_empty() {
                     warnings.push(format!(
                         "group {} names device {name}, which is not in use; \
@@ -103,11 +97,8 @@ impl Membership {
                 }
                 for at in named {
                     if let Some(other) = members[at].filter(|other| *other != place) {
-                        return Err(ConfigError(in_two(
-                            &labels[at],
-                            &groups[other].name,
-                            &group.name,
-                        )));
+                        let message = in_two(&labels[at], &groups[other].name, &group.name);
+                        return Err(ConfigError(message));
                     }
                     members[at] = Some(place);
                 }
@@ -126,4 +117,18 @@ impl Membership {
         }
         Ok(Membership { groups: members, warnings })
     }
+}
+
+/// The devices that a name in a group stands for. `members` has the groups that they have so far.
+fn positions_named(
+    name: DeviceName,
+    members: &[Option<usize>],
+    is_named: impl Fn(usize, DeviceName) -> bool,
+) -> Vec<usize> {
+    let named = (0..members.len()).filter(|at| is_named(*at, name));
+    if name == DeviceName::Cpu {
+        // Each mention of the CPU is a device of its own.
+        return named.filter(|at| members[*at].is_none()).take(1).collect();
+    }
+    named.collect()
 }

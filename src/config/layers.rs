@@ -49,6 +49,16 @@ pub(super) fn parser_for<T: Args>() -> Command {
     T::augment_args(command).mut_args(|arg| arg.env(None))
 }
 
+/// The long names of `T`'s flags, which are its keys in a layer.
+pub(super) fn keys<T: Args>() -> Vec<String> {
+    parser_for::<T>().get_arguments().filter_map(Arg::get_long).map(String::from).collect()
+}
+
+/// A key as the file's examples write it.
+pub(super) fn as_in_file(key: &str) -> String {
+    key.replace('-', "_")
+}
+
 /// Whether `name`, without dashes in front, is the flag's long name or one of its aliases.
 pub(super) fn has_name(arg: &Arg, name: &str) -> bool {
     arg.get_long() == Some(name) || arg.get_all_aliases().unwrap_or_default().contains(&name)

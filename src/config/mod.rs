@@ -132,7 +132,7 @@ impl Config {
             layers,
             needs_restart,
         };
-        let more_warnings = warnings::about(&config, &config.layers);
+        let more_warnings = warnings::about(&config);
         config.warnings.extend(more_warnings);
         Ok(config)
     }

@@ -7,9 +7,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use clap::{Arg, Args};
-
-use super::layers::{Layer, parser_for};
+use super::layers::{Layer, as_in_file, keys};
 use super::{Config, ConfigError, Files, GpuArgs, Group, NetworkArgs, PoolArgs, RigArgs, show};
 
 /// A card's kernel is chosen when the card is opened.
@@ -23,10 +21,6 @@ pub(crate) struct Changes {
     pub needs_restart: Vec<String>,
 }
 
-fn keys<T: Args>() -> Vec<String> {
-    parser_for::<T>().get_arguments().filter_map(Arg::get_long).map(String::from).collect()
-}
-
 /// The keys at the top of the file that only a restart changes.
 fn fixed_keys() -> Vec<String> {
     let network_keys = keys::<NetworkArgs>();
@@ -34,10 +28,6 @@ fn fixed_keys() -> Vec<String> {
     fixed.retain(|key| !network_keys.contains(key));
     fixed.push(FIXED_GPU_KEY.into());
     fixed
-}
-
-fn as_in_file(key: &str) -> String {
-    key.replace('-', "_")
 }
 
 /// Those of `keys` whose values differ.

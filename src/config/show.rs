@@ -4,7 +4,7 @@
 
 use clap::{Arg, Args};
 
-use super::layers::{GROUP, Layer, Layers, parser_for};
+use super::layers::{GROUP, Layer, Layers, as_in_file, parser_for};
 use super::{GpuArgs, GpuTable, GroupTable, PoolArgs, RigArgs};
 use crate::stratum::Pool;
 
@@ -65,7 +65,7 @@ fn line(arg: &Arg, layer: &Layer) -> Option<String> {
         return None;
     };
     let note = if key == "mclock" { " # twice Afterburner's figure" } else { "" };
-    Some(format!("{} = {value}{note}\n", key.replace('-', "_")))
+    Some(format!("{} = {value}{note}\n", as_in_file(key)))
 }
 
 /// `None` for a value that is as good as not set.

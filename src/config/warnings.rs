@@ -37,8 +37,8 @@ fn pools_differ_in(file: &Layers, key: &str) -> bool {
     pools.windows(2).any(|pair| value_of(&pair[0]) != value_of(&pair[1]))
 }
 
-/// `layers` are those that `config` was made from.
-pub(super) fn about(config: &Config, layers: &Layers) -> Vec<String> {
+pub(super) fn about(config: &Config) -> Vec<String> {
+    let layers = &config.layers;
     let is_set = |key: &str| {
         layers.rig.get(key).is_some() || layers.gpus.iter().any(|gpu| gpu.get(key).is_some())
     };

@@ -2,12 +2,14 @@
 //!
 //! A line of our own flags keeps its meaning. Whatever is ignored gets a notice, and whatever cannot
 //! be honoured is an error. Each flag is first translated alone, by the table in `foreign`. Then
-//! `pools` and `rig` do what depends on the whole line.
+//! `pools`, `backups`, `tls` and `rig` do what depends on the whole line.
 
+mod backups;
 mod pools;
 mod rig;
 mod settings;
 mod spelling;
+mod tls;
 
 #[cfg(test)]
 mod tests;

@@ -55,6 +55,11 @@ impl Settings {
         self.0.iter().any(|setting| setting.flag == flag)
     }
 
+    /// The value of the flag's last use.
+    pub fn last(&self, flag: &str) -> Option<&str> {
+        self.0.iter().rfind(|setting| setting.flag == flag).map(Setting::text)
+    }
+
     pub fn positions(&self, flag: &str) -> Vec<usize> {
         (0..self.0.len()).filter(|at| self.0[*at].flag == flag).collect()
     }

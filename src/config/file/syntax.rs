@@ -1,0 +1,84 @@
+//! From a file's bytes to a TOML document, and errors that have a place in its text.
+//!
+//! A file reads the same however an editor has saved it. No error quotes a line of it.
+
+use std::ops::Range;
+
+use toml::de::DeTable;
+
+use crate::text::printable;
+
+/// Keys by which other miners' files are known.
+const JSON_KEYS: [(&str, &str); 6] = [
+    ("pool_configs", "BzMiner"),
+    ("donate-level", "xmrig"),
+    ("api-bind-http", "T-Rex"),
+    ("retry-pause", "T-Rex or xmrig"),
+    ("secondary-url", "NBMiner"),
+    ("POOLS", "lolMiner"),
+];
+
+/// What is wrong, and where in the text.
+pub(super) struct SpannedError {
+    span: Range<usize>,
+    message: String,
+}
+
+impl SpannedError {
+    pub fn new(span: Range<usize>, message: impl ToString) -> SpannedError {
+        SpannedError { span, message: message.to_string() }
+    }
+
+    /// `LINE:COLUMN: MESSAGE`
+    pub fn describe(&self, text: &str) -> String {
+        format!("{}: {}", place(text, self.span.start), printable(&self.message))
+    }
+}
+
+/// `LINE:COLUMN`
+pub(super) fn place(text: &str, offset: usize) -> String {
+    let before = &text[..text.floor_char_boundary(offset)];
+    let line = before.split('\n').count();
+    let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
+    format!("{line}:{column}")
+}
+
+pub(super) fn decode(bytes: &[u8]) -> String {
+    // It is UTF-8, unless a byte-order mark says otherwise.
+    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+    // Text pasted from a web page has these for spaces.
+    text.replace('\u{a0}', " ")
+}
+
+/// What to tell the user, if the text is JSON. No TOML file starts as that does.
+pub(super) fn about_json(text: &str) -> Option<String> {
+    let is_comment = |line: &str| ["//", "/*", "*"].iter().any(|start| line.starts_with(start));
+    let first = text.lines().map(str::trim).find(|line| !line.is_empty() && !is_comment(line))?;
+    if !first.starts_with('{') {
+        return None;
+    }
+    let telling_key = JSON_KEYS.iter().find(|(key, _)| text.contains(&format!("\"{key}\"")));
+    let miner = telling_key.map_or("another miner", |(_, miner)| miner);
+    Some(format!(
+        "1:1: this is JSON, and looks like {miner}'s config file, but warpick reads TOML; give its \
+         settings as flags (-a ALGO -o URL -u WALLET), and --dry-run prints them as a file for -c"
+    ))
+}
+
+pub(super) fn parse_toml(text: &str) -> Result<DeTable<'_>, SpannedError> {
+    let error = match DeTable::parse(text) {
+        Ok(document) => return Ok(document.into_inner()),
+        Err(error) => error,
+    };
+    let span = error.span().unwrap_or(0..0);
+    let advice = if text.contains('\0') {
+        "save the file as UTF-8"
+    } else if text.get(span.clone()).is_some_and(|key| key.eq_ignore_ascii_case("gpus")) {
+        "beside [[gpus]] tables, write the list of cards as devices = \"0,1\""
+    } else {
+        "text goes in straight quotes, and a path with \\ in single ones"
+    };
+    // The error's own `Display` would quote the line, password and all.
+    let message = format!("{}; {advice}", error.message());
+    Err(SpannedError::new(span, message))
+}
