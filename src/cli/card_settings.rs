@@ -17,6 +17,7 @@ use crate::overclock::{
     self, Card, CardGuard, Cause, Plan, Scope, SettingsError, StateFolder, Undone,
 };
 
+/// How long a start waits for the driver to check and set all the cards.
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 
 /// Undoes what a miner that was killed has left. It blocks, and a failure is only logged.
@@ -54,8 +55,7 @@ pub(super) async fn attach(
     let mut attached = Vec::new();
     let mut to_start = Vec::new();
     for (position, (mut device, plan)) in devices.into_iter().zip(plans).enumerate() {
-        let plan = plan.map(|plan| if_settable(plan, &device.identity)).transpose()?;
-        if let Some(plan) = plan.flatten() {
+        if let Some(plan) = if_settable(plan, &device.identity)? {
             let guard = CardGuard::new(device.identity.clone(), folder.clone());
             let card = guard.0.clone();
             device.open = overclock::with_settings(device.open, card.clone());
@@ -91,8 +91,8 @@ pub(super) fn check_new(
 ) -> Result<Vec<(Arc<Card>, Plan)>, Failure> {
     let mut checked = Vec::new();
     for ((identity, card), plan) in identities.iter().zip(cards).zip(plans) {
-        let plan = plan.map(|plan| if_settable(plan, identity)).transpose()?;
-        let Some((card, plan)) = card.zip(plan.flatten()) else { continue };
+        let plan = if_settable(plan, identity)?;
+        let Some((card, plan)) = card.zip(plan) else { continue };
         // A card in trouble must not hold up a reload that asks nothing new of it.
         if !plan.is_empty() && !card.has_plan(&plan) {
             card.check(&plan).map_err(|error| failure_of(&card, &error))?;
@@ -103,11 +103,11 @@ pub(super) fn check_new(
 }
 
 /// `None` for a card that NVML does not know, and an error if that was to be set.
-fn if_settable(plan: Plan, card: &Identity) -> Result<Option<Plan>, Failure> {
+fn if_settable(plan: Option<Plan>, card: &Identity) -> Result<Option<Plan>, Failure> {
     if card.opencl.is_none() {
-        return Ok(Some(plan));
+        return Ok(plan);
     }
-    if plan.is_empty() {
+    if plan.is_none_or(|plan| plan.is_empty()) {
         return Ok(None);
     }
     Err(Failure::usage(format!(

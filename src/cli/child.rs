@@ -9,9 +9,9 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::cards::Search;
 use super::groups::Updater;
-use super::rig::{self, Rig, Started};
+use super::rig::{self, Launch, Rig, Started};
 use super::signals::{self, Interrupt};
-use super::{Exit, Failure, commands, log_options, mine, process};
+use super::{Exit, Failure, commands, log_options, process};
 use crate::config::{Config, Files, GpuErrorAction};
 use crate::farm::{Control, Resume, Status};
 use crate::monitor::log::Log;
@@ -79,9 +79,10 @@ async fn mine(
     let mut controls = without_stop(controls);
 
     let earlier = Status::from(startup.earlier);
-    let has_logged_in = earlier.totals.last_pool.is_some();
+    let mut options = config.client_options();
+    options.has_logged_in |= earlier.totals.last_pool.is_some();
     let resume = Resume { earlier, pauses: startup.pauses, left_out: startup.left_out };
-    let launch = mine::launch(config, has_logged_in, config.rig.on_gpu_error.into(), resume);
+    let launch = Launch::for_mining(config, options, config.rig.on_gpu_error.into(), resume);
 
     // A driver that is recovering from a card's fault can be away for a while.
     let may_try_again = config.rig.on_gpu_error == GpuErrorAction::Restart

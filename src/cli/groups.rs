@@ -97,7 +97,8 @@ impl Updater {
         let plans = self.rig.plans(&config.gpus).map_err(to_text)?;
 
         let cards = self.cards.clone();
-        let identities = self.farm.snapshot().devices.iter().map(|d| d.identity.clone()).collect();
+        let status = self.farm.snapshot();
+        let identities = status.devices.iter().map(|device| device.identity.clone()).collect();
         let checking = spawn_blocking(|| card_settings::check_new(identities, cards, plans));
         let Ok(Ok(checked)) = timeout(CHECK_TIME_LIMIT, checking).await else {
             return Err("the driver does not say what the cards allow; see nvidia-smi".into());

@@ -13,33 +13,26 @@ use super::groups::{self, Updater};
 use super::rig::{self, Launch, Rig, Started};
 use super::signals::{self, Interrupt};
 use super::views::{self, Views};
-use super::{Context, Exit, Failure, process, reload, say};
+use super::{Context, Exit, Failure, process, reload, restart};
 use crate::config::{Config, GpuErrorAction};
-use crate::farm::{Handle, OnGpuError, Policy, Resume, Status};
+use crate::farm::{Handle, OnGpuError, Resume, Status};
 use crate::monitor::report;
 use crate::watchdog::{HookSettings, Hooks, Watchdog};
 
-/// Each restart in place in a row doubles how long the program must have run before the next.
-const FIRST_RESTART_WAIT: Duration = Duration::from_secs(5);
-const LONGEST_RESTART_WAIT: Duration = Duration::from_secs(3600);
 /// The views wait so long for the list of devices, so that as a rule they never show an empty one.
 const WAIT_FOR_DEVICES: Duration = Duration::from_secs(5);
 /// How long the end waits for the hooks: after a stop that was asked for, and after a failure.
 const HOOK_WAIT_AT_STOP: Duration = Duration::from_millis(400);
 const HOOK_WAIT_AT_FAILURE: Duration = Duration::from_secs(5);
 
-pub(super) fn run(context: &Context, config: &Config, is_dry_run: bool) -> Result<(), Failure> {
-    if is_dry_run {
-        say(config.shown.trim_end());
-        return Ok(());
-    }
+pub(super) fn run(context: &Context, config: &Config) -> Result<(), Failure> {
     process::block_on(async |interrupt| {
         let mut hooks = Hooks::new(HookSettings {
             program: config.rig.on_event.clone(),
             restarts: config.rig.on_gpu_error == GpuErrorAction::Restart,
             spawn: signals::spawn_unblocked,
         });
-        if process::restarts() == 0 {
+        if restart::count() == 0 {
             hooks.on_start();
         }
         let outcome = if config.rig.no_watchdog {
@@ -144,21 +137,10 @@ pub(super) async fn mine_here(
     let may_restart = config.rig.on_gpu_error == GpuErrorAction::Restart;
     match outcome {
         Err(Failure { exit: Exit::NeedsRestart, message }) if may_restart => {
-            Err(restart_in_place(context, &message))
+            Err(restart::after(&message, context.started.elapsed()))
         }
         outcome => outcome,
     }
-}
-
-fn restart_in_place(context: &Context, cause: &str) -> Failure {
-    if cfg!(windows) {
-        let message =
-            format!("{cause}; on Windows, only `warpick mine` with its watchdog restarts");
-        return Failure::new(Exit::GpuError, message);
-    }
-    let has_run_long = context.started.elapsed() > 2 * LONGEST_RESTART_WAIT;
-    let in_a_row = if has_run_long { 1 } else { process::restarts() + 1 };
-    Failure::new(Exit::Restart(in_a_row), format!("{cause}; warpick restarts itself"))
 }
 
 async fn run_farm(
@@ -168,16 +150,13 @@ async fn run_farm(
     watch: impl AsyncFnOnce(Handle),
 ) -> Result<Arc<Status>, Failure> {
     let listener = views::listen(config).await?;
-    let restarts = process::restarts();
+    let restarts = restart::count();
     let on_gpu_error = match config.rig.on_gpu_error {
-        GpuErrorAction::Restart if restarts > 0 => {
-            let doubled = FIRST_RESTART_WAIT * (1 << restarts.min(16));
-            OnGpuError::EndAfter(doubled.min(LONGEST_RESTART_WAIT))
-        }
+        GpuErrorAction::Restart if restarts > 0 => OnGpuError::EndAfter(restart::least_uptime()),
         action => action.into(),
     };
     let search = Search {
-        earlier: process::earlier_inventory(),
+        earlier: restart::earlier_inventory(),
         failed_starts: restarts,
         // A restart in place would only meet the same card again.
         fails_at_hang: config.rig.on_gpu_error == GpuErrorAction::Exit,
@@ -187,11 +166,13 @@ async fn run_farm(
     let args = config.rig.devices.clone();
     let find = move || {
         let rig = Rig::search(args, &search)?;
-        process::keep_inventory(&rig.roster().inventory);
+        restart::keep_inventory(&rig.roster().inventory);
         Ok(rig)
     };
-    let resume = Resume { earlier: process::earlier_steps_down(), ..Resume::default() };
-    let launch = launch(config, restarts > 0, on_gpu_error, resume);
+    let resume = Resume { earlier: restart::earlier_steps_down(), ..Resume::default() };
+    let mut options = config.client_options();
+    options.has_logged_in |= restarts > 0;
+    let launch = Launch::for_mining(config, options, on_gpu_error, resume);
     let started = rig::start(launch, find, &interrupt).await?;
     let Some(started) = started else { return Ok(Arc::default()) };
     let mut updater = Updater::new(config, &started);
@@ -210,29 +191,9 @@ async fn run_farm(
 
     let outcome = Failure::unless_stopped(reason);
     let status = farm.snapshot();
-    process::keep_steps_down(&status);
+    restart::keep_steps_down(&status);
     log_summary(&status, outcome.is_ok());
     outcome.map(|()| status)
-}
-
-/// Starts the pool clients, and gathers what a farm for `config` needs besides its devices.
-/// `has_logged_in` is whether an earlier process has.
-pub(super) fn launch(
-    config: &Config,
-    has_logged_in: bool,
-    on_gpu_error: OnGpuError,
-    resume: Resume,
-) -> Launch<'_> {
-    let mut options = config.client_options();
-    options.has_logged_in |= has_logged_in;
-    Launch {
-        args: &config.rig.devices,
-        gpus: &config.gpus,
-        groups: &config.groups,
-        clients: groups::connect_all(config, options, &resume.earlier),
-        policy: Policy { on_gpu_error, ..Policy::default() },
-        resume,
-    }
 }
 
 /// A failure with nothing mined needs only its own message.
@@ -240,14 +201,5 @@ fn log_summary(status: &Status, was_stopped: bool) {
     let has_started = !status.devices.is_empty();
     if status.shares.found > 0 || (was_stopped && has_started) {
         report::log_summary(status);
-    }
-}
-
-impl From<GpuErrorAction> for OnGpuError {
-    fn from(action: GpuErrorAction) -> OnGpuError {
-        match action {
-            GpuErrorAction::Restart | GpuErrorAction::Exit => OnGpuError::EndAfter(Duration::ZERO),
-            GpuErrorAction::Continue => OnGpuError::SetAside,
-        }
     }
 }

@@ -24,6 +24,7 @@ mod pool;
 mod process;
 mod reload;
 mod reset_cards;
+mod restart;
 mod rig;
 mod selection;
 mod signals;
@@ -74,7 +75,7 @@ pub fn main() -> ! {
 
 /// Leaves the log in `log` once there is one, so that a failure can be written to it.
 fn run(started: Instant, log: &mut Option<Log>) -> Result<(), Failure> {
-    if link::is_child() || process::restarts() > 0 {
+    if link::is_child() || restart::count() > 0 {
         // This is the middle of a run, where a signal is a clean stop.
         signals::stop_cleanly();
     }
@@ -101,7 +102,11 @@ fn run(started: Instant, log: &mut Option<Log>) -> Result<(), Failure> {
     match command {
         Command::Mine(args) => {
             let config = config.expect("it was resolved for this command");
-            mine::run(&context, &config, args.dry_run)
+            if args.dry_run {
+                say(config.shown.trim_end());
+                return Ok(());
+            }
+            mine::run(&context, &config)
         }
         Command::Demo(demo) => demo.run(&context),
         Command::Bench(bench) => bench.run(&context),
@@ -119,9 +124,8 @@ fn run(started: Instant, log: &mut Option<Log>) -> Result<(), Failure> {
 }
 
 fn options_for_log(command: &Command, config: Option<&Config>) -> log::Options {
-    match command {
-        Command::Mine(args) if !args.dry_run => {
-            let rig = &config.expect("it was resolved for this command").rig;
+    match (command, config) {
+        (Command::Mine(args), Some(Config { rig, .. })) if !args.dry_run => {
             let mut options = log_options(&rig.log);
             if !rig.no_watchdog {
                 // The timeline is of the farm, so the child writes it.
@@ -129,7 +133,7 @@ fn options_for_log(command: &Command, config: Option<&Config>) -> log::Options {
             }
             options
         }
-        Command::Bench(bench) => log_options(&bench.log),
+        (Command::Bench(bench), _) => log_options(&bench.log),
         _ => log::Options {
             level: tracing::Level::INFO,
             json: false,

@@ -1,26 +1,23 @@
-//! From the user's choice of devices to a farm that runs on them.
+//! From the user's choice of devices to each one's setup. `launch` starts a farm on them.
 //!
 //! A device's place in the status follows from `-d` and the cards' numbers alone. So it is the
 //! same after a restart, even if a card has gone.
 
-use std::future::pending;
-use std::pin::pin;
+mod launch;
 
+pub(super) use self::launch::{Launch, Started, run_until, start};
 use super::cards::{Listing, Search};
 use super::machine::{Wanted, gpu_names, names};
 use super::selection::{CardCompiler, Selection, no_gpu_named, no_such_gpu};
-use super::signals::Interrupt;
-use super::{Failure, card_settings, process};
-use crate::clock::now;
-use crate::config::{CompilerArgs, DeviceArgs, DeviceName, GpuSettings, Gpus, Group, Membership};
+use super::{Failure, card_settings};
+use crate::config::{
+    CompilerArgs, DeviceArgs, DeviceName, GpuSettings, Gpus, Group, List, Membership,
+};
 use crate::device::cuda::Driver;
 use crate::device::gpu::{CardInfo, GpuOptions};
 use crate::device::opencl::Listed;
 use crate::device::{Cpu, DeviceError, Identity, Opener, Storage};
-use crate::farm::{
-    self, Caches, Control, DeviceSetup, DeviceUpdate, FarmSetup, GroupSetup, Handle, Policy,
-    Resume, Supervisor,
-};
+use crate::farm::{DeviceSetup, DeviceUpdate};
 use crate::overclock::Plan;
 use crate::units::{Bytes, OrDash};
 use crate::watchdog::{Inventory, Roster};
@@ -67,8 +64,10 @@ fn with_compilers(selection: Selection, args: &CompilerArgs) -> Result<Vec<Slot>
         checks.push(compiler.clone().and_then(|compiler| compiler.check(&card)));
         slots.push(Slot::Gpu(card, compiler));
     }
-    if checks.iter().all(Result::is_err) {
-        checks.swap_remove(0)?;
+    if checks.iter().all(Result::is_err)
+        && let Some(Err(first)) = checks.into_iter().next()
+    {
+        return Err(first);
     }
     Ok(slots)
 }
@@ -162,7 +161,7 @@ impl Rig {
 
     fn settings(&self, gpus: &Gpus, position: usize) -> Result<GpuSettings, Failure> {
         let slot = &self.slots[position];
-        let place = self.place_in_list(slot).unwrap_or(position);
+        let place = self.place_in_lists(position);
         Ok(gpus.settings(place, |name| slot.is_named(*name))?)
     }
 
@@ -214,20 +213,21 @@ impl Rig {
         let mut plans = vec![None; self.slots.len()];
         for (position, tuned) in present.into_iter().zip(tuned) {
             let slot = &self.slots[position];
-            let place = self.place_in_list(slot).unwrap_or(position);
+            let place = self.place_in_lists(position);
             plans[position] = Some(gpus.plan(place, |name| slot.is_named(*name), &tuned));
         }
         Ok(plans)
     }
 
-    /// Where `-d` names a GPU. Lists of settings follow that order. Where a name stands for
-    /// several, they follow the order of the devices in use.
-    fn place_in_list(&self, slot: &Slot) -> Option<usize> {
-        let list = self.args.devices.as_ref()?;
-        if !list.0.iter().all(|name| name.is_single()) {
-            return None;
+    /// Which value of a list of settings a device gets: the one at its place in `-d`. Where a name
+    /// there stands for several, lists follow the order of the devices in use.
+    fn place_in_lists(&self, position: usize) -> usize {
+        let Some(List(listed)) = &self.args.devices else { return position };
+        if !listed.iter().all(|name| name.is_single()) {
+            return position;
         }
-        list.0.iter().position(|name| names(*name, &slot.identity()))
+        let identity = self.slots[position].identity();
+        listed.iter().position(|name| names(*name, &identity)).unwrap_or(position)
     }
 
     fn opener(&self, slot: &Slot, settings: &GpuSettings) -> Opener {
@@ -294,81 +294,4 @@ fn storage(args: &DeviceArgs) -> Storage {
     }
     let usual = || Some(dirs::cache_dir()?.join("warpick"));
     Storage(args.cache_dir.clone().or_else(usual))
-}
-
-/// All that a farm needs besides its devices.
-pub(super) struct Launch<'a> {
-    pub args: &'a DeviceArgs,
-    pub gpus: &'a Gpus,
-    pub groups: &'a [Group],
-    /// One for each of `groups`.
-    pub clients: Vec<GroupSetup>,
-    pub policy: Policy,
-    pub resume: Resume,
-}
-
-/// A farm that is ready to run, and its devices.
-pub(super) struct Started {
-    pub supervisor: Supervisor,
-    pub farm: Handle,
-    pub rig: Rig,
-}
-
-/// Has `find` find the devices, and starts a farm on them. `None` if the user interrupts.
-pub(super) async fn start(
-    launch: Launch<'_>,
-    find: impl FnOnce() -> Result<Rig, Failure> + Send + 'static,
-    interrupt: &Interrupt,
-) -> Result<Option<Started>, Failure> {
-    let Launch { args, gpus, groups, mut clients, policy, mut resume } = launch;
-    let began = now();
-    let mut caches = Caches::new(storage(args), args.keep_epochs.into());
-    // The driver can take seconds to wake, and the light cache need not wait for it.
-    let head_start = async {
-        if let Some(job) = clients[0].client.peek_first_job().await {
-            caches.current(job.work.epoch);
-        }
-        pending().await
-    };
-    let state_folder = args.state.folder();
-    let left_in = state_folder.clone();
-    let find = move || {
-        card_settings::undo_abandoned(&left_in);
-        find()
-    };
-    let found = tokio::select! {
-        found = process::unless_interrupted(interrupt, find) => found,
-        never = head_start => never,
-    };
-    let Some(rig) = found.transpose()? else { return Ok(None) };
-    rig.log_summary();
-
-    let setups = rig.setups(gpus, groups)?;
-    let plans = rig.plans(gpus)?;
-    let attaching = card_settings::attach(setups, plans, &state_folder, &resume.earlier, interrupt);
-    let Some(devices) = attaching.await? else { return Ok(None) };
-
-    resume.advance_by(now() - began);
-    let setup = FarmSetup { groups: clients, devices, caches, policy, resume };
-    let (supervisor, farm) = farm::start(setup)?;
-    Ok(Some(Started { supervisor, farm, rig }))
-}
-
-/// Runs a farm until it ends, the user interrupts, or `work` is done. Returns how the farm ended,
-/// and the output of `work` if it was done.
-pub(super) async fn run_until<End, T>(
-    farm: impl Future<Output = End>,
-    handle: &Handle,
-    interrupt: Interrupt,
-    work: impl Future<Output = T>,
-) -> (End, Option<T>) {
-    let mut farm = pin!(farm);
-    let output = tokio::select! {
-        end = &mut farm => return (end, None),
-        () = interrupt => None,
-        output = work => Some(output),
-    };
-    // Together, since the queue of controls may be full until the farm reads it.
-    let (end, _) = tokio::join!(farm, handle.controls.send(Control::Stop));
-    (end, output)
 }
