@@ -13,7 +13,7 @@ use std::{env, fs};
 use serde_json::Value;
 
 /// Generous, since these tests share the cores. None of them measures speed.
-const TIME_LIMIT: Duration = Duration::from_secs(120);
+pub const TIME_LIMIT: Duration = Duration::from_secs(120);
 
 /// What `post` shows, for a miner that was given it with `--api-token`.
 pub const TOKEN: &str = "sesame";
@@ -100,11 +100,25 @@ pub fn build_library(source: &str, output: impl AsRef<OsStr>, more: &[&OsStr]) {
     assert!(gcc.status().unwrap().success());
 }
 
+/// All that a process has written to one of its outputs so far.
+type Transcript = Arc<Mutex<String>>;
+
+/// Adds the pipe's lines to `transcript`, whole, until it is closed.
+fn record(pipe: impl Read + Send + 'static, transcript: &Transcript) -> JoinHandle<()> {
+    let transcript = transcript.clone();
+    thread::spawn(move || {
+        for line in BufReader::new(pipe).lines().map_while(Result::ok) {
+            *transcript.lock().unwrap() += &(line + "\n");
+        }
+    })
+}
+
 /// Killed when dropped.
 pub struct Process {
     child: Child,
-    /// Standard output and standard error.
-    said: [Arc<Mutex<String>>; 2],
+    output: Transcript,
+    /// Standard error.
+    log: Transcript,
     readers: Vec<JoinHandle<()>>,
 }
 
@@ -119,22 +133,12 @@ impl Process {
             .stdin(Stdio::null())
             .spawn()
             .unwrap_or_else(|error| panic!("{command:?}: {error}"));
-        let said: [Arc<Mutex<String>>; 2] = Default::default();
-        let pipes: [Option<Box<dyn Read + Send>>; 2] = [
-            child.stdout.take().map(|pipe| Box::new(pipe) as _),
-            child.stderr.take().map(|pipe| Box::new(pipe) as _),
-        ];
-        let read = |(pipe, text): (Option<_>, Arc<Mutex<String>>)| {
-            let lines = BufReader::new(pipe?).lines().map_while(Result::ok);
-            Some(thread::spawn(move || {
-                lines.for_each(|line| *text.lock().unwrap() += &(line + "\n"))
-            }))
-        };
-        Process {
-            readers: pipes.into_iter().zip(said.clone()).filter_map(read).collect(),
-            child,
-            said,
-        }
+        let output = Transcript::default();
+        let log = Transcript::default();
+        let mut readers = Vec::new();
+        readers.extend(child.stdout.take().map(|pipe| record(pipe, &output)));
+        readers.extend(child.stderr.take().map(|pipe| record(pipe, &log)));
+        Process { child, output, log, readers }
     }
 
     pub fn pid(&self) -> u32 {
@@ -169,11 +173,11 @@ impl Process {
     }
 
     pub fn output(&self) -> String {
-        self.said[0].lock().unwrap().clone()
+        self.output.lock().unwrap().clone()
     }
 
     pub fn log(&self) -> String {
-        self.said[1].lock().unwrap().clone()
+        self.log.lock().unwrap().clone()
     }
 
     /// The last line of its output.
@@ -185,29 +189,26 @@ impl Process {
     /// Waits for `text` to have been said so many times. Returns the rest of that line.
     pub fn says(&self, text: &str, times: usize) -> String {
         let find = || {
-            Some(
-                (self.output() + &self.log())
-                    .split(text)
-                    .nth(times)?
-                    .lines()
-                    .next()
-                    .unwrap_or_default()
-                    .into(),
-            )
+            let said = self.output() + &self.log();
+            let after = said.split(text).nth(times)?;
+            Some(after.lines().next().unwrap_or_default().into())
         };
         until(|| format!("{text:?} in:\n{}{}", self.output(), self.log()), find)
     }
 
     /// Needs `--api-bind`.
+    pub fn api_address(&self) -> String {
+        self.says("API at http://", 1)
+    }
+
     pub fn get(&self, path: &str) -> String {
-        let address = self.says("API at http://", 1);
-        http(&address, &format!("GET {path}"), "").unwrap()
+        http(&self.api_address(), &format!("GET {path}"), "").unwrap()
     }
 
     /// Needs `--api-bind`, and `--api-token` with `TOKEN`.
     pub fn post(&self, path: &str) {
-        let address = self.says("API at http://", 1);
-        assert_eq!(http(&address, &format!("POST {path}"), "").unwrap(), r#"{"ok":true}"#);
+        let answer = http(&self.api_address(), &format!("POST {path}"), "").unwrap();
+        assert_eq!(answer, r#"{"ok":true}"#);
     }
 
     pub fn status(&self) -> Value {
@@ -222,7 +223,7 @@ impl Process {
     }
 
     pub fn exit_status(&mut self) -> Option<i32> {
-        let log = self.said[1].clone();
+        let log = self.log.clone();
         let status = until(
             || format!("its end:\n{}", log.lock().unwrap()),
             || self.child.try_wait().unwrap(),

@@ -33,7 +33,7 @@ impl Miner {
     /// Through the API. Returns its answer.
     pub fn reload(&self, text: &str) -> Value {
         self.save(text);
-        let address = self.process.says("API at http://", 1);
+        let address = self.process.api_address();
         serde_json::from_str(&http(&address, "POST /api/reload", "").unwrap()).unwrap()
     }
 

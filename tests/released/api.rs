@@ -5,7 +5,7 @@ use std::net::TcpStream;
 
 use serde_json::Value;
 
-use crate::harness::{Process, easy_pool, http, pool};
+use crate::harness::{Process, easy_pool, pool};
 use crate::stage::Stage;
 use crate::{golden, json};
 
@@ -23,22 +23,8 @@ const VARYING: [&str; 8] = [
     ".error.message",
 ];
 
-/// A running miner, and the address of its API.
-struct Miner {
-    process: Process,
-    address: String,
-}
-
-impl Miner {
-    fn start(stage: &Stage, line: &str) -> Miner {
-        let process = Process::start(&mut stage.command(&format!("{line} -u W --api-bind 0")));
-        let address = process.says("API at http://", 1);
-        Miner { process, address }
-    }
-
-    fn get(&self, path: &str) -> String {
-        http(&self.address, &format!("GET {path}"), "").unwrap()
-    }
+fn start_miner(stage: &Stage, line: &str) -> Process {
+    Process::start(&mut stage.command(&format!("{line} -u W --api-bind 0")))
 }
 
 /// Each metric's type, and the labels of those that have a value.
@@ -83,12 +69,12 @@ fn status_fields_and_metrics() {
     let (_other_pool, other_address) = easy_pool("-a kawpow");
     let miners = [
         // The card that is too small has a fault to give a reason for.
-        Miner::start(
+        start_miner(
             &stage,
             &format!("STUB_CARDS=86:8192,86:512 -a kawpow -o {address} -d 0,1,cpu"),
         ),
         // The wrong algorithm, so that shares are rejected.
-        Miner::start(&stage, &format!("-a meraki -o {other_address} -d cpu --intensity 20")),
+        start_miner(&stage, &format!("-a meraki -o {other_address} -d cpu --intensity 20")),
     ];
     golden::check_live("status", |path| {
         let mut facts = Vec::new();
@@ -105,8 +91,8 @@ fn status_fields_and_metrics() {
 }
 
 /// The status, the content type and the top-level JSON fields of the answer to `METHOD PATH`.
-fn answer_facts(miner: &Miner, request: &str, token: Option<&str>) -> Vec<String> {
-    let mut stream = TcpStream::connect(&miner.address).unwrap();
+fn answer_facts(miner: &Process, request: &str, token: Option<&str>) -> Vec<String> {
+    let mut stream = TcpStream::connect(miner.api_address()).unwrap();
     let authorization = token.map(|token| format!("Authorization: Bearer {token}\r\n"));
     write!(stream, "{request} HTTP/1.0\r\n{}\r\n", authorization.unwrap_or_default()).unwrap();
     let mut answer = String::new();
@@ -126,10 +112,10 @@ fn answer_facts(miner: &Miner, request: &str, token: Option<&str>) -> Vec<String
 fn routes() {
     let stage = Stage::new();
     let (_pool, address) = easy_pool("-a ethash");
-    let mining = Miner::start(&stage, &format!("-a ethash -o {address} -d cpu --intensity 20"));
-    mining.process.says("share accepted", 1);
-    mining.process.status_when(|status| status["hashrate"]["10s"].as_f64() > Some(0.0));
-    let idle = Miner::start(&stage, "-a ethash -o {silent} -d cpu --api-token right");
+    let mining = start_miner(&stage, &format!("-a ethash -o {address} -d cpu --intensity 20"));
+    mining.says("share accepted", 1);
+    mining.status_when(|status| status["hashrate"]["10s"].as_f64() > Some(0.0));
+    let idle = start_miner(&stage, "-a ethash -o {silent} -d cpu --api-token right");
 
     golden::check("routes", |case| {
         let (caller, request) = case.split_once(": ").unwrap();
@@ -144,8 +130,8 @@ fn routes() {
 }
 
 /// The reply to the last of some requests, which share a connection.
-fn last_reply(miner: &Miner, requests: &str) -> Value {
-    let mut stream = TcpStream::connect(&miner.address).unwrap();
+fn last_reply(miner: &Process, requests: &str) -> Value {
+    let mut stream = TcpStream::connect(miner.api_address()).unwrap();
     let mut replies = BufReader::new(stream.try_clone().unwrap()).lines();
     let mut reply = String::new();
     for request in requests.split(" then ") {
@@ -158,9 +144,9 @@ fn last_reply(miner: &Miner, requests: &str) -> Value {
 #[test]
 fn ethminer_replies() {
     let stage = Stage::new();
-    let open = Miner::start(&stage, "-a ethash -o {silent} -d 0,cpu --temp-stop 90");
-    let locked = Miner::start(&stage, "-a ethash -o {silent} -d cpu --api-token right");
-    open.process.status_when(|status| status["devices"][0]["core_celsius"].is_u64());
+    let open = start_miner(&stage, "-a ethash -o {silent} -d 0,cpu --temp-stop 90");
+    let locked = start_miner(&stage, "-a ethash -o {silent} -d cpu --api-token right");
+    open.status_when(|status| status["devices"][0]["core_celsius"].is_u64());
 
     golden::check("ethminer", |case| {
         let reply = match case.split_once(": ").unwrap() {

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::golden;
-use crate::harness::{Process, cpu_miner, easy_pool};
+use crate::harness::{cpu_miner, easy_pool, finished};
 use crate::stage::Stage;
 
 /// Each field's path, and `path: type` for those that are not null. A list's items share a path.
@@ -67,8 +67,7 @@ pub fn leaves(path: &str, value: &Value) -> Vec<(String, Value)> {
 
 /// The types in the last line of a command's output, and in its log where that is JSON.
 fn printed_types(stage: &Stage, line: &str) -> Vec<String> {
-    let mut process = Process::start(&mut stage.command(line));
-    assert_eq!(process.exit_status(), Some(0), "{line}\n{}", process.log());
+    let process = finished(&mut stage.command(line), 0);
     let mut facts = types(&process.json());
     if line.contains("--log-json") {
         let first_line = process.log().lines().next().map(serde_json::from_str);
@@ -104,8 +103,7 @@ fn fields_of_pool() {
 fn other_miners_commands() {
     let stage = Stage::new();
     golden::check("other_commands", |line| {
-        let mut process = Process::start(&mut stage.command(line));
-        assert_eq!(process.exit_status(), Some(0), "{line}\n{}", process.log());
+        let process = finished(&mut stage.command(line), 0);
         let first_line = process.output().lines().next().unwrap_or_default().to_owned();
         let first_words: Vec<_> = first_line.split_whitespace().take(4).collect();
         vec![format!("starts with {}", first_words.join(" "))]
