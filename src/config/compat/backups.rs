@@ -5,10 +5,29 @@
 use super::Translator;
 use super::pools::LOGIN_FLAGS;
 use super::settings::Settings;
+use super::spelling::Flag;
 use crate::config::ConfigError;
 use crate::config::foreign::Miner;
 
 impl Translator {
+    /// Reads `flag` as the one of `ours`, for the backup whose number ends it.
+    pub(super) fn add_to_backup(&mut self, ours: &str, flag: &Flag) -> Result<(), ConfigError> {
+        let name = &flag.name;
+        let Some(value) = self.read_as(ours, flag).and_then(|setting| setting.value) else {
+            return Err(ConfigError(format!("{name} needs a value")));
+        };
+        let number = name.chars().last().filter(char::is_ascii_digit).unwrap_or('1');
+        let backup = self.backups.entry(number).or_default();
+        if backup.last(ours).is_some_and(|earlier| earlier != value) {
+            return Err(ConfigError(format!(
+                "{name} gives that backup pool a second {ours}; remove one, \
+                 or give each pool as -o URL -u LOGIN"
+            )));
+        }
+        backup.add(ours, value);
+        Ok(())
+    }
+
     pub(super) fn add_numbered_backups(&mut self) -> Result<(), ConfigError> {
         let backups = std::mem::take(&mut self.backups);
         if backups.is_empty() {

@@ -21,7 +21,10 @@ pub(super) use settings::Settings;
 use spelling::{Flag, Spellings};
 
 use super::ConfigError;
-use super::foreign::{self, Line, Miner, Row, Treatment, is_off, is_on, is_value, with_skips};
+use super::foreign::{
+    self, Line, Miner, Row, Takes, Treatment, is_off, is_on, is_pool_or_wallet, is_value,
+    with_skips,
+};
 use crate::text::printable;
 
 /// The flags that a benchmark has no use for.
@@ -115,12 +118,18 @@ impl Translator {
 
         if let Some(row) = foreign::look_up(&flag.name, &value, &self.line) {
             self.is_foreign = true;
-            return self.apply(row, &flag);
+            self.apply(row, &flag)?;
+            return self.refuse_stray_word(&flag);
         }
         if self.spellings.ours(&flag.name).is_some() {
             self.is_foreign |= flag.name.contains('_');
             let setting = self.read_as(&flag.name, &flag);
             self.ours.0.extend(setting);
+            return Ok(());
+        }
+        if let Some(next_flag) = self.flag_joined_to_switch(argument) {
+            self.ours.0.push(Setting::switch("--report-hashrate"));
+            self.unread.push_front(next_flag);
             return Ok(());
         }
         if !is_left_to_parser(argument) {
@@ -130,6 +139,14 @@ impl Translator {
         Ok(())
     }
 
+    /// `-R` is our only one-letter switch, and `-Rw rig` is short for `-R -w rig`.
+    fn flag_joined_to_switch(&self, argument: &str) -> Option<String> {
+        let rest = format!("-{}", argument.strip_prefix("-R")?);
+        let letter = rest.get(..2)?;
+        let is_ours = self.spellings.ours(letter).is_some() || is_left_to_parser(letter);
+        is_ours.then_some(rest)
+    }
+
     fn apply(&mut self, row: &Row, flag: &Flag) -> Result<(), ConfigError> {
         let name = printable(&flag.name);
         match row.treatment {
@@ -137,8 +154,12 @@ impl Translator {
                 return Err(ConfigError(format!("{name} is not possible: {why}")));
             }
             Treatment::Ignore(why) => {
-                self.take_values(flag);
-                self.notice(format!("{name} is ignored: {why}"));
+                // The table cannot know how many words are the flag's, so the user sees them all.
+                let skipped = match self.take_values(flag, row.takes).as_str() {
+                    "" => String::new(),
+                    value => format!(", with its value {}", shown(value)),
+                };
+                self.notice(format!("{name} is ignored{skipped}: {why}"));
             }
             Treatment::Rename(ours) => {
                 self.implies_algorithm |= ETHMINER_POOLS.contains(&name.as_str());
@@ -146,28 +167,25 @@ impl Translator {
                 self.ours.0.extend(setting);
             }
             Treatment::CardSetting(ours) => {
-                let list = self.take_values(flag);
+                let list = self.take_values(flag, row.takes);
                 self.ours.add(ours, with_skips(&list));
             }
-            Treatment::Backup(ours) => {
-                let number = name.chars().last().filter(char::is_ascii_digit).unwrap_or('1');
-                let setting = self.read_as(ours, flag).filter(|setting| setting.value.is_some());
-                let setting = setting.ok_or(ConfigError(format!("{name} needs a value")))?;
-                self.backups.entry(number).or_default().0.push(setting);
-            }
+            Treatment::Backup(ours) => self.add_to_backup(ours, flag)?,
             Treatment::Set(ours) => {
-                self.take_values(flag);
+                let value = self.take_values(flag, row.takes);
+                let is_turned_off = row.takes == Takes::OnOrOff && is_off(&value);
                 match ours.split_once('=') {
+                    _ if is_turned_off => {}
                     Some((ours, value)) => self.ours.add(ours, value),
                     None => self.ours.0.push(Setting::switch(ours)),
                 }
             }
             Treatment::Piece(piece) => {
-                let value = self.take_values(flag);
+                let value = self.take_values(flag, row.takes);
                 self.ours.add(piece, value);
             }
             Treatment::Convert(_, convert) => {
-                let value = self.take_values(flag);
+                let value = self.take_values(flag, row.takes);
                 convert(&value, &mut self.ours)
                     .map_err(|remedy| ConfigError(format!("{name}: {remedy}")))?;
             }
@@ -178,11 +196,29 @@ impl Translator {
         Ok(())
     }
 
-    /// The words up to the next flag, joined by commas. A stray URL is left for the parser to refuse.
-    fn take_values(&mut self, flag: &Flag) -> String {
+    /// A word that is left before the next flag may be a pool, a wallet or a list of cards.
+    fn refuse_stray_word(&self, flag: &Flag) -> Result<(), ConfigError> {
+        let Some(word) = self.unread.front().filter(|next| is_value(next)) else { return Ok(()) };
+        Err(ConfigError(format!(
+            "unexpected argument '{}' after {}; write -o before a pool, -u before a wallet, \
+             and -d before a list of cards",
+            shown(word),
+            printable(&flag.name)
+        )))
+    }
+
+    /// The flag's values, joined by commas.
+    fn take_values(&mut self, flag: &Flag, takes: Takes) -> String {
         let mut values = Vec::from_iter(flag.attached.clone());
-        let count = self.unread.iter().take_while(|word| is_value(word) && !word.contains("://"));
-        values.extend(self.unread.drain(..count.count()));
+        let belongs = |word: &str, is_first: bool| match takes {
+            Takes::Nothing => false,
+            Takes::OnOrOff => is_first && (is_on(word) || is_off(word)),
+            Takes::One => is_first && is_value(word),
+            Takes::List => is_value(word) && !is_pool_or_wallet(word),
+        };
+        while let Some(word) = self.unread.pop_front_if(|next| belongs(next, values.is_empty())) {
+            values.push(word);
+        }
         values.into_iter().reduce(|list, next| joined(&list, &next)).unwrap_or_default()
     }
 
@@ -227,10 +263,9 @@ impl Translator {
             self.drop_mining_flags();
         } else if let Some(unknown) = &self.unknown {
             let nearest = self.spellings.nearest(unknown);
-            // What has an `@` may be a URL with its password.
-            let shown = if unknown.contains('@') { "***".into() } else { printable(unknown) };
+            let unknown = shown(unknown);
             return Err(ConfigError(format!(
-                "unexpected argument '{shown}'; the nearest known flag is '{nearest}', \
+                "unexpected argument '{unknown}'; the nearest known flag is '{nearest}', \
                  and `warpick mine --help` lists warpick's own"
             )));
         }
@@ -271,9 +306,14 @@ impl Translator {
     }
 }
 
-/// The parser's own flags, and a run of letters that starts with our only one-letter switch.
+/// The parser's own flags.
 fn is_left_to_parser(argument: &str) -> bool {
-    ["-h", "--help", "-V", "--version", "--"].contains(&argument) || argument.starts_with("-R")
+    ["-h", "--help", "-V", "--version", "--"].contains(&argument)
+}
+
+/// A word of the line, for a message. What has an `@` may be a URL with its password.
+fn shown(word: &str) -> String {
+    if word.contains('@') { "***".into() } else { printable(word) }
 }
 
 /// Two parts of a list. After `150,` a second comma would make a blank.

@@ -1,6 +1,7 @@
 //! The parts of a translation that concern the rig, and that depend on the whole line.
 
 use super::Translator;
+use super::settings::Setting;
 use crate::config::ConfigError;
 use crate::config::foreign::{Miner, piece};
 
@@ -27,17 +28,17 @@ impl Translator {
         let wants_all = self.ours.take(piece::ALL_CARDS).is_some();
         let wants_nvidia = self.ours.take(piece::NVIDIA_CARDS).is_some();
 
-        // Each use of the flag adds to the list.
-        let lists: Vec<_> =
-            self.ours.values_mut(piece::OPENCL_DEVICES).map(|list| list.clone()).collect();
-        self.ours.take(piece::OPENCL_DEVICES);
-        if !lists.is_empty() {
-            let numbers = lists.join(",");
+        // Each use of a flag adds to its list.
+        let opencl_lists = self.ours.take_all(piece::OPENCL_DEVICES);
+        if !opencl_lists.is_empty() {
+            let numbers = opencl_lists.iter().flat_map(|list| list.split(','));
+            let mut names: Vec<_> = numbers.map(|number| format!("opencl:{number}")).collect();
+            let mut on_cuda = self.ours.take_all("--devices");
             // Without -G, ethminer goes on using the NVIDIA cards beside those that it is given.
             let keeps_nvidia = wants_nvidia || !(wants_all || wants_amd);
-            let on_cuda = self.ours.take("--devices").or(keeps_nvidia.then(|| "nvidia".into()));
-            let mut names: Vec<_> =
-                numbers.split(',').map(|number| format!("opencl:{number}")).collect();
+            if on_cuda.is_empty() && keeps_nvidia {
+                on_cuda.push("nvidia".into());
+            }
             names.extend(on_cuda);
             self.ours.add("--devices", names.join(","));
         }
@@ -112,26 +113,36 @@ impl Translator {
         }
     }
 
-    /// PhoenixMiner has one character for each card, or numbers with commas between them.
+    /// Each `-gpus` becomes a `--devices` in its place, so several add up as those do.
     fn read_device_digits(&mut self) -> Result<(), ConfigError> {
-        let first_number = self.ours.take(piece::FIRST_DEVICE_NUMBER);
-        let Some(list) = self.ours.take(piece::DEVICE_DIGITS) else { return Ok(()) };
-        let first_number = u32::from(first_number.is_none_or(|number| number != "0"));
-        let numbers: Vec<Option<u32>> = if list.contains(',') {
-            list.split_terminator(',').map(|number| number.parse().ok()).collect()
-        } else {
-            list.chars().map(|digit| digit.to_digit(36)).collect()
+        let mut bases = self.ours.take_all(piece::FIRST_DEVICE_NUMBER);
+        bases.dedup();
+        let first_number = match bases.join(",").as_str() {
+            "0" => 0,
+            "" | "1" => 1,
+            _ => return Err(ConfigError("-gbase is 0 or 1; give one of those, once".into())),
         };
-
-        let mut devices = Vec::new();
-        for number in numbers {
-            let Some(index) = number.and_then(|number| number.checked_sub(first_number)) else {
+        for at in self.ours.positions(piece::DEVICE_DIGITS) {
+            let Some(devices) = device_numbers(self.ours.0[at].text(), first_number) else {
                 let remedy = "-gpus has a digit for each card, counted from 1 unless -gbase 0";
                 return Err(ConfigError(remedy.into()));
             };
-            devices.push(index.to_string());
+            self.ours.0[at] = Setting::new("--devices", devices);
         }
-        self.ours.add("--devices", devices.join(","));
         Ok(())
     }
+}
+
+/// PhoenixMiner has one character for each card, or numbers with commas between them.
+fn device_numbers(list: &str, first_number: u32) -> Option<String> {
+    let numbers: Vec<Option<u32>> = if list.contains(',') {
+        list.split_terminator(',').map(|number| number.parse().ok()).collect()
+    } else {
+        list.chars().map(|digit| digit.to_digit(36)).collect()
+    };
+    let mut devices = Vec::new();
+    for number in numbers {
+        devices.push(number?.checked_sub(first_number)?.to_string());
+    }
+    Some(devices.join(","))
 }

@@ -69,10 +69,15 @@ impl Settings {
         settings.filter_map(|setting| setting.value.as_mut())
     }
 
+    /// Removes every use of the flag, and returns their values.
+    pub fn take_all(&mut self, flag: &str) -> Vec<String> {
+        let uses = self.0.extract_if(.., |setting| setting.flag == flag);
+        uses.map(|setting| setting.value.unwrap_or_default()).collect()
+    }
+
     /// Removes every use of the flag, and returns the last value.
     pub fn take(&mut self, flag: &str) -> Option<String> {
-        let last = self.0.extract_if(.., |setting| setting.flag == flag).last()?;
-        Some(last.text().into())
+        self.take_all(flag).pop()
     }
 
     pub fn arguments(&self) -> Vec<String> {

@@ -60,6 +60,7 @@ fn what_could_be_misread_gets_a_notice() {
         ("-s a:1 --pl 70", "is in watts here"),
         ("--gpu-moffset0 1000", "if your figure is Afterburner's"),
         ("--no-strict-ssl", "still verified"),
+        ("--noeval 0 1", "--noeval is ignored, with its value 0,1: "),
         ("--watchdog_script=x.sh", "no script"),
     ] {
         let notices = translated(line).notices;
@@ -78,6 +79,7 @@ fn our_own_lines_keep_their_meaning() {
         ("--intensity 22%", "intensity = \"22%\""),
         ("-r aAddress", "reward_address = \"aAddress\""),
         ("-Rw r", "report_hashrate = true"),
+        ("-RRwr", "worker = \"r\""),
         ("-p b:2", "\"b:2\""),
         ("-p c=RVN,mc=RVN", "\"c=RVN,mc=RVN\""),
         ("-p --zil", "\"--zil\""),
@@ -99,8 +101,107 @@ fn a_password_is_no_pool_on_a_line_that_names_one() {
 }
 
 #[test]
+fn a_password_is_no_pool_however_the_pool_or_the_file_is_spelt() {
+    let file = "tests/released/config/minimal.toml";
+    for (line, plain) in [
+        ("-Ro a:1", "-R -o a:1"),
+        ("-Roa:1", "-R -o a:1"),
+        ("-Rs a:1", "-R -o a:1"),
+        ("-cFILE", "-c FILE"),
+        ("-Rc FILE", "-R -c FILE"),
+        ("-o a:1,c:3", "-o a:1 -o c:3"),
+    ] {
+        let line = format!("-a kawpow -u W -p b:2 -w rig {line}").replace("FILE", file);
+        let plain = format!("-a kawpow -u W --pass b:2 -w rig {plain}").replace("FILE", file);
+        assert_eq!(meaning(&line), meaning(&plain), "{line}");
+    }
+}
+
+#[test]
+fn a_login_in_the_url_is_not_replaced_by_what_may_be_a_worker() {
+    for line in ["-p tcp://W:secret@a:1 -w rig", "-wrig -p=W@a:1", "-p a:1 tcp://W@b:1 -w rig"] {
+        let error = resolve(&format!("-a kawpow {line}")).unwrap_err().0;
+        assert!(error.contains("a wallet or a worker") && !error.contains("secret"), "{error}");
+    }
+    for (line, ours) in [
+        ("-p tcp://W@a:1 -r rig", "-o tcp://W@a:1 -w rig"),
+        ("-p a:1 -w W -x me:secret@p:1", "-o a:1 -u W --proxy me:secret@p:1"),
+        ("-o a:1 -u W -p V@b:1 -w rig", "-o a:1 -u W --pass V@b:1 -w rig"),
+    ] {
+        assert_eq!(meaning(&format!("-a kawpow {line}")), meaning(&format!("-a kawpow {ours}")));
+    }
+}
+
+#[test]
+fn a_pool_or_a_wallet_that_has_lost_its_flag_is_never_skipped() {
+    let flags = [
+        "--noeval",
+        "--donate-level 1",
+        "--kernel=2",
+        "-r 5",
+        "-U",
+        "--exit",
+        "--cuda 1",
+        "--log",
+        "--watchdog 0",
+        "--api-enable",
+        "-gbase 0",
+        "-v",
+        "--tls",
+        "--ssl 1",
+        "-O V:s",
+        "-b 0",
+    ];
+    let strays = [
+        "b.example:2",
+        "10.0.0.1:2",
+        "b:2,c:3",
+        "V:secret@b:2",
+        "stratum+tcp://b",
+        "RAqS1bAuWqW2f6ufsU5H4XpKfy5Pqj2oHz.rig",
+        "cfx:aak2rra2njvd77ezwjvx04kkds9fzagfe6ku8scz91",
+    ];
+    for flag in flags {
+        for stray in strays {
+            let line = format!("-a ethash -u W -o a:1 {flag} {stray}");
+            let error = resolve(&line).expect_err(&line).0;
+            assert!(error.contains("write -o before") && !error.contains("secret"), "{error}");
+        }
+    }
+}
+
+#[test]
+fn a_flag_keeps_the_words_that_are_its_own() {
+    for (theirs, ours) in [
+        ("--api-bind-telnet 127.0.0.1:4068", ""),
+        ("--lhr-autotune-interval 5:120", ""),
+        ("--cpu 0", ""),
+        ("--exit off", ""),
+        ("--exit on", "--on-gpu-error exit"),
+        ("-log 2", "--log-file warpick.log"),
+        ("-O RAqS1bAuWqW2f6ufsU5H4XpKfy5Pqj2oHz:1", "-u RAqS1bAuWqW2f6ufsU5H4XpKfy5Pqj2oHz -p 1"),
+    ] {
+        let start = "-a ethash -u W -o a:1";
+        assert_eq!(meaning(&format!("{start} {theirs}")), meaning(&format!("{start} {ours}")));
+    }
+}
+
+#[test]
+fn repeated_lists_of_cards_add_up() {
+    for (lists, devices) in [
+        ("-gpus 12 -gpus 4", "0,1,3"),
+        ("-gpus 0 -d 5 -gpus 1,12 -gbase 0", "0,5,1,12"),
+        ("--gpu-id 0 --gpu-id 2", "0,2"),
+        ("-d 0 --cu-devices 1 --cl-devices 2", "opencl:2,0,1"),
+    ] {
+        let config = resolve(&format!("-a ethash -u W -o a:1 {lists}")).unwrap();
+        assert_eq!(config.rig.devices.devices, devices.parse().ok(), "{lists}");
+    }
+}
+
+#[test]
 fn a_worker_never_takes_the_place_of_a_wallet() {
-    for login in ["-u W", "-uW", "--user=W", "--username W", "--wallet W", "-O W"] {
+    for login in ["-u W", "-uW", "--user=W", "--username W", "--wallet W", "-wallet W", "-O W"] {
         let line = format!("-a etchash -p a:1 {login} -w rig");
         assert_eq!(meaning(&line), meaning("-a etchash -o a:1 -u W -w rig"), "{line}");
     }
@@ -136,7 +237,15 @@ fn what_cannot_be_honoured_is_refused_with_its_reason() {
         ("--noeval \u{2013}tstop 80", "unexpected argument"),
         ("-o b:1,c:1,d:1 -u V,U", "2 wallets for 3 pools"),
         ("-wal2 V", "needs its own URL"),
+        ("-o1 b:1 -o1 c:1", "a second --url"),
+        ("-pool2 b:1 -wal2 V -wal2 U", "a second --user"),
         ("-gpus 012", "counted from 1"),
+        ("-gpus 2 -gbase 2", "-gbase is 0 or 1"),
+        ("-gpus 2 -gbase 0 -gbase 1", "-gbase is 0 or 1"),
+        ("-U 0", "-d before a list of cards"),
+        ("--cuda 0 1", "-d before a list of cards"),
+        ("--opencl 0,1", "-d before a list of cards"),
+        ("-Retries 3", "unexpected argument '-Retries'"),
         ("-w --no-color", "a value is required"),
         ("--wroker r", "nearest known flag is '--worker'"),
         ("--temperature-limt 80", "nearest known flag is '--temperature-limit'"),
@@ -155,14 +264,16 @@ fn tls_words_that_stand_before_too_many_pools_are_refused() {
 
 #[test]
 fn the_line_is_printed_in_our_spelling_with_no_password() {
-    let line = "-a rvn -w W#1 -p tcp://U:secret@a:1 --pool_password secret --http_password secret \
+    let line = "-a rvn --w1 W#1 -p tcp://U:secret@a:1 --pool_password secret --http_password secret \
                 -x me:secret@p:1 --nc 1";
     assert_eq!(
         translated(line).own_spelling.unwrap(),
         "warpick mine --algo rvn --user 'W#1' --url 'tcp://U:***@a:1' --pass '***' \
          --api-token '***' --proxy 'me:***@p:1'"
     );
-    assert!(!translated("-P tcp://cfx:secret@a:1").own_spelling.unwrap().contains("secret"));
+    for line in ["-P tcp://cfx:secret@a:1", "-P a:1 -Rp secret"] {
+        assert!(!translated(line).own_spelling.unwrap().contains("secret"), "{line}");
+    }
 }
 
 #[test]

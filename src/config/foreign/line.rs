@@ -5,8 +5,12 @@
 use std::path::Path;
 
 use super::is_same_flag;
+use crate::config::guess::is_conflux_wallet;
 use crate::pow::Algorithm;
 use crate::stratum::PoolUrl;
+
+/// In letters and digits, as for Ravencoin and its forks.
+const SHORTEST_WALLET: usize = 34;
 
 /// The miners that give some flag a meaning of their own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +42,20 @@ pub(in crate::config) fn is_pool_address(text: &str) -> bool {
     text.parse::<PoolUrl>().is_ok()
 }
 
+/// Whether a word looks like something that must never be skipped as another flag's value.
+pub(in crate::config) fn is_pool_or_wallet(word: &str) -> bool {
+    // T-Rex's `5:120` is a pair of times.
+    let is_number = |host: &str| host.bytes().all(|byte| byte.is_ascii_digit());
+    let is_pool =
+        |text: &str| text.parse::<PoolUrl>().is_ok_and(|url| !is_number(&url.address.host));
+    let is_wallet = |text: &str| {
+        let length = text.bytes().take_while(u8::is_ascii_alphanumeric).count();
+        length >= SHORTEST_WALLET || is_conflux_wallet(text)
+    };
+    let mut parts = [word].into_iter().chain(word.split([',', '!']));
+    word.contains("://") || parts.any(|part| is_pool(part) || is_wallet(part))
+}
+
 /// Whether the value of `-c` is a coin. A file of that name comes first.
 pub(super) fn is_ticker(value: &str) -> bool {
     let is_word = value.chars().all(|c| c.is_ascii_alphanumeric());
@@ -53,16 +71,26 @@ impl Line {
 
     /// Whether it has any of `flags`, which have spaces between them.
     pub fn has(&self, flags: &str) -> bool {
-        self.values(flags).next().is_some()
+        self.arguments.iter().any(|argument| is_use_of(flags, argument))
     }
 
-    /// What follows each use of `flags`.
-    fn values<'a>(&'a self, flags: &'a str) -> impl Iterator<Item = &'a str> {
-        self.arguments.iter().enumerate().filter_map(move |(at, argument)| {
-            let next = self.arguments.get(at + 1).map_or("", String::as_str);
-            let (name, value) = argument.split_once('=').unwrap_or((argument, next));
-            flags.split(' ').any(|flag| is_same_flag(flag, name)).then_some(value)
-        })
+    /// The words after each use of `flags`, up to the next flag.
+    fn values(&self, flags: &str) -> Vec<&str> {
+        let mut values = Vec::new();
+        for (at, argument) in self.arguments.iter().enumerate() {
+            if is_use_of(flags, argument) {
+                values.extend(argument.split_once('=').map(|(_, attached)| attached));
+                let later = self.arguments[at + 1..].iter().map(String::as_str);
+                values.extend(later.take_while(|word| is_value(word)));
+            }
+        }
+        values
+    }
+
+    /// Whether a pool after `-p` has a login inside its URL.
+    pub fn has_login_after_p(&self) -> bool {
+        let has_login = |text: &str| text.parse::<PoolUrl>().is_ok_and(|url| url.user.is_some());
+        self.values("-p").into_iter().any(has_login)
     }
 
     fn recognise(&self) -> Option<Miner> {
@@ -84,7 +112,7 @@ impl Line {
 
     /// Otherwise `-w` is the wallet, as in BzMiner.
     fn has_login_flag(&self) -> bool {
-        self.has("--user --username --wallet --wal -O --userpass") || self.has_letter("-u")
+        self.has("--user --username --wallet -wallet --wal -O --userpass") || self.has_letter("-u")
     }
 
     /// Whether it has a one-letter flag, with its value attached or not.
@@ -92,19 +120,39 @@ impl Line {
         self.arguments.iter().any(|argument| argument.starts_with(flag))
     }
 
+    /// What follows each use of these one-letter flags, attached to it or not.
+    fn letter_values(&self, flags: &str) -> Vec<&str> {
+        let mut values = self.values(flags);
+        for flag in flags.split(' ') {
+            let attached = self.arguments.iter().filter_map(|argument| argument.strip_prefix(flag));
+            values.extend(attached.filter(|value| !value.is_empty() && !value.starts_with('=')));
+        }
+        values
+    }
+
     /// Otherwise `-p` is a password, however much it looks like a pool.
     fn has_pool_after_p(&self) -> bool {
-        // Where the port is given apart, any word can be a pool's host.
-        let is_pool = |text: &str| is_pool_address(text) || self.has("--port");
-        let is_attached_pool = |argument: &String| {
-            let mut values =
-                ["-o", "-s", "-P"].iter().filter_map(|flag| argument.strip_prefix(flag));
-            values.any(|value| is_pool(value.trim_matches('=')))
-        };
-        let names_another_pool = self.has("--url --pool -url -S -F --stratum --farm -n")
-            || self.values("-o -P").any(|value| value.contains("://") || is_pool(value))
-            || self.values("-c --config").any(|value| !is_ticker(value))
-            || self.arguments.iter().any(is_attached_pool);
-        !names_another_pool && self.values("-p").any(is_pool)
+        !self.names_another_pool() && self.values("-p").into_iter().any(|text| self.is_pool(text))
     }
+
+    /// Whether a flag other than `-p` gives a pool, or a file that may have one.
+    fn names_another_pool(&self) -> bool {
+        // Our `-R` may have the next flag's letter joined to it.
+        let urls = self.letter_values("-o -s -P -Ro -Rs");
+        let files = [self.letter_values("-c -Rc"), self.values("--config")].concat();
+        self.has("--url --pool -url -S -F --stratum --farm -n")
+            || urls.into_iter().any(|text| self.is_pool(text) || is_pool_or_wallet(text))
+            || !files.into_iter().all(is_ticker)
+    }
+
+    /// Where the port is given apart, any word can be a pool's host.
+    fn is_pool(&self, text: &str) -> bool {
+        is_pool_address(text) || self.has("--port")
+    }
+}
+
+/// `flags` have spaces between them.
+fn is_use_of(flags: &str, argument: &str) -> bool {
+    let name = argument.split_once('=').map_or(argument, |(name, _)| name);
+    flags.split(' ').any(|flag| is_same_flag(flag, name))
 }

@@ -7,7 +7,7 @@ mod line;
 mod table;
 
 pub(super) use convert::{is_off, is_on, split_user_and_password, with_skips};
-pub(super) use line::{Line, Miner, is_pool_address, is_value};
+pub(super) use line::{Line, Miner, is_pool_address, is_pool_or_wallet, is_value};
 pub(super) use table::{DUAL_MINING, TABLE};
 
 use super::compat::Settings;
@@ -38,6 +38,7 @@ pub(super) struct Row {
     pub flags: &'static str,
     pub when: When,
     pub treatment: Treatment,
+    pub takes: Takes,
     /// What the user must be told, though the flag is translated.
     pub notice: Option<&'static str>,
 }
@@ -53,7 +54,20 @@ pub(super) enum When {
     LineAndValue(&'static str, fn(&Line, &str) -> bool),
 }
 
-/// What becomes of a flag. Its values are the words up to the next flag, joined by commas.
+/// Which of the words after a flag are its values. A flag that is renamed takes what ours does.
+/// Any other word before the next flag is refused.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Takes {
+    Nothing,
+    /// A word such as 1 or off may follow. With off, the flag counts as not given.
+    OnOrOff,
+    /// One word, whatever it looks like.
+    One,
+    /// Any number of words, of which none may look like a pool or a wallet.
+    List,
+}
+
+/// What becomes of a flag. Its values are joined by commas.
 #[derive(Clone, Copy)]
 #[cfg_attr(not(test), expect(dead_code, reason = "a test prints the manual's table"))]
 pub(super) enum Treatment {

@@ -9,7 +9,7 @@ use super::Treatment::{self, *};
 use super::When::{self, *};
 use super::convert::{self, is_number, is_off, is_on};
 use super::line::is_ticker;
-use super::{Line, Row, piece};
+use super::{Line, Row, Takes, piece};
 
 pub(in crate::config) const DUAL_MINING: &str =
     "dual mining is not supported; a card mines one coin at a time, so keep the first coin's flags";
@@ -18,6 +18,8 @@ const TUNED: Treatment = Ignore("the kernels tune themselves; see --variant and 
 const RETRIED: Treatment = Ignore("pools are retried for ever, with back-off");
 const DETECTED: Treatment = Ignore("the pool's dialect is detected; see --dialect");
 const DISPLAY: Treatment = Ignore("warpick has its own display; see --tui and --report-interval");
+const OWN_API: Treatment = Ignore("warpick has its own API; see --api-bind");
+const SYSTEM_DNS: Treatment = Ignore("the system looks up names; see --proxy");
 const WATCHED: Treatment =
     Ignore("warpick has its own watchdog, and will run no script and no reboot; see --on-event");
 const FAILOVER_ONLY: Treatment = Refuse("pools are used in order, as backups, and in no other way");
@@ -38,10 +40,20 @@ const fn row(flags: &'static str, treatment: Treatment) -> Row {
 }
 
 const fn when(when: When, flags: &'static str, treatment: Treatment) -> Row {
-    Row { flags, when, treatment, notice: None }
+    let takes = match (treatment, when) {
+        (Set(_), Always) => Takes::OnOrOff,
+        // The value that has chosen the row.
+        (Set(_), _) => Takes::One,
+        _ => Takes::List,
+    };
+    Row { flags, when, treatment, takes, notice: None }
 }
 
 impl Row {
+    const fn taking(self, takes: Takes) -> Row {
+        Row { takes, ..self }
+    }
+
     const fn saying(self, notice: &'static str) -> Row {
         Row { notice: Some(notice), ..self }
     }
@@ -55,6 +67,11 @@ fn is_one_of(value: &str, words: &str) -> bool {
 fn is_absolute_clock(line: &Line, list: &str) -> bool {
     let is_offset = |value: &str| value == "0" || value.starts_with(['+', '-']);
     line.miner == Some(PhoenixMiner) && !list.split(',').all(is_offset)
+}
+
+/// BzMiner's `-w` would take the place of that login, and everyone else's would be a worker.
+fn is_second_login(line: &Line, _: &str) -> bool {
+    line.miner == Some(BzMiner) && line.has_login_after_p()
 }
 
 /// GMiner's `-w 1` cannot be meant as a worker's name if the line gives another.
@@ -81,13 +98,15 @@ pub(in crate::config) static TABLE: &[Row] = &[
     when(ANY_VALUE, "-P -S -F --stratum --farm -epool --p1", Rename("--url")),
     when(On(LolMiner), "-p", Rename("--url")),
     when(On(BzMiner), "-p", Rename("--url")),
+    when(LineAndValue("on BzMiner's line, with a login in the URL", is_second_login), "-w",
+        Refuse("the URL after -p has a login too, so it could be a wallet or a worker; give the pool with -o, and then -u is the wallet and -w the worker")),
     when(On(BzMiner), "-w", Rename("--user")),
     when(On(BzMiner), "-r", Rename("--worker")),
     row("-n --port", Piece(piece::PORT)),
     row("-ewal --w1", Rename("--user")),
     row("-epsw --pool_password --pool_password1", Rename("--pass")),
     row("-eworker --r1 --eth_worker", Rename("--worker")),
-    row("-O --userpass", Convert("`--user` and `--pass`", convert::user_and_password)),
+    row("-O --userpass", Convert("`--user` and `--pass`", convert::user_and_password)).taking(Takes::One),
     row("-o1 -o2 --url1 --url2 -pool2 -FS -FF --stratum-failover --farm-failover", Backup("--url")),
     when(On(NbMiner), "-u1 -u2", Backup("--user")),
     when(On(NbMiner), "-p1 -p2", Backup("--pass")),
@@ -124,7 +143,8 @@ pub(in crate::config) static TABLE: &[Row] = &[
     row("--farm-recheck", Convert("`--poll-interval`, in seconds", convert::poll_milliseconds)),
     row("-k --keepalive --send-stales --send-stale --no-stale-shares --no_stale_submit --allow_stales -stales -stales2 -estale",
         Ignore("warpick looks after the connection and after late shares by itself")),
-    row("--dns-over-https --dns-https-server --dns-ipv6 --enable-dns-over-https --dns_https --dns_https_sni --secure_dns", Ignore("the system looks up names; see --proxy")),
+    row("--dns-over-https --dns-ipv6 --enable-dns-over-https --dns_https --dns_https_sni --secure_dns", SYSTEM_DNS),
+    row("--dns-https-server", SYSTEM_DNS).taking(Takes::One),
     row("--time-limit --exit-on-high-power -timeout -pauseat -resumeat --fork-at",
         Refuse("warpick neither stops nor changes coins on such a condition; use a timer or --on-event")),
     row("--exit-on-connection-lost", Set("--exit-after-last-pool")),
@@ -147,8 +167,10 @@ pub(in crate::config) static TABLE: &[Row] = &[
     when(Value("with amd or 2", |value| is_one_of(value, "amd 2")), "--opencl-platforms --opencl-platform --platform", Set(piece::AMD_CARDS)),
     when(Value("with nvidia or 1", |value| is_one_of(value, "nvidia 1")), "--opencl-platforms --platform", Set(piece::NVIDIA_CARDS)),
     row("--disable-gpu-nvidia", Set(piece::AMD_CARDS)),
-    row("-G -X --cuda-opencl --opencl --amd", Set(piece::ALL_CARDS)),
-    row("-U --cuda --nvidia --disable-gpu-amd --no-cl --disable_opencl", Set(piece::NVIDIA_CARDS)),
+    row("-G -X --cuda-opencl", Set(piece::ALL_CARDS)).taking(Takes::Nothing),
+    row("--opencl --amd", Set(piece::ALL_CARDS)),
+    row("-U", Set(piece::NVIDIA_CARDS)).taking(Takes::Nothing),
+    row("--cuda --nvidia --disable-gpu-amd --no-cl --disable_opencl", Set(piece::NVIDIA_CARDS)),
     row("--disable-gpu", Refuse("warpick mines on GPUs alone")),
     row("--cl-*", TUNED),
     row("--intel --platform --opencl-platform --opencl-platforms --cuda-loader --disable-cpu --no-cpu --disable-gpu-intel \
@@ -207,8 +229,8 @@ pub(in crate::config) static TABLE: &[Row] = &[
     row("--http_enabled --api-enable -cdm", Piece(piece::API_DEFAULT_PORT)),
     row("--api-key --http-access-token --http_password --cm_api_password -cdmpass -mpsw", Rename("--api-token"))
         .saying("is now the token for control; whoever can reach the API can read it without"),
-    row("-b --api-bind-telnet -J --json-response --api-rig-name --api-worker-id --api-id --http-no-restricted -cdmrs",
-        Ignore("warpick has its own API; see --api-bind")),
+    row("-b --api-bind-telnet --api-rig-name --api-worker-id --api-id", OWN_API).taking(Takes::One),
+    row("-J --json-response --http-no-restricted -cdmrs", OWN_API),
 
     // Logs and display.
     when(On(BzMiner), "-o", Rename("--log-file")),
@@ -217,6 +239,7 @@ pub(in crate::config) static TABLE: &[Row] = &[
     when(NO_VALUE, "--log_file", Set(piece::LOG_ON)),
     row("-l --log-path --logfile", Rename("--log-file")),
     when(OFF, "--log", Ignore("no file is written without --log-file")),
+    when(NUMBER, "--log", Set(piece::LOG_ON)),
     row("--log", Set(piece::LOG_ON)),
     row("-logdir -logsmaxsize --log-cycle --log-file-mode --log_rotate --clear_log_file", Ignore("see --log-file and --log-file-size")),
     row("-v --verbosity --verbose", Convert("`--log-level`", convert::log_mask)),
@@ -275,6 +298,6 @@ pub(in crate::config) static TABLE: &[Row] = &[
     // Other commands.
     row("-M -Z --benchmark --simulation", Convert("`warpick bench`", convert::benchmark)),
     row("--diff", Ignore("a benchmark needs no difficulty")),
-    row("--list-devices --list --device-info --devices-info --print-devices", Set("--list-devices")),
-    row("-H --help-ext", Set("--help")),
+    row("--list-devices --list --device-info --devices-info --print-devices", Set("--list-devices")).taking(Takes::One),
+    row("-H --help-ext", Set("--help")).taking(Takes::One),
 ];
