@@ -3,6 +3,7 @@
 //! A device's own `[[gpus]]` table counts first, then the setting for all. Where that is a list, the
 //! device takes the value at its position. Card settings may also have tables for one algorithm: the
 //! device's own for it counts before all else, and one for all devices just after the device's own.
+//! Several tables for one device add up, and of two that have the same key, the later counts.
 
 use super::layers::Layers;
 use super::{Celsius, ConfigError, DeviceName, GpuArgs, GpuTable, List, SettingArgs};
@@ -81,8 +82,10 @@ impl Gpus {
         position: usize,
         is_named: impl Fn(&DeviceName) -> bool,
     ) -> Result<GpuSettings, ConfigError> {
-        let table = self.particular.iter().rfind(|(name, _)| is_named(name));
-        let lookup = Lookup { own: table.map(|(_, args)| args), all: &self.all, position };
+        let own_tables = self.particular.iter().filter(|(name, _)| is_named(name));
+        let mut sources = vec![&self.all];
+        sources.extend(own_tables.map(|(_, args)| args));
+        let lookup = Lookup { sources, position };
         let core = heat_limit(
             "temp",
             lookup.get(|args| &args.temp_stop),
@@ -151,16 +154,15 @@ impl Gpus {
 
 /// Where one device's settings come from.
 struct Lookup<'a> {
-    own: Option<&'a GpuArgs>,
-    all: &'a GpuArgs,
+    /// The one that counts least comes first.
+    sources: Vec<&'a GpuArgs>,
     position: usize,
 }
 
 impl Lookup<'_> {
     /// The device's value for a field, if the user gave one.
     fn get<T: Copy>(&self, field: fn(&GpuArgs) -> &Option<List<T>>) -> Option<T> {
-        let own = self.own.and_then(|own| field(own).as_ref());
-        let list = own.or(field(self.all).as_ref())?;
+        let list = self.sources.iter().rev().find_map(|args| field(args).as_ref())?;
         Some(list.nth(self.position))
     }
 }

@@ -1,8 +1,8 @@
 //! Settings that are valid, but are unlikely to do what was meant. Each gets a warning.
 
-use super::layers::{Layer, Layers, parser_for};
+use super::layers::{Layer, Layers, keys, parser_for};
 use super::pools::is_firo_node;
-use super::{Config, GpuArgs, List, SettingArgs};
+use super::{Config, DeviceName, GpuArgs, List, SettingArgs};
 use crate::stratum::{Pool, Trust};
 
 /// Keys that do nothing without another.
@@ -59,7 +59,7 @@ pub(super) fn about(config: &Config) -> Vec<String> {
     warnings.extend(about_authority(&config.pools, &layers.pools));
     warnings.extend(about_reward(&config.pools));
     if let Some(devices) = &config.rig.devices.devices {
-        warnings.extend(about_lists(&config.gpus.all, devices.0.len()));
+        warnings.extend(about_lists(&layers.rig, &devices.0));
     }
     warnings
 }
@@ -96,24 +96,22 @@ fn about_reward(pools: &[Pool]) -> Option<String> {
 }
 
 /// The first list that has more values than there are devices.
-fn about_lists(args: &GpuArgs, devices: usize) -> Option<String> {
-    fn length<T>(list: &Option<List<T>>) -> usize {
-        list.as_ref().map_or(0, |list| list.0.len())
+fn about_lists(rig: &Layer, devices: &[DeviceName]) -> Option<String> {
+    // How many cards `all` or a vendor's name stands for is not known yet.
+    if !devices.iter().all(|name| name.is_single()) {
+        return None;
     }
-    let lengths = [
-        ("intensity", length(&args.intensity)),
-        ("variant", length(&args.variant)),
-        ("temp-stop", length(&args.temp_stop)),
-        ("temp-start", length(&args.temp_start)),
-        ("memory-temp-stop", length(&args.memory_temp_stop)),
-        ("memory-temp-start", length(&args.memory_temp_start)),
-        ("pl", length(&args.settings.pl)),
-        ("lock-cclock", length(&args.settings.lock_cclock)),
-        ("lock-mclock", length(&args.settings.lock_mclock)),
-        ("cclock", length(&args.settings.cclock)),
-        ("mclock", length(&args.settings.mclock)),
-        ("fan", length(&args.settings.fan)),
-    ];
-    let (key, length) = lengths.into_iter().find(|(_, length)| *length > devices)?;
-    Some(format!("--{key} has {length} values, but -d names only {devices}; the rest are ignored"))
+    let named = devices.len();
+    for key in keys::<GpuArgs>() {
+        let Some(Ok(List(values))) = rig.get(&key).map(str::parse::<List<String>>) else {
+            continue;
+        };
+        let length = values.len();
+        if length > named {
+            return Some(format!(
+                "--{key} has {length} values, but -d names only {named}; the rest are ignored"
+            ));
+        }
+    }
+    None
 }

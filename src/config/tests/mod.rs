@@ -1,5 +1,6 @@
 //! Command lines and files, through to the settings that they come to.
 
+mod gpus;
 mod groups;
 mod reload;
 
