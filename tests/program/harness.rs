@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use std::{env, fs};
 
 use serde_json::Value;
+use tokio::net::TcpSocket;
 
 /// Generous, since these tests share the cores. None of them measures speed.
 pub const TIME_LIMIT: Duration = Duration::from_secs(120);
@@ -50,7 +51,7 @@ pub fn until<T>(what: impl Fn() -> String, mut attempt: impl FnMut() -> Option<T
 /// It stays bound until the tests end, so Linux gives it to no other test that asks for any port.
 /// A server that names it can still have it, since both sockets have `SO_REUSEADDR`.
 pub fn free_port() -> u16 {
-    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    let socket = TcpSocket::new_v4().unwrap();
     socket.set_reuseaddr(true).unwrap();
     socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
     let port = socket.local_addr().unwrap().port();
@@ -145,9 +146,9 @@ impl Process {
         self.child.id()
     }
 
-    /// The watchdog's child, which must have been started.
+    /// Waits for the watchdog to have a child.
     pub fn child_pid(&self) -> u32 {
-        self.find_child().unwrap_or_else(|| panic!("it has no child:\n{}", self.log()))
+        until(|| format!("its child:\n{}", self.log()), || self.find_child())
     }
 
     /// The process that mines: the watchdog's child if there is one.

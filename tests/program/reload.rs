@@ -26,8 +26,11 @@ impl Miner {
         Miner { process: Process::start(command.arg(file.path())), file }
     }
 
+    /// In one step, so that a miner that watches the file never finds it half written.
     pub fn save(&self, text: &str) {
-        fs::write(&self.file, text).unwrap();
+        let new = NamedTempFile::new().unwrap();
+        fs::write(&new, text).unwrap();
+        new.persist(self.file.path()).unwrap();
     }
 
     /// Through the API. Returns its answer.
@@ -79,6 +82,11 @@ fn a_new_pool_loses_no_share_and_a_broken_file_changes_nothing() {
         assert_eq!(status["pool_switches"], 1);
         assert_eq!(miner.process.farm_pid(), farm_pid);
 
+        // A stop waits only briefly for verdicts, which a busy machine may not give in time.
+        miner.process.post("/api/pause");
+        miner.process.status_when(|status| {
+            status["devices"][0]["state"] == "paused" && status["shares"]["pending"] == 0
+        });
         miner.process.stop_with("TERM");
         first_pool.stop_with("TERM");
         second_pool.stop_with("TERM");
@@ -121,6 +129,7 @@ fn saving_the_file_reloads_it_if_that_is_asked_for() {
         miner.process.says("share accepted", 1);
         miner.save(&file_for(&second));
     }
+    watching.process.says("reloaded", 1);
     watching.mines_for(0, &second);
     assert_eq!(watching.process.log().matches("reloaded").count(), 1);
     assert!(!other.process.log().contains("reloaded"));

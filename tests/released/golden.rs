@@ -7,8 +7,8 @@
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
-/// How long a running miner has to show every fact. Generous, since tests share the cores.
-const LIVE_TIME_LIMIT: Duration = Duration::from_secs(90);
+use crate::harness::TIME_LIMIT;
+
 /// How long a running miner is watched for facts to record.
 const RECORDING_TIME: Duration = Duration::from_secs(30);
 const LIVE_POLL: Duration = Duration::from_millis(200);
@@ -34,7 +34,7 @@ pub fn check(name: &str, observe: impl FnMut(&str) -> Vec<String>) {
 
 /// Checks `golden/NAME.txt` against a running miner, looking until each fact has shown itself.
 pub fn check_live(name: &str, observe: impl FnMut(&str) -> Vec<String>) {
-    let time_limit = if is_recording() { RECORDING_TIME } else { LIVE_TIME_LIMIT };
+    let time_limit = if is_recording() { RECORDING_TIME } else { TIME_LIMIT };
     check_for(name, time_limit, observe);
 }
 
