@@ -26,7 +26,7 @@ def run(*command, **options):
         command, capture_output=True, text=True, timeout=180, check=False, **options
     )
     output = done.stdout + done.stderr
-    assert done.returncode == 0, output
+    assert done.returncode == 0, f"it ended with status {done.returncode}:\n{output}"
     return output
 
 
