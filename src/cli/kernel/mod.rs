@@ -1,23 +1,20 @@
 //! `warpick kernel`: compiles the kernels and reports what they use. For CUDA it needs no GPU.
 
+mod cuda;
 mod opencl;
 
 use std::fmt::Display;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use clap::{Args, ValueEnum};
 use serde::Serialize;
 
-use super::selection::{self, Selection};
+use super::selection::Selection;
 use super::{Block, Exit, Failure, say};
 use crate::config::{CompilerArgs, DeviceName, List};
-use crate::device::DeviceError;
-use crate::device::cuda::{Build, Compiler, Cuda, Gpu, Occupancy, Output, source};
-use crate::device::gpu::{
-    CardInfo, GpuOptions, Kernel, KernelSet, Layout, Runtime, Search, Usage, Variant,
-};
+use crate::device::cuda::Occupancy;
+use crate::device::gpu::{Kernel, KernelSet, Layout, Search, Usage, Variant};
 use crate::pow::{Hash256, Work};
 use crate::units::OrDash;
 
@@ -65,6 +62,14 @@ enum Emit {
     Cubin,
 }
 
+/// What `--variant` asks for.
+enum VariantChoice {
+    First,
+    All,
+    Named(Variant),
+}
+
+/// One kernel, as it was compiled for one architecture or model.
 #[derive(Serialize)]
 struct Row {
     arch: String,
@@ -90,8 +95,11 @@ impl Kernels {
             found => found?,
         };
         let nvidia = selection.nvidia();
-        let mut others = selection.cards.clone();
-        others.retain(|card| card.kernel_set != KernelSet::Native && self.is_for_own_cards());
+        let mut others = Vec::new();
+        if self.arch.eq_ignore_ascii_case("auto") {
+            others = selection.cards.clone();
+            others.retain(|card| card.kernel_set != KernelSet::Native);
+        }
 
         let mut rows = Vec::new();
         if !nvidia.is_empty() || others.is_empty() {
@@ -108,133 +116,22 @@ impl Kernels {
         Ok(())
     }
 
-    fn is_for_own_cards(&self) -> bool {
-        self.arch.eq_ignore_ascii_case("auto")
+    fn variant_choice(&self) -> Result<VariantChoice, Failure> {
+        match self.variant.as_deref() {
+            None => Ok(VariantChoice::First),
+            Some(name) if name.eq_ignore_ascii_case("all") => Ok(VariantChoice::All),
+            Some(name) => name.parse().map(VariantChoice::Named).map_err(Failure::usage),
+        }
     }
 
-    fn cuda_rows(&self, work: &Work, cards: &[CardInfo]) -> Result<Vec<Row>, Failure> {
-        let build = if self.debug { Build::Debug } else { selection::build(&self.compiler) };
-        let nvrtc = self.compiler.nvrtc.as_deref();
-        let compiler = Compiler::new(Cuda::find(nvrtc, cards, build, self.compiler.force_ptx)?);
-
-        // All are asked for first, so that they compile side by side.
-        let mut requests = Vec::new();
-        for output in self.outputs(&compiler.runtime, cards)? {
-            let card = cards.iter().find(|card| output_for(&compiler.runtime, card) == Ok(output));
-            let shared_bytes = match card {
-                Some(card) => card.limits.shared_bytes_per_block,
-                None => output.arch().shared_bytes(),
-            };
-            for kernel in self.kernels(work, shared_bytes)? {
-                requests.push((kernel, output, card, compiler.request(kernel, output.into())));
-            }
-        }
-
-        let mut rows = Vec::new();
-        for (kernel, output, card, image) in requests {
-            let usage = image.wait().as_ref().map_err(Clone::clone)?.usage;
-            let occupancy = occupancy(&compiler, card, kernel, usage)?;
-            self.write_files(&compiler, kernel, output)?;
-            rows.push(Row::new(kernel, output, usage, occupancy));
-        }
-        Ok(rows)
-    }
-
-    /// What `--arch` asks for, once each.
-    fn outputs(&self, runtime: &Cuda, cards: &[CardInfo]) -> Result<Vec<Output>, Failure> {
-        let supported = &runtime.nvrtc.archs;
-        let every_output = || supported.iter().copied().map(Output::Cubin).collect();
-        let wanted: Vec<Output> = match self.arch.to_lowercase().as_str() {
-            "auto" if cards.is_empty() => {
-                tracing::info!("there is no GPU here, so this compiles for every architecture");
-                every_output()
-            }
-            "auto" => {
-                cards.iter().map(|card| output_for(runtime, card)).collect::<Result<_, _>>()?
-            }
-            "all" => every_output(),
-            list => parse_outputs(list).map_err(Failure::usage)?,
-        };
-
-        let mut outputs = Vec::new();
-        for output in wanted {
-            let output = if self.compiler.force_ptx { Output::Ptx(output.arch()) } else { output };
-            if !supported.contains(&output.arch()) {
-                let names: Vec<_> = supported.iter().map(ToString::to_string).collect();
-                let version = runtime.nvrtc.version;
-                return Err(Failure::usage(format!(
-                    "NVRTC {version} cannot compile for {output}; choose from {}",
-                    names.join(", ")
-                )));
-            }
-            if !outputs.contains(&output) {
-                outputs.push(output);
-            }
-        }
-        Ok(outputs)
-    }
-
-    /// The DAG's kernel, and the search kernels that `--variant` asks for.
-    fn kernels(&self, work: &Work, shared_bytes: u32) -> Result<Vec<Kernel>, Failure> {
-        let family = work.algorithm.row().family;
-        let variants = match self.variant.as_deref() {
-            None => Variant::fitting(family, shared_bytes)[..1].to_vec(),
-            Some(name) if name.eq_ignore_ascii_case("all") => {
-                Variant::fitting(family, shared_bytes)
-            }
-            Some(name) => {
-                let variant = name.parse().map_err(Failure::usage)?;
-                if !Variant::of(family).contains(&variant) {
-                    return Err(Failure::usage(format!(
-                        "{name} is no variant of {}; --variant all lists them",
-                        work.algorithm
-                    )));
-                }
-                Variant::candidates(family, shared_bytes, Some(variant)).map_err(Failure::usage)?
-            }
-        };
+    /// The DAG's kernel, and a search kernel for each of `variants`.
+    fn kernels(&self, work: &Work, variants: &[Variant], layout: Layout) -> Vec<Kernel> {
         let mut kernels = vec![Kernel::Dag];
-        let layout = if self.mirrored { Layout::Mirrored } else { Layout::Plain };
-        for variant in variants {
-            kernels.push(Kernel::Search(Search {
-                layout,
-                is_quick: self.quick,
-                ..Search::new(work, variant)
-            }));
+        for &variant in variants {
+            let search = Search { layout, is_quick: self.quick, ..Search::new(work, variant) };
+            kernels.push(Kernel::Search(search));
         }
-        Ok(kernels)
-    }
-
-    fn write_files(
-        &self,
-        compiler: &Compiler,
-        kernel: Kernel,
-        output: Output,
-    ) -> Result<(), Failure> {
-        let spec = kernel.spec();
-        let stem = file_stem(kernel);
-        let write_code = |output: Output, extension: &str| {
-            let image = compiler.request(kernel, output.into());
-            let code = &image.wait().as_ref().map_err(Clone::clone)?.code[..];
-            let content = match output {
-                Output::Ptx(_) => code.strip_suffix(b"\0").unwrap_or(code),
-                Output::Cubin(_) => code,
-            };
-            write(&self.out, &format!("{stem}.{output}.{extension}"), content)
-        };
-        for emit in &self.emit {
-            match emit {
-                Emit::Ptx => write_code(Output::Ptx(output.arch()), "ptx")?,
-                Emit::Cubin => write_code(Output::Cubin(output.arch()), "cubin")?,
-                Emit::Source => {
-                    let folder = self.out.join(&stem).join("kernels");
-                    for file in source::sources(&spec).files() {
-                        write(&folder, file.name, file.text.as_bytes())?;
-                    }
-                }
-            }
-        }
-        Ok(())
+        kernels
     }
 }
 
@@ -244,32 +141,6 @@ fn file_stem(kernel: Kernel) -> String {
         Some(variant) => format!("{name}-{variant}"),
         None => name.into(),
     }
-}
-
-fn output_for(runtime: &Cuda, card: &CardInfo) -> Result<Output, DeviceError> {
-    runtime.target_for(card).map(|target| target.output)
-}
-
-fn parse_outputs(list: &str) -> Result<Vec<Output>, String> {
-    let names: List<String> = list.replace(';', ",").parse()?;
-    let mut outputs = Vec::new();
-    for name in &names.0 {
-        outputs.extend(Output::parse_all(name)?);
-    }
-    Ok(outputs)
-}
-
-/// It takes such a card to tell, and machine code.
-fn occupancy(
-    compiler: &Arc<Compiler>,
-    card: Option<&CardInfo>,
-    kernel: Kernel,
-    usage: Option<Usage>,
-) -> Result<Option<Occupancy>, Failure> {
-    let Some(card) = card else { return Ok(None) };
-    let Some(usage) = usage else { return Ok(None) };
-    let mut gpu = Gpu::open(card, compiler, &GpuOptions::default())?;
-    Ok(Some(Occupancy::measure(&mut gpu, card, kernel, usage)?))
 }
 
 impl Row {
@@ -300,7 +171,8 @@ fn write(folder: &Path, name: &str, content: &[u8]) -> Result<(), Failure> {
             format!("cannot write in {}: {error}; name another with --out", folder.display()),
         )
     };
-    fs::create_dir_all(folder).and_then(|()| fs::write(folder.join(name), content)).map_err(failed)
+    fs::create_dir_all(folder).map_err(failed)?;
+    fs::write(folder.join(name), content).map_err(failed)
 }
 
 fn show(rows: &[Row]) {

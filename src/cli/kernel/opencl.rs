@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Emit, Kernels, Row, file_stem, write};
+use super::{Emit, Kernels, Row, VariantChoice, file_stem, write};
 use crate::cli::Failure;
-use crate::device::gpu::{Card, CardInfo, Kernel, Runtime, Search, Variant};
+use crate::device::gpu::{Card, CardInfo, Layout, Runtime, Variant};
 use crate::device::opencl::{Compiler, source};
 use crate::pow::Work;
 
@@ -39,14 +39,10 @@ impl Kernels {
     ) -> Result<Vec<Row>, Failure> {
         let model = compiler.runtime.target_for(card)?;
         let opened = compiler.runtime.open(card)?;
-        let mut kernels = vec![Kernel::Dag];
-        for variant in self.portable_variants(work, card)? {
-            let search = Search { is_quick: self.quick, ..Search::new(work, variant) };
-            kernels.push(Kernel::Search(search));
-        }
+        let variants = self.portable_variants(work, card)?;
 
         let mut rows = Vec::new();
-        for kernel in kernels {
+        for kernel in self.kernels(work, &variants, Layout::Plain) {
             let spec = kernel.spec();
             let stem = format!("{}.opencl{}", file_stem(kernel), card.ordinal);
             // Written first, since it is most wanted when the build fails.
@@ -70,18 +66,14 @@ impl Kernels {
 
     fn portable_variants(&self, work: &Work, card: &CardInfo) -> Result<Vec<Variant>, Failure> {
         let all = Variant::to_try(work.algorithm, card, None)?;
-        let Some(name) = &self.variant else { return Ok(all[..1].to_vec()) };
-        if name.eq_ignore_ascii_case("all") {
-            return Ok(all);
+        match self.variant_choice()? {
+            VariantChoice::First => Ok(all[..1].to_vec()),
+            VariantChoice::All => Ok(all),
+            VariantChoice::Named(variant) if all.contains(&variant) => Ok(vec![variant]),
+            VariantChoice::Named(variant) => Err(Failure::usage(format!(
+                "{variant} is no variant of {} for this card; --variant all lists them",
+                work.algorithm
+            ))),
         }
-        let variant = name.parse().map_err(Failure::usage)?;
-        if !all.contains(&variant) {
-            let algorithm = work.algorithm;
-            let message = format!(
-                "{name} is no variant of {algorithm} for this card; --variant all lists them"
-            );
-            return Err(Failure::usage(message));
-        }
-        Ok(vec![variant])
     }
 }

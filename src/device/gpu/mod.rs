@@ -32,7 +32,7 @@ mod variant;
 pub(crate) mod tests;
 
 pub(crate) use card_info::{CardInfo, KernelSet, Limits};
-pub(crate) use compiler::Compiler;
+pub(crate) use compiler::{Compiler, PendingImage};
 pub(crate) use device::{Gpu, GpuOptions, scratch_bytes};
 pub(crate) use kernel::{Constant, Kernel, KernelSpec, Search};
 pub(crate) use mirror::Layout;

@@ -101,8 +101,8 @@ impl Variant {
         let family = algorithm.row().family;
         if card.kernel_set == KernelSet::Native {
             let shared_bytes = card.limits.shared_bytes_per_block;
-            return Variant::candidates(family, shared_bytes, forced)
-                .map_err(DeviceError::Unusable);
+            let variants = Variant::native_to_try(family, shared_bytes, forced);
+            return variants.map_err(DeviceError::Unusable);
         }
         let all = Variant::for_card(family, card);
         if all.is_empty() {
@@ -110,38 +110,46 @@ impl Variant {
                 "{algorithm} is not yet mined through OpenCL; give this card another coin"
             )));
         }
-        Ok(forced.filter(|forced| all.contains(forced)).map_or(all, |forced| vec![forced]))
+        match forced {
+            Some(forced) if all.contains(&forced) => Ok(vec![forced]),
+            _ => Ok(all),
+        }
     }
 
-    /// The native ones for a card whose blocks may have `shared_bytes`, the likeliest to win first.
-    pub fn fitting(family: Family, shared_bytes: u32) -> Vec<Variant> {
-        let fits = |variant: &Variant| variant.needs_kib * 1024 <= shared_bytes;
-        Variant::of(family).iter().copied().filter(fits).collect()
-    }
-
-    /// `forced` alone if it is one of this family's, else all that are worth a trial. Never empty.
-    pub fn candidates(
+    fn native_to_try(
         family: Family,
         shared_bytes: u32,
         forced: Option<Variant>,
     ) -> Result<Vec<Variant>, String> {
-        let mut fitting = Variant::fitting(family, shared_bytes);
-        let forced = forced.filter(|forced| Variant::of(family).contains(forced));
-        match forced {
-            Some(forced) if fitting.contains(&forced) => Ok(vec![forced]),
-            Some(forced) => Err(format!(
-                "variant {} needs {} KiB of shared memory and this card has {}; \
-                 leave out --variant",
-                forced.name,
-                forced.needs_kib,
-                shared_bytes / 1024
-            )),
-            None if fitting.is_empty() => Err("the card has too little shared memory".into()),
-            None => {
-                fitting.retain(|variant| shared_bytes / 1024 <= variant.up_to_kib);
-                Ok(fitting)
-            }
+        if let Some(forced) = forced.filter(|forced| Variant::of(family).contains(forced)) {
+            forced.check_fit(shared_bytes)?;
+            return Ok(vec![forced]);
         }
+        let mut fitting = Variant::fitting(family, shared_bytes);
+        if fitting.is_empty() {
+            return Err("the card has too little shared memory".into());
+        }
+        fitting.retain(|variant| shared_bytes / 1024 <= variant.up_to_kib);
+        Ok(fitting)
+    }
+
+    /// The native ones for a card whose blocks may have `shared_bytes`, the likeliest to win first.
+    pub fn fitting(family: Family, shared_bytes: u32) -> Vec<Variant> {
+        let all = Variant::of(family).iter().copied();
+        all.filter(|variant| variant.check_fit(shared_bytes).is_ok()).collect()
+    }
+
+    /// The error is for a user who has named it.
+    pub fn check_fit(self, shared_bytes: u32) -> Result<(), String> {
+        let has_kib = shared_bytes / 1024;
+        if self.needs_kib <= has_kib {
+            return Ok(());
+        }
+        Err(format!(
+            "variant {self} needs {} KiB of shared memory and this card has {has_kib}; \
+             leave out --variant",
+            self.needs_kib
+        ))
     }
 }
 
