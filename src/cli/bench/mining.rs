@@ -1,7 +1,7 @@
 //! `warpick bench --mining`: what a pool's stream of jobs costs, measured from the outside in.
 //!
-//! The built-in pool gives a block a second, or two for Conflux. The first blocks are for starting up, the next are
-//! measured, and the last cross into a new epoch, to time that switch too.
+//! The built-in pool gives a block a second, or two for Conflux. The first blocks are for starting
+//! up, the next are measured, and the last cross into a new epoch, to time that switch too.
 
 use std::ops::Range;
 use std::time::Instant;
@@ -110,7 +110,7 @@ pub(super) async fn run(
     Failure::unless_stopped(stop_reason)?;
     let Some(measurement) = outcome.transpose()? else { return Ok(None) };
 
-    let report = summarise(context, &farm.snapshot(), &measurement);
+    let report = summarise(context, algorithm, &farm.snapshot(), &measurement);
     Ok(Some(MiningResult { report, period_heights: schedule.period_heights() }))
 }
 
@@ -139,11 +139,17 @@ async fn measure(farm: &Handle, schedule: &Schedule) -> Result<Measurement, Fail
     Ok(Measurement { hashrates: rates(&from, &to), cores_used, period_switch })
 }
 
-fn summarise(context: &Context, status: &Status, measurement: &Measurement) -> Mining {
+fn summarise(
+    context: &Context,
+    algorithm: Algorithm,
+    status: &Status,
+    measurement: &Measurement,
+) -> Mining {
     let faulty = status.devices.iter().find(|device| device.wrong > 0);
     let slowest_start = status.devices.iter().filter_map(|device| device.first_hash).max();
     let device_count = measurement.hashrates.len() as f64;
     Mining {
+        blocks_per_second: blocks_per_second(algorithm),
         hashrate: measurement.hashrates.iter().sum(),
         percent_of_bench: 0.0,
         job_switch: status.job_switch,

@@ -43,6 +43,8 @@ pub(super) struct DeviceReport {
 /// The whole rig's figures from `--mining`.
 #[derive(Serialize)]
 pub(super) struct Mining {
+    #[serde(skip)]
+    pub blocks_per_second: u64,
     pub hashrate: f64,
     /// Against `bench` on the same periods.
     pub percent_of_bench: f64,
@@ -110,7 +112,10 @@ impl fmt::Display for Report {
 
 impl fmt::Display for Mining {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "mining, with a block a second")?;
+        match self.blocks_per_second {
+            1 => writeln!(f, "mining, with a block a second")?,
+            blocks => writeln!(f, "mining, with {blocks} blocks a second")?,
+        }
         let hashrate = Hashrate(self.hashrate);
         writeln!(f, "  hashrate  {hashrate}, {:.2}% of the above", self.percent_of_bench)?;
         let switches = [
