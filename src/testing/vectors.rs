@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::{env, fmt, fs, thread};
 
+use crossbeam_channel::{Receiver, Sender};
 use serde_json::Value;
 
 use crate::pow::{Algorithm, Epoch, Family, Hash256, Hashes, LightCache, Work, parse_hex_u64};
@@ -76,4 +77,30 @@ fn for_each_epoch(all: Vec<Vector>, check: impl Fn(&Arc<LightCache>, &[Vector]) 
         }
     });
     println!("{count} vectors in {epochs} epochs");
+}
+
+/// Lets as many epochs be on a card at once as always fit, so that one's DAG is built while
+/// another's kernel compiles.
+pub struct DagPlaces {
+    taken: Sender<()>,
+    given_back: Receiver<()>,
+}
+
+impl DagPlaces {
+    /// More than the largest DAG among the vectors.
+    const BYTES_FOR_EACH: u64 = 20 << 30;
+
+    pub fn on_card_with(memory_bytes: u64) -> DagPlaces {
+        let places = (memory_bytes / DagPlaces::BYTES_FOR_EACH).max(1);
+        let (taken, given_back) = crossbeam_channel::bounded(places as usize);
+        DagPlaces { taken, given_back }
+    }
+
+    /// Waits for a place. `work` must not panic, or the other threads may wait for ever.
+    pub fn hold_one<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.taken.send(()).unwrap();
+        let outcome = work();
+        self.given_back.recv().unwrap();
+        outcome
+    }
 }

@@ -1,8 +1,10 @@
 //! The program on a real card. `scripts/test-gpu` runs these, one at a time.
 
+use std::path::Path;
 use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
+use std::{env, fs};
 
 use serde_json::Value;
 
@@ -13,30 +15,44 @@ fn number(value: &Value) -> f64 {
     value.as_f64().unwrap()
 }
 
+/// As the built-in pool's `--heights` takes them.
+fn height_list(heights: impl Iterator<Item = u64>) -> String {
+    let heights: Vec<_> = heights.map(|height| height.to_string()).collect();
+    heights.join(",")
+}
+
+fn bench_rate(algorithm: &str, height: u64) -> f64 {
+    let arguments = format!("bench -a {algorithm} --height {height} --time 1 -d 0 --json");
+    let report = finished(&mut warpick(&arguments), 0).json();
+    number(&report["devices"][0]["hashrate"])
+}
+
+/// The rate of the batches that a trace has from `first_second` on.
+fn traced_rate(trace: &Path, first_second: f64) -> f64 {
+    let events: Vec<Value> = serde_json::from_slice(&fs::read(trace).unwrap()).unwrap();
+    let mut hashes = 0.0;
+    let mut microseconds = 0.0;
+    for event in events {
+        if event["name"] == "batch" && number(&event["ts"]) > 1e6 * first_second {
+            hashes += number(&event["args"]["hashes"]);
+            microseconds += number(&event["dur"]);
+        }
+    }
+    1e6 * hashes / microseconds
+}
+
 /// Mines for 60 s, through jobs, periods and one epoch change.
 fn mines_for_a_minute(algorithm: &str, height: u64, next_epoch: u64) {
-    let bench = finished(
-        &mut warpick(&format!("bench -a {algorithm} --height {height} --time 1 -d 0 --json")),
-        0,
-    )
-    .json();
-    let rate = number(&bench["devices"][0]["hashrate"]);
-    let heights: Vec<_> = (height..height + 8)
-        .chain(next_epoch..next_epoch + 8)
-        .map(|height| height.to_string())
-        .collect();
+    let rate = bench_rate(algorithm, height);
+    let heights = height_list((height..height + 8).chain(next_epoch..next_epoch + 8));
     let terms = format!("--difficulty {} --job-interval 1 --jobs-per-block 5", rate / 50.0);
-    let (mut pool, address) =
-        pool(&format!("-a {algorithm} --heights {} {terms}", heights.join(",")));
+    let (mut pool, address) = pool(&format!("-a {algorithm} --heights {heights} {terms}"));
 
     let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("trace.json");
-    let mut miner = Process::start(
-        warpick(&format!(
-            "-a {algorithm} -o stratum+tcp://{address} -u W -w rig1 -d 0 --api-bind 0 --trace"
-        ))
-        .arg(&path),
-    );
+    let trace = folder.path().join("trace.json");
+    let arguments =
+        format!("-a {algorithm} -o stratum+tcp://{address} -u W -w rig1 -d 0 --api-bind 0 --trace");
+    let mut miner = Process::start(warpick(&arguments).arg(&trace));
     sleep(Duration::from_secs(60));
     let status = miner.status();
     miner.stop_with("INT");
@@ -45,30 +61,33 @@ fn mines_for_a_minute(algorithm: &str, height: u64, next_epoch: u64) {
     let shares = &status["shares"];
     let implied = number(&pool.json()["hashrate"]);
     println!("{algorithm}: {shares}; shares imply {implied:.4e} H/s, bench gives {rate:.4e}");
-    assert!(
-        number(&shares["accepted"]) >= 1000.0
-            && number(&shares["stale"]) < 0.01 * number(&shares["found"])
-    );
-    assert_eq!(
-        (&shares["invalid"], &shares["rejected"], &status["epoch_changes"]),
-        (&0.into(), &0.into(), &1.into())
-    );
+    assert!(number(&shares["accepted"]) >= 1000.0);
+    assert!(number(&shares["stale"]) < 0.01 * number(&shares["found"]));
+    assert_eq!(shares["invalid"], 0);
+    assert_eq!(shares["rejected"], 0);
+    assert_eq!(status["epoch_changes"], 1);
     assert!((implied / rate - 1.0).abs() < 0.1);
 
     // The trace's batches must account for the rate that the miner reported.
-    let events: Vec<Value> = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
-    let end = 1e6 * number(&status["uptime_seconds"]);
-    let recent =
-        events.iter().filter(|event| event["name"] == "batch" && number(&event["ts"]) > end - 10e6);
-    let hashes: f64 = recent.clone().map(|batch| number(&batch["args"]["hashes"])).sum();
-    let micros: f64 = recent.map(|batch| number(&batch["dur"])).sum();
-    let traced = 1e6 * hashes / micros;
+    let traced = traced_rate(&trace, number(&status["uptime_seconds"]) - 10.0);
     let reported = number(&status["hashrate"]["10s"]);
     println!("{algorithm}: the trace gives {traced:.4e} H/s, the miner {reported:.4e}");
     assert!((traced / reported - 1.0).abs() < 0.01);
-    if let Some(keep) = std::env::var_os("WARPICK_KEEP_TRACES") {
-        std::fs::copy(path, std::path::Path::new(&keep).join(format!("{algorithm}.json"))).unwrap();
+    if let Some(keep) = env::var_os("WARPICK_KEEP_TRACES") {
+        fs::copy(trace, Path::new(&keep).join(format!("{algorithm}.json"))).unwrap();
     }
+}
+
+/// Stops both once `shares` have been accepted. None may have been invalid or rejected.
+fn assert_only_sound_shares(miner: &mut Process, pool: &mut Process, shares: usize) {
+    miner.says("share accepted", shares);
+    miner.stop_with("INT");
+    pool.stop_with("INT");
+
+    let summary = miner.says("stopped after", 1);
+    println!("{summary}; the pool has {}", pool.json());
+    assert!(summary.contains(" 0 invalid"));
+    assert_eq!(pool.json()["rejected"], 0);
 }
 
 #[test]
@@ -91,13 +110,8 @@ fn octopus_is_mined_in_both_forms_of_its_dialect_through_two_blocks_a_second() {
         let (mut pool, address) = pool(&format!("-a octopus --dialect {form} {terms}"));
         let mut miner =
             Process::start(&mut warpick(&format!("--coin CFX -o {address} -u cfx:aa -d 0")));
-        miner.says("share accepted", 300);
-        miner.stop_with("INT");
-        pool.stop_with("INT");
-
-        let summary = miner.says("stopped after", 1);
-        println!("{form}: {summary}; the pool has {}", pool.json());
-        assert!(summary.contains(" 0 invalid") && pool.json()["rejected"] == 0);
+        println!("{form}:");
+        assert_only_sound_shares(&mut miner, &mut pool, 300);
     }
 }
 
@@ -112,13 +126,8 @@ fn through_opencl_no_share_is_rejected() {
         let (mut pool, address) = pool(&format!("-a {algorithm} {terms}"));
         let arguments = format!("-a {algorithm} -o {address} -u W -d opencl:{}", card["opencl"]);
         let mut miner = Process::start(&mut warpick(&arguments));
-        miner.says("share accepted", 200);
-        miner.stop_with("INT");
-        pool.stop_with("INT");
-
-        let summary = miner.says("stopped after", 1);
-        println!("{algorithm}: {summary}; the pool has {}", pool.json());
-        assert!(summary.contains(" 0 invalid") && pool.json()["rejected"] == 0);
+        println!("{algorithm}:");
+        assert_only_sound_shares(&mut miner, &mut pool, 200);
         assert!(!miner.log().contains("drops variant"), "{}", miner.log());
     }
 }
@@ -163,13 +172,14 @@ fn doctor_reports_a_rate_and_fails_on_a_kernel_that_loses_results() {
     let nvrtc = PatchingNvrtc::build();
     let path = nvrtc.folder().join("report.json");
     finished(warpick("doctor -d 0 --height 0 --report").arg(&path), 0);
-    let text = std::fs::read_to_string(&path).unwrap();
-    let card = &serde_json::from_str::<Value>(&text).unwrap()["cards"][0];
+    let text = fs::read_to_string(&path).unwrap();
+    let report: Value = serde_json::from_str(&text).unwrap();
+    let card = &report["cards"][0];
     println!("{}", card["rate"]);
-    assert!(
-        number(&card["rate"]["hashrate"]) > 0.0 && number(&card["checks"][0]["results"]) > 1000.0
-    );
-    assert!(!text.contains("GPU-") && !text.replace("H/s", "").contains('/'), "{text}");
+    assert!(number(&card["rate"]["hashrate"]) > 0.0);
+    assert!(number(&card["checks"][0]["results"]) > 1000.0);
+    assert!(!text.contains("GPU-"), "it has a UUID: {text}");
+    assert!(!text.replace("H/s", "").contains('/'), "it has a path: {text}");
 
     // One hash still comes out right, and only one result in 32 is lost.
     let sound = "offset < batch.size) write_result";
@@ -192,71 +202,77 @@ fn doctor_names_another_process_and_a_signal_stops_a_dag_build() {
     let began = Instant::now();
     miner.stop_with("INT");
     println!("stopped {:.2?} after the signal", began.elapsed());
-    assert!(miner.log().contains("stopped after") && !miner.log().contains("GiB DAG"));
+    assert!(miner.log().contains("stopped after"));
+    assert!(!miner.log().contains("GiB DAG"));
 
     let miner = Process::start(&mut warpick(&format!("-a kawpow -o {address} -u W -d 0")));
     miner.says("GiB DAG", 1);
     let findings = finished(&mut warpick("doctor -d 0"), 0).output();
     println!("{findings}");
-    assert!(
-        findings.contains(&format!("warpick (process {}) holds it", miner.farm_pid()))
-            && findings.contains("hash is the CPU's")
-    );
+    assert!(findings.contains(&format!("warpick (process {}) holds it", miner.farm_pid())));
+    assert!(findings.contains("hash is the CPU's"));
 }
 
-/// Resident KiB, the card's MiB, and open files.
-fn footprint(miner: &Process) -> [u64; 3] {
-    let query = Command::new("nvidia-smi")
-        .args(["--query-compute-apps=pid,used_memory", "--format=csv,noheader,nounits"])
-        .output();
-    let listing = String::from_utf8(query.unwrap().stdout).unwrap();
-    let on_card = listing
-        .lines()
-        .find_map(|line| line.strip_prefix(&format!("{}, ", miner.farm_pid()))?.parse().ok());
-    let files = std::fs::read_dir(format!("/proc/{}/fd", miner.farm_pid())).unwrap().count();
-    [
-        miner.kernel_count("status", "VmRSS:"),
-        on_card.expect("nvidia-smi lists the miner"),
-        files as u64,
-    ]
+/// What the mining process holds.
+#[derive(Debug, Default)]
+struct Footprint {
+    resident_kib: u64,
+    card_mib: u64,
+    open_files: u64,
+}
+
+impl Footprint {
+    /// The most of each, over the next minute.
+    fn peak_of_a_minute(miner: &Process) -> Footprint {
+        let mut peak = Footprint::default();
+        for _ in 0..20 {
+            sleep(Duration::from_secs(3));
+            let pid = miner.farm_pid();
+            let open_files = fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count();
+            peak.resident_kib = peak.resident_kib.max(miner.kernel_count("status", "VmRSS:"));
+            peak.card_mib = peak.card_mib.max(mib_on_card(pid));
+            peak.open_files = peak.open_files.max(open_files as u64);
+        }
+        peak
+    }
+}
+
+fn mib_on_card(pid: u32) -> u64 {
+    let mut query = Command::new("nvidia-smi");
+    query.args(["--query-compute-apps=pid,used_memory", "--format=csv,noheader,nounits"]);
+    let listing = String::from_utf8(query.output().unwrap().stdout).unwrap();
+    let mib = listing.lines().find_map(|line| line.strip_prefix(&format!("{pid}, ")));
+    mib.expect("nvidia-smi lists the miner").parse().unwrap()
 }
 
 #[test]
 #[ignore = "needs a GPU"]
 fn five_minutes_of_turmoil_leak_nothing() {
     // More epochs and periods than are kept, so DAGs, caches and kernels all come and go.
-    let heights = (0..5)
-        .flat_map(|epoch| [0, 2, 3, 6].map(|block| (7500 * epoch + 7494 + block).to_string()));
+    let across_end_of = |epoch: u64| [7494, 7496, 7497, 7500].map(|block| 7500 * epoch + block);
+    let heights = height_list((0..5).flat_map(across_end_of));
     let terms = "--difficulty 3e6 --job-interval 0.1 --jobs-per-block 15 --drop-after 11";
-    let (mut pool, address) =
-        pool(&format!("-a kawpow --heights {} {terms}", heights.collect::<Vec<_>>().join(",")));
+    let (mut pool, address) = pool(&format!("-a kawpow --heights {heights} {terms}"));
     let mut miner =
         Process::start(&mut warpick(&format!("-a kawpow -o {address} -u W -d 0 --api-bind 0")));
-    let minutes = [(); 5].map(|()| {
-        let samples = [(); 20].map(|()| {
-            sleep(Duration::from_secs(3));
-            footprint(&miner)
-        });
-        [0, 1, 2].map(|kind| samples.iter().map(|sample| sample[kind]).max().unwrap())
-    });
+    let minutes: Vec<_> = (0..5).map(|_| Footprint::peak_of_a_minute(&miner)).collect();
     let status = miner.status();
     miner.stop_with("TERM");
     pool.stop_with("TERM");
 
-    println!(
-        "{}; {} epoch changes; pool {}; peaks by minute {minutes:?}",
-        status["shares"],
-        status["epoch_changes"],
-        pool.json()
-    );
-    assert!(
-        number(&status["shares"]["accepted"]) >= 1000.0
-            && number(&pool.json()["connections"]) >= 20.0
-    );
-    assert_eq!(
-        (&status["devices"][0]["wrong"], &status["devices"][0]["faults"], &pool.json()["rejected"]),
-        (&0.into(), &0.into(), &0.into())
-    );
-    let is_level = |(late, early): (&u64, u64)| *late as f64 <= 1.1 * early as f64 + 2.0;
-    assert!(minutes[4].iter().zip(minutes[1]).all(is_level));
+    println!("{}; {} epoch changes", status["shares"], status["epoch_changes"]);
+    println!("the pool has {}; peaks by minute: {minutes:?}", pool.json());
+    assert!(number(&status["shares"]["accepted"]) >= 1000.0);
+    assert!(number(&pool.json()["connections"]) >= 20.0);
+    assert_eq!(status["devices"][0]["wrong"], 0);
+    assert_eq!(status["devices"][0]["faults"], 0);
+    assert_eq!(pool.json()["rejected"], 0);
+
+    // The first minute is for starting up.
+    let early = &minutes[1];
+    let late = &minutes[4];
+    let is_level = |early: u64, late: u64| late as f64 <= 1.1 * early as f64 + 2.0;
+    assert!(is_level(early.resident_kib, late.resident_kib));
+    assert!(is_level(early.card_mib, late.card_mib));
+    assert!(is_level(early.open_files, late.open_files));
 }

@@ -13,10 +13,9 @@ use crate::device::gpu::{
 };
 use crate::device::{Batch, Device, DeviceError, Found, Result};
 use crate::pow::{Family, Hash256, LightCache, Target, Work};
-use crate::testing::{Vector, algorithm, for_each_vector, for_each_vector_of, small_work};
-
-/// More than the largest DAG among the vectors.
-const BYTES_FOR_A_VECTOR: u64 = 20 << 30;
+use crate::testing::{
+    DagPlaces, Vector, algorithm, for_each_vector, for_each_vector_of, small_work,
+};
 
 /// The first card, and a way of making code for it.
 struct CodePath {
@@ -103,14 +102,10 @@ fn assert_every_vector_is_reproduced(paths: &[CodePath]) {
         println!("{} with NVRTC {}, {output}", path.card.name, runtime.nvrtc.version);
     }
     let turns: Vec<_> = paths.iter().map(|_| AtomicUsize::new(0)).collect();
-    // As many DAGs at once as always fit, so that one is built while another's kernel compiles.
-    let places = (paths[0].card.memory_bytes / BYTES_FOR_A_VECTOR).max(1);
-    let (enter, leave) = crossbeam_channel::bounded(places as usize);
+    let places = DagPlaces::on_card_with(paths[0].card.memory_bytes);
     for_each_vector(|cache, vectors| {
         for (path, turn) in paths.iter().zip(&turns) {
-            enter.send(()).unwrap();
-            let found = path.hash(vectors, cache, turn);
-            leave.recv().unwrap();
+            let found = places.hold_one(|| path.hash(vectors, cache, turn));
             for (vector, found) in vectors.iter().zip(found.unwrap()) {
                 let expected = Found { nonce: vector.nonce, hashes: vector.hashes };
                 assert_eq!(found, expected, "{vector} on {}", path.card.arch);

@@ -4,10 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::*;
 use crate::pow::Family;
-use crate::testing::{for_each_vector, small_work};
-
-/// More than the largest DAG among the vectors.
-const BYTES_FOR_A_VECTOR: u64 = 20 << 30;
+use crate::testing::{DagPlaces, for_each_vector, small_work};
 
 fn first_card() -> Listed {
     list().devices.into_iter().find(|device| device.is_discrete).expect("OpenCL lists no card")
@@ -18,8 +15,7 @@ fn assert_every_vector_is_reproduced(forces_a_split: bool) {
     let card = first_card();
     println!("{} on {} {}", card.name, card.platform, card.driver);
     let turn = AtomicUsize::new(0);
-    let places = (card.memory_bytes / BYTES_FOR_A_VECTOR).max(1);
-    let (enter, leave) = crossbeam_channel::bounded(places as usize);
+    let places = DagPlaces::on_card_with(card.memory_bytes);
     for_each_vector(|cache, vectors| {
         if vectors[0].work.algorithm.row().family == Family::Octopus {
             return;
@@ -41,9 +37,7 @@ fn assert_every_vector_is_reproduced(forces_a_split: bool) {
             }
             Ok(wrong)
         };
-        enter.send(()).unwrap();
-        let wrong: Result<_> = hash_all();
-        leave.recv().unwrap();
+        let wrong: Result<_> = places.hold_one(hash_all);
         assert_eq!(wrong, Ok(Vec::new()));
     });
 }
