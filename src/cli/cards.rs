@@ -12,6 +12,7 @@ use super::opencl_listing::{self, LONG_WAIT, SHORT_WAIT};
 use crate::config::{DeviceName, List};
 use crate::device::cuda::{self, Driver};
 use crate::device::gpu::CardInfo;
+use crate::device::opencl::Listed;
 use crate::device::{DeviceError, Identity, PciAddress, sysfs};
 use crate::watchdog::link::Link;
 use crate::watchdog::{FromChild, Inventory, ListedCard};
@@ -61,22 +62,31 @@ impl Search {
             }
         };
 
-        let mut machine = Machine { numbered: inventory.numbered, nvidia, opencl: Vec::new() };
+        let numbered = inventory.numbered.clone();
+        let mut machine = Machine { numbered, nvidia, opencl: Vec::new() };
+        let is_first_listing = self.earlier.numbered.is_empty();
         if machine.needs_opencl(list) {
-            let is_holding_up_cards = !machine.nvidia.is_empty() && self.is_for_mining;
-            let time_limit = if is_holding_up_cards { SHORT_WAIT } else { LONG_WAIT };
-            if inventory.opencl.is_none() {
-                let listed = opencl_listing::list(time_limit);
-                inventory.has_opencl_failed = listed.is_none();
-                inventory.opencl = Some(listed.unwrap_or_default());
-            }
-            let devices = inventory.opencl.clone().unwrap_or_default();
+            let devices = self.list_opencl(&machine, &mut inventory);
             machine.add_opencl(devices, &sysfs::cards_of_nvidia_driver());
-        } else if list.is_none() && self.earlier.numbered.is_empty() {
+        } else if list.is_none() && is_first_listing {
             let _ = thread::Builder::new().name("other cards".into()).spawn(tell_of_other_cards);
         }
         inventory.numbered = machine.numbered.clone();
         Ok(Listing { machine, inventory, no_cuda })
+    }
+
+    /// The drivers are asked only if `inventory` does not have their answer yet.
+    fn list_opencl(&self, machine: &Machine, inventory: &mut Inventory) -> Vec<Listed> {
+        if let Some(devices) = &inventory.opencl {
+            return devices.clone();
+        }
+        let is_holding_up_cards = !machine.nvidia.is_empty() && self.is_for_mining;
+        let time_limit = if is_holding_up_cards { SHORT_WAIT } else { LONG_WAIT };
+        let listed = opencl_listing::list(time_limit);
+        inventory.has_opencl_failed = listed.is_none();
+        let devices = listed.unwrap_or_default();
+        inventory.opencl = Some(devices.clone());
+        devices
     }
 
     /// Brings `inventory` up to date, unless it fails.

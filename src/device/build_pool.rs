@@ -67,9 +67,26 @@ pub(crate) struct BuildPool<K, T> {
 }
 
 struct State<K, T> {
-    requested: Vec<(K, Weak<Pending<T>>)>,
-    waiting: VecDeque<(K, Weak<Pending<T>>)>,
+    /// All that somebody may still hold, built or not.
+    requested: Vec<Request<K, T>>,
+    /// Those that no thread has taken yet, the oldest first.
+    waiting: VecDeque<Request<K, T>>,
     threads: usize,
+}
+
+struct Request<K, T> {
+    key: K,
+    pending: Weak<Pending<T>>,
+}
+
+impl<K, T> Request<K, T> {
+    fn is_wanted(&self) -> bool {
+        self.pending.strong_count() > 0
+    }
+
+    fn is_urgent(&self) -> bool {
+        self.pending.upgrade().is_some_and(|pending| pending.is_urgent.load(Relaxed))
+    }
 }
 
 impl<K, T, E> BuildPool<K, Result<T, E>>
@@ -90,11 +107,11 @@ where
     /// The value for `key`, shared with everyone who still holds it. A failure is tried again.
     pub fn request(&self, key: &K) -> Arc<Pending<Result<T, E>>> {
         let mut state = self.state.lock();
-        state.requested.retain(|(_, pending)| pending.strong_count() > 0);
-        state.waiting.retain(|(_, pending)| pending.strong_count() > 0);
-        for (other, pending) in &state.requested {
-            if other == key
-                && let Some(pending) = pending.upgrade()
+        state.requested.retain(Request::is_wanted);
+        state.waiting.retain(Request::is_wanted);
+        for earlier in &state.requested {
+            if earlier.key == *key
+                && let Some(pending) = earlier.pending.upgrade()
                 && !matches!(pending.get(), Some(Err(_)))
             {
                 return pending;
@@ -102,8 +119,9 @@ where
         }
 
         let pending = Arc::new(Pending::new());
-        state.requested.push((key.clone(), Arc::downgrade(&pending)));
-        state.waiting.push_back((key.clone(), Arc::downgrade(&pending)));
+        let request = || Request { key: key.clone(), pending: Arc::downgrade(&pending) };
+        state.requested.push(request());
+        state.waiting.push_back(request());
         if state.threads < self.max_threads {
             let shared = self.state.clone();
             let build = self.build.clone();
@@ -130,9 +148,8 @@ impl<K, T> BuildPool<K, T> {
 fn work_through<K, T>(state: &Mutex<State<K, T>>, build: &BuildFn<K, T>) {
     loop {
         let mut state = state.lock();
-        let is_urgent = |pending: Arc<Pending<T>>| pending.is_urgent.load(Relaxed);
-        let urgent = state.waiting.iter().position(|next| next.1.upgrade().is_some_and(is_urgent));
-        let Some((key, pending)) = state.waiting.remove(urgent.unwrap_or(0)) else {
+        let next = state.waiting.iter().position(Request::is_urgent).unwrap_or(0);
+        let Some(Request { key, pending }) = state.waiting.remove(next) else {
             state.threads -= 1;
             return;
         };

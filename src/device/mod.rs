@@ -28,7 +28,7 @@ pub(crate) use cpu::Cpu;
 pub(crate) use gpu::{Layout, Variant};
 pub(crate) use pci::PciAddress;
 pub(crate) use rig_sensors::RigSensors;
-pub(crate) use sensors::Sensors;
+pub(crate) use sensors::{BY_OVERHEATING, BY_POWER_LIMIT, BY_TEMPERATURE, Sensors};
 pub(crate) use storage::Storage;
 
 use crate::pow::{Hashes, LightCache, Target, Work};

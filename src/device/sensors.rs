@@ -13,10 +13,12 @@ use nvml_wrapper::sys_exports::field_id::{NVML_FI_DEV_MEMORY_TEMP, NVML_FI_DEV_P
 use crate::device::{Identity, Readings};
 
 const LIBRARY_VARIABLE: &str = "WARPICK_NVML";
-const BY_TEMPERATURE: &str = "temperature";
-const BY_OVERHEATING: &str = "overheating";
+/// What `Readings::throttled_by` can name, as far as other code tells the reasons apart.
+pub(crate) const BY_POWER_LIMIT: &str = "power limit";
+pub(crate) const BY_TEMPERATURE: &str = "temperature";
+pub(crate) const BY_OVERHEATING: &str = "overheating";
 const THROTTLES: [(ThrottleReasons, &str); 5] = [
-    (ThrottleReasons::SW_POWER_CAP, "power limit"),
+    (ThrottleReasons::SW_POWER_CAP, BY_POWER_LIMIT),
     (ThrottleReasons::SW_THERMAL_SLOWDOWN, BY_TEMPERATURE),
     (ThrottleReasons::HW_THERMAL_SLOWDOWN, BY_OVERHEATING),
     (ThrottleReasons::HW_POWER_BRAKE_SLOWDOWN, "power brake"),

@@ -12,7 +12,9 @@ use crate::device::gpu::{
     CardInfo, Compiler, Gpu, GpuOptions, Reference, Runtime, Variant, scratch_bytes,
 };
 use crate::device::opencl::{self, Listed};
-use crate::device::{Device, DeviceError, RigSensors, Sensors, cuda};
+use crate::device::{
+    BY_OVERHEATING, BY_POWER_LIMIT, BY_TEMPERATURE, Device, DeviceError, RigSensors, Sensors, cuda,
+};
 use crate::pow::{Algorithm, Epoch, Hash256, LightCache, Work};
 use crate::text::printable;
 use crate::units::{Bytes, Hashrate, OrDash};
@@ -283,8 +285,8 @@ fn examine_throttling(findings: &mut Findings, sensors: &Sensors, card: &CardInf
     }
     for reason in readings.throttled_by {
         let remedy = match reason.as_str() {
-            "power limit" => "that is usual under load",
-            "temperature" | "overheating" => "clean it, and improve its cooling",
+            BY_POWER_LIMIT => "that is usual under load",
+            BY_TEMPERATURE | BY_OVERHEATING => "clean it, and improve its cooling",
             _ => "check the power supply and its cables",
         };
         findings.note(label, format!("throttled by {reason}; {remedy}"));
