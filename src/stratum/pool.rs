@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Dialect, PoolUrl, Proxy, Trust, UrlError};
+use super::{Dialect, PoolUrl, Proxy, Trust, UrlError, split_conflux_prefix};
 use crate::pow::{Algorithm, Family, ProtocolFamily};
 use crate::text::printable;
 
@@ -133,6 +133,8 @@ impl Pool {
         if login.contains('@') || self.url.http {
             return None;
         }
+        // Nor does the one in `CFX:TYPE.USER:`.
+        let login = split_conflux_prefix(login).map_or(login, |(_prefix, rest)| rest);
         let (_wallet, worker) = login.split_once('.')?;
         (!worker.is_empty()).then(|| printable(worker))
     }

@@ -25,6 +25,14 @@ fn job_at(height: Value) -> Value {
 }
 
 #[test]
+fn the_dot_in_a_verbose_wallet_starts_no_workers_name() {
+    let worker_in = |user| pool("h:1", "octopus").login(user, "x").worker_name();
+    assert_eq!(worker_in("CFX:TYPE.USER:AA"), None);
+    assert_eq!(worker_in("CFX:TYPE.USER:AA.rig1").as_deref(), Some("rig1"));
+    assert_eq!(worker_in("cfx:aa.rig1").as_deref(), Some("rig1"));
+}
+
+#[test]
 fn a_height_may_be_text_or_a_number_and_a_job_gets_no_answer() {
     for height in [json!("141557760"), json!(141_557_760)] {
         let mut script = conflux();
