@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 
 use tokio::sync::{mpsc, watch};
 
-use super::failover::{Channels, Failover};
+use super::failover::{Channels, Failover, log_if_block};
 use super::{Command, Dial, Event, Network, Options, Pool, Standing};
 use crate::pow::{Job, Share};
 
@@ -75,6 +75,11 @@ impl Client {
     /// will come, if the client has stopped or a thousand shares are already waiting.
     #[must_use]
     pub fn submit(&self, share: Share) -> bool {
-        self.commands.try_send(Command::Submit(share)).is_ok()
+        let Ok(place) = self.commands.try_reserve() else {
+            log_if_block(&share);
+            return false;
+        };
+        place.send(Command::Submit(share));
+        true
     }
 }

@@ -307,6 +307,11 @@ impl Failover {
 
     /// Gives the shares that are on their way a last chance, before the client stops.
     async fn finish_shares(&mut self) -> Result<(), Stopped> {
+        // Each share that the queue has taken is owed a verdict, so it must take no more.
+        self.channels.commands.close();
+        while let Ok(command) = self.channels.commands.try_recv() {
+            self.on_command(command).await?;
+        }
         self.leave();
         while let Some(session) = self.closing.next().await {
             self.on_closed(session).await?;
@@ -346,21 +351,26 @@ impl Failover {
 
     /// A stratum job ends with its connection, so a block that got no answer can only be logged.
     async fn emit_from_stratum(&mut self, event: Event) -> Result<(), Stopped> {
-        if let Event::Verdict { share, latency: None, .. } = &event
-            && share.is_block()
-        {
-            tracing::warn!(
-                "no server has answered a block: header {}, nonce 0x{:016x}, mix hash {}",
-                share.job.work.header,
-                share.nonce,
-                share.hashes.mix_hash
-            );
+        if let Event::Verdict { share, latency: None, .. } = &event {
+            log_if_block(share);
         }
         self.emit(event).await
     }
 
     async fn emit(&mut self, event: Event) -> Result<(), Stopped> {
         self.channels.events.send(event).await.map_err(|_| Stopped)
+    }
+}
+
+/// For a share that will get no answer. A block may yet be submitted by hand.
+pub(super) fn log_if_block(share: &Share) {
+    if share.is_block() {
+        tracing::warn!(
+            "no server has answered a block: header {}, nonce 0x{:016x}, mix hash {}",
+            share.job.work.header,
+            share.nonce,
+            share.hashes.mix_hash
+        );
     }
 }
 

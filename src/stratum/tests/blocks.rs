@@ -7,7 +7,7 @@ use tokio::time::sleep;
 
 use super::*;
 use crate::sim::{Chain, Misbehaviour, Settings};
-use crate::stratum::Options;
+use crate::stratum::{GiveUp, Options};
 use crate::testing::net::{FakeNet, Host, Peer};
 use crate::testing::rig::{Rig, pool_settings, secs};
 
@@ -126,6 +126,31 @@ async fn a_block_is_given_up_once_the_chain_has_moved_on() {
     assert!(rig.fates.is_empty());
     rig.run_for(secs(30)).await;
     assert_eq!(rig.count(&Verdict::Unanswered), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_block_that_is_handed_in_while_the_client_gives_up_gets_a_verdict_or_is_refused() {
+    for seconds_later in [0, 3] {
+        let (node, chain) = Host::built_in(pool_settings("kawpow"));
+        let net = Arc::new(FakeNet::default());
+        net.set("a:1", node);
+        let options = Options { give_up: GiveUp::AfterLastPool, ..Options::default() };
+        let mut rig = Rig::start_with(vec![pool("http://a:1", "kawpow")], options, net);
+        rig.share_interval = None;
+        rig.run_for(secs(1)).await;
+        let template = rig.job.clone().unwrap();
+
+        // The client does not stop at once, as it is still offering this one.
+        chain.misbehave(Some(Misbehaviour::HangUp));
+        rig.find_share(&template);
+        assert!(rig.run_until(secs(1), |rig| rig.job.is_none()).await);
+        rig.run_for(secs(seconds_later)).await;
+        let is_taken = rig.client.submit(share(&template, 7));
+
+        rig.run_for(secs(60)).await;
+        assert!(matches!(rig.last_event, Some(Event::Exhausted)));
+        assert_eq!(rig.fates.len(), 1 + usize::from(is_taken), "{seconds_later} s later");
+    }
 }
 
 /// Each hour the node fails for up to ten minutes, and a block is found just then.
