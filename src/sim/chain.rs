@@ -3,7 +3,7 @@
 use std::collections::{HashSet, VecDeque};
 use std::num::NonZeroUsize;
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use lru::LruCache;
 use parking_lot::Mutex;
@@ -11,6 +11,7 @@ use serde::Serialize;
 use tokio::sync::watch;
 
 use super::claim::{Claim, Rejection};
+use super::rate::ShareRate;
 use super::settings::HashFn;
 use super::{Misbehaviour, Settings};
 use crate::pow::{Epoch, Hash256, InvalidShare, Job, LightCache, Target, Work, WorkError};
@@ -90,11 +91,7 @@ struct State {
     misbehaviour: Option<Misbehaviour>,
     caches: LruCache<Epoch, LazyCache>,
     tally: Tally,
-    /// The last accepted share's epoch, and when it arrived.
-    last_share: Option<(Epoch, Instant)>,
-    /// The shares that the hashrate is worked out from, and the time that they took.
-    steady_shares: u64,
-    steady_time: Duration,
+    rate: ShareRate,
 }
 
 fn make_job(settings: &Settings, number: u64) -> Result<Arc<Job>, WorkError> {
@@ -218,9 +215,7 @@ impl State {
             misbehaviour: None,
             caches: LruCache::new(KEPT_CACHES),
             tally: Tally::default(),
-            last_share: None,
-            steady_shares: 0,
-            steady_time: Duration::ZERO,
+            rate: ShareRate::default(),
         }
     }
 
@@ -260,7 +255,8 @@ impl State {
         match verdict {
             Ok(epoch) => {
                 self.tally.accepted += 1;
-                self.measure_rate(epoch, arrived, target);
+                self.rate.record(epoch, arrived);
+                self.tally.hashrate = self.rate.hashrate(target.difficulty());
             }
             Err(Rejection::Stale) => self.tally.stale += 1,
             Err(rejection) => {
@@ -269,22 +265,5 @@ impl State {
                 self.tally.rejected += 1;
             }
         }
-    }
-
-    /// The first share of an epoch only starts the clock, as its miner had a DAG to build.
-    fn measure_rate(&mut self, epoch: Epoch, arrived: Instant, target: Target) {
-        let latest = match self.last_share {
-            Some((last_epoch, latest)) if last_epoch == epoch => latest,
-            _ => {
-                self.last_share = Some((epoch, arrived));
-                return;
-            }
-        };
-        // Shares are verified side by side, so they are not counted in order of arrival.
-        self.last_share = Some((epoch, latest.max(arrived)));
-        self.steady_shares += 1;
-        self.steady_time += arrived.saturating_duration_since(latest);
-        let work = self.steady_shares as f64 * target.difficulty();
-        self.tally.hashrate = Some(work / self.steady_time.as_secs_f64());
     }
 }

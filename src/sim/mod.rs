@@ -6,6 +6,7 @@ mod chain;
 mod claim;
 mod misbehaviour;
 mod node;
+mod rate;
 mod server;
 mod settings;
 mod stratum;
