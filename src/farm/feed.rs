@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use super::prefetch::EpochPrefetch;
 use super::tally::Tally;
 use super::{GroupSetup, GroupStatus, JobStatus, PoolStatus, Status, StopReason};
-use crate::pow::{Epoch, Job, Share, Verdict, Work};
+use crate::pow::{Epoch, Extranonce, Job, Share, Verdict, Work};
 use crate::stratum::{Client, Command, Event};
 use crate::text::printable;
 use crate::timeline;
@@ -65,6 +65,8 @@ pub(super) struct Feed {
     prefetch: Option<EpochPrefetch>,
     /// The epoch that the client has been told fits no card.
     too_big: Option<Epoch>,
+    /// The nonce prefix that the client has been told is used up.
+    used_up: Option<Extranonce>,
     hashrate_reported_at: Instant,
 }
 
@@ -95,6 +97,7 @@ impl Feed {
             job: None,
             prefetch: None,
             too_big: None,
+            used_up: None,
             hashrate_reported_at: now,
         }
     }
@@ -177,6 +180,19 @@ impl Feed {
         let sent = self.client.commands.try_send(Command::TooBig(epoch));
         if sent.is_ok() {
             self.too_big = epoch;
+        }
+    }
+
+    /// Says whether the cards have run out of the job's nonces, which leaves them without work.
+    pub fn set_out_of_nonces(&mut self, is_out: bool) {
+        let Some(job) = &self.job else { return };
+        let prefix = is_out.then_some(job.extranonce);
+        if prefix == self.used_up {
+            return;
+        }
+        let sent = self.client.commands.try_send(Command::UsedUp(prefix));
+        if sent.is_ok() {
+            self.used_up = prefix;
         }
     }
 

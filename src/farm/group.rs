@@ -113,6 +113,7 @@ impl Group {
     pub fn tick(&mut self, allocator: &mut NonceAllocator, devices: &[DeviceRecord], now: Instant) {
         self.review_cache(allocator, devices, now);
         self.check_job_fits(devices);
+        self.check_nonces_last(devices);
         self.prefetch_next_epoch(devices, now);
         let hashrate = self.miners(devices).map(|device| device.status.hashrate.now()).sum();
         self.feed.tick(hashrate, now);
@@ -154,6 +155,13 @@ impl Group {
         } else if self.is_mining(devices) {
             self.feed.set_too_big(None);
         }
+    }
+
+    /// Tells the feed whether cards wait for nonces while none is mining.
+    fn check_nonces_last(&mut self, devices: &[DeviceRecord]) {
+        let is_waiting = |device: &DeviceRecord| device.status.state == State::OutOfNonces;
+        let is_out = self.miners(devices).any(is_waiting) && !self.is_mining(devices);
+        self.feed.set_out_of_nonces(is_out);
     }
 
     fn is_mining(&self, devices: &[DeviceRecord]) -> bool {

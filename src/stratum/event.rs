@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::pow::{Epoch, Job, Share, Verdict};
+use crate::pow::{Epoch, Extranonce, Job, Share, Verdict};
 
 /// What a [`Client`](super::Client) reports. Pools are named by their place in its list.
 #[derive(Clone, Debug)]
@@ -61,4 +61,6 @@ pub(crate) enum Command {
     Prefer(usize),
     /// No card has room for this epoch's DAG. `None` takes that back.
     TooBig(Option<Epoch>),
+    /// The cards have tried every nonce of the job that has this prefix. `None` takes that back.
+    UsedUp(Option<Extranonce>),
 }

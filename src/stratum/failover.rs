@@ -4,7 +4,7 @@
 use std::future::{pending, poll_fn};
 use std::sync::Arc;
 use std::task::Poll;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
@@ -22,7 +22,7 @@ use super::session::Session;
 use super::submitter::{Report, Submitter};
 use super::{Command, Dial, Event, Options, Pool, Standing};
 use crate::clock::now;
-use crate::pow::{Epoch, Hash256, Share, Verdict};
+use crate::pow::{Epoch, Extranonce, Hash256, Share, Verdict};
 
 /// How long the last verdicts are waited for when we are the ones who leave.
 const LAST_VERDICTS_TIMEOUT: Duration = Duration::from_secs(2);
@@ -49,6 +49,7 @@ struct Entry {
 struct Current {
     pool: usize,
     connection: Connection,
+    since: Instant,
     /// Why it cannot be mined, as the selector was last told.
     work_problem: Option<Fault>,
 }
@@ -66,6 +67,8 @@ pub(super) struct Failover {
     submitter: Submitter,
     /// The epoch that our user has said no card has room for.
     too_big: Option<Epoch>,
+    /// The nonce prefix under which our user has said that the cards have nothing left to try.
+    used_up: Option<Extranonce>,
     channels: Channels,
     /// Tells this rig from the user's others in hashrate reports. It is new in every run.
     rig: Hash256,
@@ -90,6 +93,7 @@ impl Failover {
             closing: FuturesUnordered::new(),
             submitter: Submitter::new(),
             too_big: None,
+            used_up: None,
             channels,
             rig: Hash256(std::array::from_fn(|_| fastrand::u8(..))),
         }
@@ -197,7 +201,7 @@ impl Failover {
         let dialect = session.dialect.to_string();
         let pool = &session.pool;
         tracing::info!("connected to {} for {}, in dialect {dialect}", pool.url, pool.algorithm);
-        self.current = Some(Current { pool: index, connection, work_problem });
+        self.current = Some(Current { pool: index, connection, since: now(), work_problem });
         self.emit(Event::Connected { pool: index, dialect }).await
     }
 
@@ -206,6 +210,7 @@ impl Failover {
             Command::Submit(share) => self.submit(share).await?,
             Command::Prefer(pool) => self.selector.handle(Input::Prefer(pool), now()),
             Command::TooBig(epoch) => self.too_big = epoch,
+            Command::UsedUp(prefix) => self.used_up = prefix,
             Command::Hashrate(rate) => {
                 if let Some(current) = &mut self.current {
                     current.connection.session.report_hashrate(rate, self.rig, now());
@@ -261,6 +266,7 @@ impl Failover {
             Some(job) if self.too_big == Some(job.work.epoch) => {
                 Some(Fault::TooBig(job.work.epoch.number))
             }
+            Some(job) if self.used_up == Some(job.extranonce) => Some(Fault::TooFewNonces),
             _ => session.work_problem().cloned(),
         }
     }
@@ -331,14 +337,16 @@ impl Failover {
     async fn pass_on_events(&mut self) -> Result<(), Stopped> {
         let Some(current) = &mut self.current else { return Ok(()) };
         let pool = current.pool;
+        let since = current.since;
         let dialect = current.connection.session.dialect;
         for event in std::mem::take(&mut current.connection.session.events) {
             match &event {
                 Event::Job(job) if dialect.is_http() => {
                     self.submitter.note_template(pool, &self.entries[pool].endpoint, dialect, job);
                 }
-                // A share that we held back as stale says nothing of the pool.
-                Event::Verdict { verdict: Verdict::Stale, latency: None, .. } => {}
+                // A share that was held back for an earlier connection's job says nothing of this one.
+                Event::Verdict { share, verdict: Verdict::Stale, latency: None }
+                    if share.job.origin.received <= since => {}
                 Event::Verdict { verdict, .. } => {
                     self.selector.handle(Input::Verdict { pool, verdict: verdict.clone() }, now());
                 }

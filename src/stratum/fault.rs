@@ -46,6 +46,8 @@ pub(crate) enum Fault {
     UnusableJob(String),
     #[error("the DAG of its epoch {0} is too big for every card")]
     TooBig(u32),
+    #[error("its nonce prefix is so long that the cards run out of nonces")]
+    TooFewNonces,
 
     #[error("it rejects the shares ({0})")]
     RejectedShares(String),
@@ -70,7 +72,7 @@ impl Fault {
             Fault::Refused { .. } => "login_refused",
             Fault::TurnedAway(_) => "turned_away",
             Fault::NoJob(_) | Fault::NoWork(_) => "no_work",
-            Fault::UnusableJob(_) | Fault::TooBig(_) => "unusable_jobs",
+            Fault::UnusableJob(_) | Fault::TooBig(_) | Fault::TooFewNonces => "unusable_jobs",
             Fault::RejectedShares(_) => "rejected_shares",
             Fault::StaleShares => "stale_shares",
             Fault::UnansweredShares => "unanswered_shares",

@@ -20,6 +20,7 @@ use tokio::time::{sleep, timeout};
 use super::dial::Dialer;
 use super::fault::Fault;
 use super::{Pool, wire};
+use crate::clock::now;
 
 /// A block template holds all of its transactions, in hex.
 const MAX_BODY_BYTES: usize = 32 << 20;
@@ -95,9 +96,11 @@ impl HttpClient {
 
     /// Returns the JSON that the node answers with, which may be an error of its own.
     pub async fn call(&self, request: &str) -> Result<Bytes, Fault> {
+        // Well before the caller's timeout, which would hide the node's words.
+        let last_try = now() + self.pool.timeouts.reply / 2;
         loop {
             let (status, body) = self.post(request).await?;
-            if status != StatusCode::SERVICE_UNAVAILABLE {
+            if status != StatusCode::SERVICE_UNAVAILABLE || now() >= last_try {
                 return read_response(&self.pool, status, body);
             }
             // A node whose queue is full turns a request away unread.
@@ -162,7 +165,7 @@ pub(super) fn read_response(pool: &Pool, status: StatusCode, body: Bytes) -> Res
     let may_be_answer = match status.as_u16() {
         200..300 => body.trim_ascii_start().starts_with(b"{"),
         // A denial, or a gateway's own trouble.
-        401 | 403 | 429 | 502 | 504 => false,
+        401 | 403 | 408 | 429 | 502..=504 => false,
         // Nodes send their RPC errors with status 400, 404 or 500.
         _ => wire::is_answer(&body),
     };
@@ -187,9 +190,8 @@ pub(super) fn read_response(pool: &Pool, status: StatusCode, body: Bytes) -> Res
         StatusCode::FORBIDDEN => Fault::TurnedAway(format!(
             "{words}; the node must let this machine in, with -rpcallowip or --http.vhosts"
         )),
-        _ if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS => {
-            Fault::TurnedAway(words)
-        }
+        StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => Fault::TurnedAway(words),
+        _ if status.is_server_error() => Fault::TurnedAway(words),
         _ if text.contains("HTTPS") => Fault::WrongTransport(format!("{words}; use https://")),
         _ => Fault::WrongDialect(format!("no JSON-RPC answer, but {words}")),
     })

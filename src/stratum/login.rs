@@ -74,6 +74,9 @@ impl<'a> Search<'a> {
         }
 
         let is_guessing = dialects.len() > 1;
+        if let Some(likely) = memory.hunch(now()) {
+            dialects = vec![likely];
+        }
         let guess = |dialect| match dialect {
             Dialect::NiceHash if known == Some(dialect) => Guess::nameless_nicehash(pool),
             _ => Guess { dialect, pool: pool.speaking(dialect) },
@@ -142,7 +145,7 @@ async fn detect(endpoint: &Endpoint, pool: &Arc<Pool>) -> Result<Connection, Fau
     while let Some(guess) = search.take_likeliest() {
         let dialect = guess.dialect;
         if let Some(words) = memory.refusal_of(dialect) {
-            faults.push(Fault::WrongDialect(words));
+            faults.push((dialect, Fault::WrongDialect(words)));
             continue;
         }
         let mut connection = Connection::open(endpoint, guess.pool.clone(), dialect).await?;
@@ -159,9 +162,19 @@ async fn detect(endpoint: &Endpoint, pool: &Arc<Pool>) -> Result<Connection, Fau
         if !may_go_on {
             return Err(fault);
         }
-        faults.push(fault);
+        faults.push((dialect, fault));
     }
-    Err(most_telling(faults))
+    if is_busy_eth_proxy(&faults) {
+        memory.note_hunch(Dialect::EthProxy, now());
+    }
+    Err(most_telling(faults.into_iter().map(|(_, fault)| fault)))
+}
+
+/// Whether eth-proxy's login was turned away, and no other greeting even got that far.
+fn is_busy_eth_proxy(faults: &[(Dialect, Fault)]) -> bool {
+    let turned_away = faults.iter().filter(|(_, fault)| matches!(fault, Fault::TurnedAway(_)));
+    let dialects = turned_away.map(|(dialect, _)| *dialect);
+    faults.len() > 1 && dialects.eq([Dialect::EthProxy])
 }
 
 /// Adds what the session knows to a fault that says little by itself.
@@ -212,12 +225,12 @@ fn ends_search(fault: &Fault, session: &Session) -> bool {
 }
 
 /// A server in trouble may refuse anything, so its trouble goes before a refusal.
-fn most_telling(faults: Vec<Fault>) -> Fault {
+fn most_telling(faults: impl Iterator<Item = Fault>) -> Fault {
     let rank = |fault: &Fault| match fault {
         Fault::TurnedAway(_) => 0,
         Fault::Refused { .. } => 1,
         Fault::WrongDialect(_) => 3,
         _ => 2,
     };
-    faults.into_iter().min_by_key(rank).expect("every pool has a dialect to try")
+    faults.min_by_key(rank).expect("every pool has a dialect to try")
 }

@@ -27,6 +27,8 @@ struct Facts {
     dialect: Option<Dialect>,
     /// While it says nothing in that dialect, when the others are next worth a try.
     next_search: Option<Instant>,
+    /// The one dialect in which it said that it was in trouble, and when.
+    hunch: Option<(Dialect, Instant)>,
     refused_greetings: HashMap<Dialect, RefusedGreeting>,
     /// Optional methods, which are never sent again.
     refused_methods: HashSet<String>,
@@ -55,11 +57,25 @@ impl Memory {
         let mut facts = self.facts();
         facts.dialect = dialect;
         facts.next_search = None;
+        facts.hunch = None;
     }
 
     /// The server has not understood this dialect.
     pub fn forget_dialect(&self, dialect: Dialect) {
-        self.facts().dialect.take_if(|known| *known == dialect);
+        let mut facts = self.facts();
+        facts.dialect.take_if(|known| *known == dialect);
+        facts.hunch.take_if(|(likely, _)| *likely == dialect);
+    }
+
+    /// Of all the dialects, only this one got an answer that made sense, though not a login.
+    pub fn note_hunch(&self, dialect: Dialect, now: Instant) {
+        self.facts().hunch = Some((dialect, now));
+    }
+
+    /// The only dialect that is worth trying for now.
+    pub fn hunch(&self, now: Instant) -> Option<Dialect> {
+        let (dialect, at) = self.facts().hunch?;
+        (now - at < GREETINGS_REFUSED_FOR).then_some(dialect)
     }
 
     /// The server has said nothing to a login in its own dialect. Returns whether to try the
@@ -118,10 +134,12 @@ impl Memory {
         self.facts().hang_ups.remove(method);
     }
 
-    pub fn refuses_method(&self, method: &str) -> bool {
-        let facts = self.facts();
-        let hang_ups = facts.hang_ups.get(method).copied().unwrap_or(0);
-        facts.refused_methods.contains(method) || hang_ups >= HANG_UPS_THAT_REFUSE
+    pub fn has_refused(&self, method: &str) -> bool {
+        self.facts().refused_methods.contains(method)
+    }
+
+    pub fn hangs_up_on(&self, method: &str) -> bool {
+        self.facts().hang_ups.get(method).is_some_and(|times| *times >= HANG_UPS_THAT_REFUSE)
     }
 
     /// True only the first time, for a habit that is worth one warning.

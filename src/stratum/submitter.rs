@@ -2,7 +2,8 @@
 //!
 //! A solution is offered until its node has answered or its header is gone, whichever pool is
 //! being mined by then. Each one that is taken on ends in exactly one `Report::Verdict`. Unless
-//! the node answers promptly, the log gets all that is needed to submit it by hand.
+//! the node promptly accepts a block or calls it stale, the log gets all that is needed to submit
+//! it by hand.
 
 use std::collections::VecDeque;
 use std::future::pending;
@@ -229,12 +230,11 @@ impl Delivery {
             Ok(()) => Ok(Verdict::Accepted),
             // An earlier offer arrived, and only its answer was lost.
             Err(error) if is_repeat && error.is_plain_duplicate() => Ok(Verdict::Accepted),
-            Err(error) if error.is_trouble() && !error.is_stale() => {
-                Err(Fault::TurnedAway(pool.quote(&error.text)))
-            }
+            Err(error) if error.is_no_verdict() => Err(Fault::TurnedAway(pool.quote(&error.text))),
             Err(error) => {
-                if error.is_unknown_method() {
-                    self.log_unless_safe("it does not know the method");
+                // Words that we take for a rejection may be a fault that we do not know.
+                if self.share.is_block() && !error.is_stale() {
+                    self.log_unless_safe(&format!("it answered: {}", pool.quote(&error.text)));
                 }
                 Ok(error.verdict(pool))
             }
@@ -263,7 +263,7 @@ impl Delivery {
         let what = if self.share.is_block() { "block" } else { "share" };
         let height = self.share.job.height.map(|height| format!(" at height {height}"));
         tracing::warn!(
-            "a {what}{} may not have reached {} ({cause}); \
+            "a {what}{} has not been accepted by {} ({cause}); \
              to submit it by hand, post this to the node: {}",
             height.unwrap_or_default(),
             self.node.endpoint.pool.url,

@@ -11,10 +11,21 @@ use crate::pow::{Verdict, parse_hex_u64, strip_0x};
 pub(super) const AGENT: &str = concat!("warpick/", env!("CARGO_PKG_VERSION"));
 const NO_REASON: &str = "no reason given";
 const MAX_JOB_ID_BYTES: usize = 256;
+/// Requests that only a miner makes. Some servers repeat the method in their answer.
+const MINERS_METHODS: [&str; 7] = [
+    "mining.subscribe",
+    "mining.authorize",
+    "mining.extranonce.subscribe",
+    "mining.submit",
+    "eth_submitLogin",
+    "eth_submitWork",
+    "eth_submitHashrate",
+];
 
 // JSON-RPC's own error codes.
 pub(super) const METHOD_NOT_FOUND: i64 = -32601;
 const INTERNAL_ERROR: i64 = -32603;
+const PARSE_ERROR: i64 = -32700;
 // Stratum's.
 const JOB_NOT_FOUND: i64 = 21;
 const UNAUTHORIZED_WORKER: i64 = 24;
@@ -45,10 +56,14 @@ impl Message {
         // serde_json refuses nesting beyond 128 levels.
         let mut object: Map<String, Value> =
             serde_json::from_slice(line).map_err(|_| "it is not a JSON object")?;
+        let has_outcome = object.contains_key("result") || object.contains_key("error");
+        let is_echo = |method: &str| has_outcome && MINERS_METHODS.contains(&method);
         let mut take = |key| object.remove(key).unwrap_or_default();
         let id = take("id");
         let result = take("result");
-        if let Value::String(method) = take("method") {
+        if let Value::String(method) = take("method")
+            && !is_echo(&method)
+        {
             // Nanopool puts a notification's parameters under "result".
             let params = Some(take("params")).filter(|params| !params.is_null());
             return Ok(Message::Call { id, method, params: params.unwrap_or(result) });
@@ -73,7 +88,7 @@ fn is_error(error: &Value) -> bool {
         Value::Null => false,
         Value::Bool(is_error) => *is_error,
         Value::Number(code) => code.as_i64() != Some(0),
-        Value::String(text) => !text.is_empty() && !text.eq_ignore_ascii_case("ok"),
+        Value::String(text) => !wording::is_no_error(text),
         Value::Array(parts) => parts.iter().any(is_error),
         Value::Object(members) => members.values().any(is_error),
     }
@@ -82,7 +97,8 @@ fn is_error(error: &Value) -> bool {
 /// Whether it is an answer to a JSON-RPC request, and not some other JSON, such as a gateway's.
 pub(super) fn is_answer(body: &[u8]) -> bool {
     let object: Map<String, Value> = serde_json::from_slice(body).unwrap_or_default();
-    object.contains_key("result") || object.get("error").is_some_and(is_error)
+    let has_error = object.get("error").is_some_and(is_error);
+    object.contains_key("result") || (has_error && object.contains_key("id"))
 }
 
 impl RpcError {
@@ -135,6 +151,14 @@ impl RpcError {
         says_so && !self.is_unknown_method()
     }
 
+    /// Whether, as the answer to a block, it shows that the node has not judged the block.
+    pub fn is_no_verdict(&self) -> bool {
+        // Bitcoin Core's reasons against a block start so, and some of them speak of limits.
+        let is_verdict = self.is_stale() || self.text.starts_with("bad-");
+        let has_failed = self.is_trouble() || self.code == Some(PARSE_ERROR);
+        has_failed && !is_verdict
+    }
+
     pub fn is_lack_of_work(&self) -> bool {
         matches!(self.code, Some(NODE_HAS_NO_PEERS | NODE_IS_SYNCING)) || self.says(Meaning::NoWork)
     }
@@ -163,14 +187,14 @@ pub(super) fn affirmed(outcome: Outcome) -> Result<(), RpcError> {
     let result = outcome?;
     let answer = match &result {
         Value::Array(_) => &result[0],
-        Value::Object(_) => first_member(&result, &["status", "accepted"]),
+        Value::Object(_) => first_member(&result, &["status", "accepted", "success", "result"]),
         _ => &result,
     };
     let reason = match &result {
         Value::Array(_) => &result[1],
         _ => first_member(&result, &["message", "reason", "error"]),
     };
-    if *answer == true || answer.as_str().is_some_and(wording::is_acceptance) {
+    if *answer == true || *answer == 1 || answer.as_str().is_some_and(wording::is_acceptance) {
         return Ok(());
     }
     let text = reason.as_str().or(answer.as_str()).unwrap_or(NO_REASON);

@@ -27,7 +27,10 @@ const MAX_CHARACTERS: usize = 1024;
 const LOGIN: &str = "login|auth*|address|wallet|user*|account|password|credential*|worker*|miner";
 
 /// A text that is one of these, and nothing more, says yes.
-const ACCEPTANCES: [&str; 6] = ["ok", "true", "accepted", "share accepted", "success", "valid"];
+const ACCEPTANCES: [&str; 7] =
+    ["ok", "true", "accepted", "share accepted", "block accepted", "success", "valid"];
+/// In the place of an error, each of these says that there is none.
+const NO_ERRORS: [&str; 4] = ["", "ok", "success", "no error"];
 
 /// A text has a row's meaning if it holds one phrase from each of the row's lists. Phrases are
 /// divided by `|`. They match whole words, except that `*` stands for any ending.
@@ -36,7 +39,10 @@ const WORDINGS: &[(Meaning, &[&str])] = &[
     (Meaning::Stale, &["nojob|no job|no such job|old job|bad prevblk|wrong work|unknown work"]),
     (Meaning::Stale, &["invalid job*|unknown job*|wrong job*|bad job*|unknown header"]),
     (Meaning::Stale, &["jobnotfound|late share|no active job|inactive job"]),
+    (Meaning::Stale, &["old block|old share|old work|previous block|out of date"]),
+    (Meaning::Stale, &["unknown block|unknown template|job timed out|job timeout"]),
     (Meaning::Stale, &["job|jobid", "is invalid|is unknown|not active|cannot find|not find"]),
+    (Meaning::Stale, &["job|jobid", "mismatch"]),
     (
         Meaning::Stale,
         &[
@@ -63,6 +69,9 @@ const WORDINGS: &[(Meaning, &[&str])] = &[
     (Meaning::Trouble, &["internal|server error|exception|database|db|redis|backend|upstream"]),
     (Meaning::Trouble, &["unavailable|not available|maintenance|offline|down|timeout|timed out"]),
     (Meaning::Trouble, &["sync*|not ready|not connected|starting|restart*|loading|warming"]),
+    (Meaning::Trouble, &["high load|heavy load|closed to|not accepting|not responding"]),
+    (Meaning::Trouble, &["unknown error|unexpected error|cancel*|deadline"]),
+    (Meaning::Trouble, &["daemon|rpc|service", "error|failure|response"]),
     (Meaning::NoWork, &["no work|no job|no mining work|not ready|not connected|sync*"]),
     (Meaning::TryAgain, &["again|retry"]),
     (Meaning::BadLogin, &["unauthori*|not authori*|denied|blacklisted"]),
@@ -79,6 +88,10 @@ const WORDINGS: &[(Meaning, &[&str])] = &[
 
 pub(super) fn is_acceptance(text: &str) -> bool {
     ACCEPTANCES.contains(&words_of(text).trim())
+}
+
+pub(super) fn is_no_error(text: &str) -> bool {
+    NO_ERRORS.iter().any(|words| words.eq_ignore_ascii_case(text))
 }
 
 pub(super) fn says(text: &str, meaning: Meaning) -> bool {

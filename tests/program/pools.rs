@@ -112,6 +112,14 @@ fn a_node_that_cannot_be_mined_solo_stops_the_miner() {
 }
 
 #[test]
+fn a_block_that_is_rejected_is_logged_whole() {
+    let (_node, address) = easy_pool("-a ethash --misbehave reject-shares");
+    let miner = cpu_miner(&format!("-a ethash -o http://{address} --log-level warn"));
+    let line = miner.says("(it answered: ", 1);
+    assert!(line.contains("by hand") && line.contains("eth_submitWork"), "{line}");
+}
+
+#[test]
 fn a_block_that_cannot_be_delivered_is_logged_whole() {
     let (_node, address) = easy_pool("-a ethash --misbehave cut-shares");
     let miner = cpu_miner(&format!("-a ethash -o http://{address} --log-level warn"));

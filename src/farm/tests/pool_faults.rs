@@ -25,6 +25,10 @@ struct Scene {
 
 impl Scene {
     fn start() -> Scene {
+        Scene::start_with(|_| ())
+    }
+
+    fn start_with(adjust_first_pool: impl Fn(&mut Settings)) -> Scene {
         let net = Arc::new(FakeNet::default());
         let target = Target::from_difficulty(f64::from(1 << 20)).unwrap();
         let settings = Settings {
@@ -32,10 +36,12 @@ impl Scene {
             heights: vec![7600, 7601],
             ..Settings::new(algorithm("kawpow"), 0, target)
         };
+        let mut first = settings.clone();
+        adjust_first_pool(&mut first);
         let mut chains = Vec::new();
         let mut pools = Vec::new();
-        for address in ["a:1", "b:1"] {
-            let (host, chain) = Host::built_in(settings.clone());
+        for (address, settings) in [("a:1", first), ("b:1", settings)] {
+            let (host, chain) = Host::built_in(settings);
             net.set(address, host);
             chains.push(chain);
             pools.push(Pool::new(address, algorithm("kawpow")).unwrap());
@@ -88,6 +94,16 @@ fn a_pool_whose_jobs_are_too_big_for_every_card_is_left() {
         scene.chains[0].misbehave(None);
         sleep(secs(2000)).await;
         assert_eq!(scene.mining(), Some(0));
+    });
+}
+
+#[test]
+fn a_pool_that_leaves_the_card_too_few_nonces_is_left() {
+    on_paused_clock(async {
+        let scene = Scene::start_with(|settings| settings.extranonce_digits = 14);
+        sleep(secs(45)).await;
+        assert_eq!(scene.mining(), Some(1));
+        assert!(scene.unpaid_seconds_in(3600).await < 60);
     });
 }
 

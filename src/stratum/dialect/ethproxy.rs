@@ -14,10 +14,7 @@ use crate::stratum::Pool;
 use crate::stratum::wire::{self, Outcome};
 use crate::text::printable;
 
-#[derive(Default)]
-pub(super) struct EthProxy {
-    refuses_polls: bool,
-}
+pub(super) struct EthProxy;
 
 fn get_work(kind: RequestKind) -> Action {
     Action::Request(kind, request("eth_getWork", json!([])))
@@ -72,10 +69,7 @@ impl Protocol for EthProxy {
         match (kind, outcome) {
             // A pool that pushes may have nothing to say to a poll, or dislike being asked.
             (RequestKind::Poll, Ok(result)) if !result.is_array() => vec![],
-            (RequestKind::Poll, Err(error)) if !error.is_lack_of_work() => {
-                self.refuses_polls = error.is_unknown_method();
-                vec![]
-            }
+            (RequestKind::Poll, Err(error)) if !error.is_lack_of_work() => vec![],
             (_, Err(error)) if error.is_not_understood() => wrong_dialect(pool, &error.text),
             (RequestKind::Login, Ok(work)) if wire::is_job(&work) => {
                 vec![Action::LoggedIn, read_job(pool, &work)]
@@ -117,7 +111,7 @@ impl Protocol for EthProxy {
     }
 
     fn heartbeat_interval(&self, pool: &Pool) -> Option<Duration> {
-        (!self.refuses_polls).then_some(pool.timeouts.poll)
+        Some(pool.timeouts.poll)
     }
 
     fn heartbeat(&self, pool: &Pool) -> Action {

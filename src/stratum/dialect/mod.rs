@@ -63,7 +63,7 @@ impl Dialect {
             Dialect::KawPow => Box::new(kawpow::KawPow::default()),
             Dialect::Plain => Box::new(kawpow::KawPow::plain()),
             Dialect::NiceHash => Box::new(nicehash::NiceHash::default()),
-            Dialect::EthProxy | Dialect::Getwork => Box::new(ethproxy::EthProxy::default()),
+            Dialect::EthProxy | Dialect::Getwork => Box::new(ethproxy::EthProxy),
             Dialect::Eip1571 => Box::new(eip1571::Eip1571::default()),
             Dialect::Solo => Box::new(solo::Solo::default()),
             Dialect::Conflux => Box::new(conflux::Conflux::default()),

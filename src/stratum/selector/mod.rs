@@ -75,6 +75,8 @@ struct Active {
     /// When it will have had work for as long as it last had none.
     gap_made_up_at: Instant,
     paying_since: Option<Instant>,
+    /// Accepted shares less lost ones.
+    net_accepted: i64,
     /// It has been found not to pay, and is kept only for want of a better one.
     has_failed: bool,
 }
@@ -215,6 +217,7 @@ impl Selector {
             no_work: None,
             gap_made_up_at: now,
             paying_since: None,
+            net_accepted: 0,
             has_failed: false,
         });
         self.last_mined = Some(pool);
@@ -229,7 +232,8 @@ impl Selector {
     fn end_stay(&mut self, end: Instant) -> Option<Active> {
         self.forgive_if_earned(end);
         let active = self.active.take()?;
-        if end.saturating_duration_since(active.since) >= STEADY {
+        let has_lasted = end.saturating_duration_since(active.since) >= STEADY;
+        if has_lasted || active.net_accepted > 0 {
             self.pools[active.pool].reset_backoff();
         }
         Some(active)
@@ -254,9 +258,10 @@ impl Selector {
     }
 
     fn on_verdict(&mut self, pool: usize, verdict: Verdict, now: Instant) {
-        if self.active_pool() != Some(pool) {
+        let Some(active) = self.active.as_mut().filter(|active| active.pool == pool) else {
             return;
-        }
+        };
+        active.net_accepted += if verdict == Verdict::Accepted { 1 } else { -1 };
         match self.pools[pool].balance.record(verdict, now) {
             Some(fault) => self.on_lost_shares(pool, fault, now),
             None => self.note_if_paying(now),

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::requests::{ERROR_ID, PendingRequest, Purpose};
-use super::{MESSAGES_PER_SECOND, Session};
+use super::{MESSAGES_PER_SECOND, POLL, Session};
 use crate::pow::Verdict;
 use crate::stratum::dialect::{Action, NO_METHOD, RequestKind};
 use crate::stratum::fault::Fault;
@@ -141,6 +141,10 @@ impl Session {
             self.answers_under_zero |= id == Some(0);
             return self.requests.take(|_| is_answer);
         }
+        // An error with no id is the oldest share's, unless it is about an optional request.
+        if id.is_none() && outcome.as_ref().is_err_and(|error| !error.is_not_understood()) {
+            return self.requests.take(|request| request.kind().is_none());
+        }
         self.requests.take(|_| self.answers_under_zero && id == Some(0))
     }
 
@@ -174,17 +178,27 @@ impl Session {
         outcome: Outcome,
         now: Instant,
     ) -> Result<(), Fault> {
-        // A node bans nobody, and is worth asking again once it has been set up properly.
         if let Err(error) = &outcome
             && error.is_unknown_method()
-            && !(self.is_greeted || self.pool.url.http)
         {
-            self.memory.note_refused_greeting(self.dialect, self.pool.quote(&error.text), now);
+            self.note_unknown_method(kind, &error.text, now);
         }
         let actions = self.protocol.answered(&self.pool, kind, outcome);
         self.act_on_answer(actions, kind, now)?;
         self.is_greeted = true;
         Ok(())
+    }
+
+    fn note_unknown_method(&self, kind: RequestKind, words: &str, now: Instant) {
+        // A node bans nobody, and is worth asking again once it has been set up properly.
+        if self.pool.url.http {
+            return;
+        }
+        if kind == RequestKind::Poll {
+            self.memory.note_refused_method(POLL.into());
+        } else if !self.is_greeted {
+            self.memory.note_refused_greeting(self.dialect, self.pool.quote(words), now);
+        }
     }
 
     /// Takes a job as if it had just come in its dialect's usual message.

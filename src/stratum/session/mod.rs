@@ -36,6 +36,8 @@ const TERMS_TIMEOUT: Duration = Duration::from_secs(4);
 const PUSH_TIMEOUT: Duration = Duration::from_secs(30);
 /// A server that hangs up this soon after a request may have done so because of it.
 const HANG_UP_WINDOW: Duration = Duration::from_secs(1);
+/// What `Memory` knows polls by. Their method is also that of the first request for work.
+const POLL: &str = "a poll";
 
 pub(super) struct Session {
     pub lines: VecDeque<String>,
@@ -154,6 +156,7 @@ impl Session {
         self.act(actions, now)?;
 
         if kind == RequestKind::Poll {
+            self.memory.note_tolerated(POLL);
             let is_new = self.jobs.current_serial() != job_before;
             if is_new {
                 self.does_push = false;
@@ -195,6 +198,9 @@ impl Session {
     }
 
     fn on_job(&mut self, offer: Offer, now: Instant) {
+        if offer.target.one_harder().is_none() {
+            return self.on_unusable_job("its target is zero", offer.clean, now);
+        }
         self.has_offered_work = true;
         self.last_job = now;
         let Some(job) = self.jobs.accept(offer, now) else { return };
@@ -257,7 +263,8 @@ impl Session {
 
     fn send_optional(&mut self, request: Value, now: Instant) {
         let method = request["method"].as_str().unwrap_or_default().to_owned();
-        if !self.memory.refuses_method(&method) {
+        let is_unwelcome = self.memory.has_refused(&method) || self.memory.hangs_up_on(&method);
+        if !is_unwelcome {
             let id = self.send(request);
             self.requests.add_optional(OptionalRequest { id, sent: now, method });
         }
@@ -296,7 +303,18 @@ impl Session {
         if self.requests.pending.iter().any(|request| request.kind().is_some()) {
             return None;
         }
-        if self.does_push && self.dialect == Dialect::EthProxy {
+        if self.dialect == Dialect::EthProxy {
+            return self.next_poll(interval);
+        }
+        Some(self.last_heartbeat + interval)
+    }
+
+    fn next_poll(&self, interval: Duration) -> Option<Instant> {
+        if self.memory.has_refused(POLL) {
+            return None;
+        }
+        // Hang-ups may have been chance, so they only make polls rare.
+        if self.does_push || self.memory.hangs_up_on(POLL) {
             return Some(self.last_job.max(self.last_heartbeat) + PUSH_TIMEOUT.max(interval));
         }
         Some(self.last_heartbeat + interval)
@@ -344,6 +362,9 @@ impl Session {
 
     /// The server has closed the connection. Some do that to a method that they do not know.
     pub fn handle_hang_up(&mut self, now: Instant) {
+        if self.requests.pending.iter().any(|request| request.kind() == Some(RequestKind::Poll)) {
+            self.memory.note_hang_up(POLL);
+        }
         for request in self.requests.unanswered_optional() {
             if now - request.sent < HANG_UP_WINDOW {
                 self.memory.note_hang_up(&request.method);

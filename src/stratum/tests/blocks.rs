@@ -49,9 +49,46 @@ async fn respond(mut peer: Peer, status: u16, body: Value) -> Option<()> {
     None
 }
 
+/// A rig whose block has had this response for two seconds, and the node that it stands in for.
+async fn block_answered_with(name: &str, status: u16, body: Value) -> (Rig, Host, Arc<Chain>) {
+    let (node, chain) = Host::built_in(pool_settings(name));
+    let net = Arc::new(FakeNet::default());
+    net.set("a:1", node.clone());
+    let paying_us = Pool { reward_address: Some("W".into()), ..pool("http://a:1", name) };
+    let mut rig = Rig::start_with(vec![paying_us], Options::default(), net);
+    rig.share_interval = None;
+    rig.run_for(secs(1)).await;
+    let template = rig.job.clone().unwrap();
+
+    rig.net.set("a:1", Host::serving(move |peer| respond(peer, status, body.clone())));
+    chain.misbehave(Some(Misbehaviour::HangUp));
+    rig.run_for(secs(1)).await;
+    rig.find_share(&template);
+    rig.run_for(secs(2)).await;
+    (rig, node, chain)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_nodes_reason_against_a_block_is_a_verdict_even_if_it_sounds_like_trouble() {
+    let reason = "bad-blk-length: size limits failed";
+    let (rig, ..) = block_answered_with("kawpow", 200, json!({"id": 1, "result": reason})).await;
+    assert_eq!(rig.count(&Verdict::Rejected(reason.into())), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_that_stays_busy_is_quoted() {
+    let busy = Host::serving(|peer| respond(peer, 503, "Work queue depth exceeded".into()));
+    let mut rig = Rig::start("kawpow", &[("http://a:1", busy)]);
+    rig.run_for(secs(20)).await;
+    let problem = rig.client.standings.borrow()[0].last_problem.clone().unwrap();
+    assert!(problem.to_string().contains("Work queue depth exceeded"), "{problem}");
+}
+
 #[tokio::test(start_paused = true)]
 async fn json_that_is_not_the_nodes_verdict_does_not_end_a_blocks_delivery() {
     let crash = json!({"id": 1, "error": {"code": -32603, "message": "method handler crashed"}});
+    let garbled = json!({"id": null, "error": {"code": -32700, "message": "Parse error"}});
+    let cancelled = json!({"id": 1, "error": {"code": -32000, "message": "context canceled"}});
     for name in ["kawpow", "firopow"] {
         for (status, body) in [
             (502, json!({"error": "no healthy host"})),
@@ -59,22 +96,14 @@ async fn json_that_is_not_the_nodes_verdict_does_not_end_a_blocks_delivery() {
             (404, json!({"message": "no route"})),
             (200, json!({})),
             (200, crash.clone()),
+            (500, json!({"error": "Something went wrong"})),
+            (404, json!({"error": {"code": 404, "message": "Not Found"}})),
+            (408, json!({"id": 1, "error": "slow client"})),
+            (500, garbled.clone()),
+            (200, cancelled.clone()),
         ] {
             let case = format!("{name}: {status} {body}");
-            let (node, chain) = Host::built_in(pool_settings(name));
-            let net = Arc::new(FakeNet::default());
-            net.set("a:1", node.clone());
-            let paying_us = Pool { reward_address: Some("W".into()), ..pool("http://a:1", name) };
-            let mut rig = Rig::start_with(vec![paying_us], Options::default(), net);
-            rig.share_interval = None;
-            rig.run_for(secs(1)).await;
-            let template = rig.job.clone().unwrap();
-
-            rig.net.set("a:1", Host::serving(move |peer| respond(peer, status, body.clone())));
-            chain.misbehave(Some(Misbehaviour::HangUp));
-            rig.run_for(secs(1)).await;
-            rig.find_share(&template);
-            rig.run_for(secs(2)).await;
+            let (mut rig, node, chain) = block_answered_with(name, status, body).await;
             assert!(rig.fates.is_empty(), "{case}");
 
             rig.net.set("a:1", node);

@@ -172,6 +172,12 @@ fn staleness_is_known_in_each_servers_words() {
         "job id is invalid",
         "Cannot find job",
         "jobnotfound",
+        "Job id mismatch",
+        "Share for old block",
+        "share is for the previous block",
+        "work is out of date",
+        "job timed out",
+        "Unknown block template",
     ] {
         assert_eq!(verdict_for(json!({"error": [20, words]})), Verdict::Stale, "{words}");
         assert_eq!(verdict_for(json!({"result": words})), Verdict::Stale, "{words}");
@@ -201,15 +207,39 @@ fn acceptance_is_known_in_each_servers_words() {
         json!("ok"),
         json!(["OK"]),
         json!([true]),
+        json!(1),
+        json!({"result": true}),
+        json!({"success": true}),
+        json!("Block accepted"),
     ] {
         assert_eq!(verdict_for(json!({"result": result})), Verdict::Accepted, "{result}");
     }
-    let spelt_out = json!({"code": 0, "message": "OK"});
-    for no_error in [json!([]), json!(""), json!({}), json!(0), json!([0, "", null]), spelt_out] {
+    let empty = [json!([]), json!(""), json!({}), json!(0), json!([0, "", null])];
+    let spelt_out = ["OK", "success", "No error"].map(|words| json!({"code": 0, "message": words}));
+    for no_error in empty.into_iter().chain(spelt_out) {
         assert_eq!(verdict_for(json!({"result": true, "error": no_error})), Verdict::Accepted);
     }
     for result in [json!({"status": "not ok"}), json!([false, "not ok"]), json!("not ok")] {
         assert_eq!(verdict_for(json!({"result": result})), Verdict::Rejected("not ok".into()));
+    }
+}
+
+#[test]
+fn an_answer_may_repeat_the_method() {
+    assert_eq!(verdict_for(json!({"method": "mining.submit", "result": true})), Verdict::Accepted);
+    let late = json!({"method": "mining.submit", "error": [21, "Job not found"]});
+    assert_eq!(verdict_for(late), Verdict::Stale);
+}
+
+#[test]
+fn an_error_with_no_id_is_the_oldest_shares_unless_it_is_about_a_method() {
+    let low = "Low difficulty share";
+    for (words, verdict) in [(low, Some(Verdict::Rejected(low.into()))), ("Method not found", None)]
+    {
+        let mut script = kawpow();
+        let job = script.hear(notify(1, 5, Target::MAX)).job().unwrap();
+        script.submit(share(&job, 1));
+        assert_eq!(script.hear(json!({"id": null, "error": [20, words]})).verdict(), verdict);
     }
 }
 
