@@ -207,11 +207,16 @@ fn detail(status: &Status) -> Value {
 fn device_detail(status: &Status, index: usize) -> Value {
     let device = &status.devices[index];
     let is_gpu = device.identity.index.is_some();
+    let mode = match device.identity.opencl {
+        Some(_) => "OpenCL",
+        None if is_gpu => "CUDA",
+        None => "CPU",
+    };
     let pci = device.identity.pci.as_deref().unwrap_or_default();
     let (_domain, pci_without_domain) = pci.split_once(':').unwrap_or_default();
     json!({
         "_index": index,
-        "_mode": if is_gpu { "CUDA" } else { "CPU" },
+        "_mode": mode,
         "hardware": {
             "name": device.identity.name,
             "pci": pci_without_domain,

@@ -20,6 +20,7 @@ async fn server(token: Option<&str>, read_only: bool) -> (SocketAddr, mpsc::Rece
     let access = Access { token: token.map(Into::into), read_only, hosts, reloads: None };
     let (controls, received) = mpsc::channel(8);
     let mut status = status(2);
+    status.devices[1].identity.opencl = Some(0);
     status.health = Judge::new(&status).assess(&status);
     let (_publisher, snapshots) = watch::channel(Arc::new(status));
     let farm = Handle { status: snapshots, controls };
@@ -169,6 +170,8 @@ async fn rig_managers_get_ethminers_answers() {
     assert_eq!(answers[2], json!(stat1));
     assert_eq!(answers[3]["mining"]["hashrate"], "0x2540be400", "not cut to 32 bits");
     assert_eq!(answers[3]["devices"][1]["hardware"]["pci"], "41:00.0");
+    assert_eq!(answers[3]["devices"][0]["_mode"], "CUDA");
+    assert_eq!(answers[3]["devices"][1]["_mode"], "OpenCL");
     assert_eq!(answers[4], true);
     assert_eq!(answers[5], -32601);
     assert_eq!(controls.try_recv(), Ok(Control::SetPaused(Some(1), true)));
