@@ -8,7 +8,7 @@ use super::layers::{GROUP, Layer, Layers, as_in_file, parser_for};
 use super::{GpuArgs, GpuTable, GroupTable, PoolArgs, RigArgs};
 use crate::stratum::Pool;
 
-const HIDDEN: &str = "***";
+pub(super) const HIDDEN: &str = "***";
 
 /// `pools` are those that were built from `layers`.
 pub(super) fn toml(layers: &Layers, pools: &[Pool]) -> String {

@@ -2,7 +2,8 @@
 
 use super::layers::{Layer, Layers, keys, parser_for};
 use super::pools::is_firo_node;
-use super::{Config, DeviceName, GpuArgs, List, SettingArgs};
+use super::show::HIDDEN;
+use super::{Config, DeviceName, GpuArgs, List, RigArgs, SettingArgs};
 use crate::stratum::{Pool, Trust};
 
 /// Keys that do nothing without another.
@@ -44,7 +45,8 @@ pub(super) fn about(config: &Config) -> Vec<String> {
     };
     let mut warnings = Vec::new();
     for (key, needed) in DEPENDENT {
-        if is_set(key) && !is_set(needed) {
+        // `--dry-run` prints defaults too, and its output may have been saved as the file.
+        if is_set(key) && !is_default(&layers.rig, key) && !is_set(needed) {
             warnings.push(format!("--{key} does nothing without --{needed}"));
         }
     }
@@ -56,12 +58,41 @@ pub(super) fn about(config: &Config) -> Vec<String> {
     if config.rig.watch_config && config.path().is_none() {
         warnings.push("--watch-config does nothing without --config".into());
     }
+    warnings.extend(about_hidden_secrets(config));
     warnings.extend(about_authority(&config.pools, &layers.pools));
     warnings.extend(about_reward(&config.pools));
     if let Some(devices) = &config.rig.devices.devices {
         warnings.extend(about_lists(&layers.rig, &devices.0));
     }
     warnings
+}
+
+fn is_default(rig: &Layer, key: &str) -> bool {
+    let Some(value) = rig.get(key) else { return false };
+    let parser = parser_for::<RigArgs>();
+    let arg = parser.get_arguments().find(|arg| arg.get_long() == Some(key));
+    arg.is_some_and(|arg| arg.get_default_values() == [value])
+}
+
+/// Secrets that were saved as `--dry-run` shows them. That is no error, since most pools take any
+/// password.
+fn about_hidden_secrets(config: &Config) -> Vec<String> {
+    let is_hidden = |layer: &Layer, key| layer.get(key) == Some(HIDDEN);
+    let mut secrets = Vec::new();
+    if is_hidden(&config.layers.rig, "api-token") {
+        secrets.push("the API's token");
+    }
+    if config.layers.pools.iter().any(|pool| is_hidden(pool, "pass")) {
+        secrets.push("a pool's password");
+    }
+    let mut logins = config.pools.iter().filter_map(|pool| pool.proxy.as_ref()?.login.as_ref());
+    if logins.any(|(_user, password)| password.0 == HIDDEN) {
+        secrets.push("a proxy's password");
+    }
+    let warning = |secret| {
+        format!("{secret} is {HIDDEN}, as --dry-run shows it; put the real one in its place")
+    };
+    secrets.into_iter().map(warning).collect()
 }
 
 fn about_card_settings(config: &Config) -> Option<String> {

@@ -366,6 +366,7 @@ fn a_setting_that_would_do_nothing_gets_a_warning() {
         ("-r ADDRESS", "-o http://b -a firopow", "--reward-address is only for Firo"),
         ("--temp-start 60", "--temp-stop 70", "--temp-start does nothing without --temp-stop"),
         ("--api-hosts rig", "--api-bind 1", "--api-hosts does nothing without --api-bind"),
+        ("--log-file-size 20", "--log-file a.log", "--log-file-size does nothing without"),
         ("-d 0 --intensity 50,60", "-d 1", "--intensity has 2 values, but -d names only 1"),
     ];
     for (useless, remedy, expected) in cases {
@@ -377,6 +378,24 @@ fn a_setting_that_would_do_nothing_gets_a_warning() {
             [""; 0],
             "{line} {remedy}"
         );
+    }
+}
+
+#[test]
+fn a_saved_dry_run_gets_a_warning_only_for_the_secrets_that_it_hides() {
+    let warnings_once_saved = |more: &str| {
+        let shown = flags(&format!("-a kawpow -o a:1 -u W {more}")).unwrap().shown;
+        with_file(shown, &[]).unwrap().warnings
+    };
+    assert_eq!(warnings_once_saved("-w rig"), [""; 0]);
+    for (secret, name) in [
+        ("--api-bind 1 --api-token secret", "the API's token"),
+        ("-p secret", "a pool's password"),
+        ("--proxy socks5://me:secret@b:1", "a proxy's password"),
+    ] {
+        let expected =
+            format!("{name} is ***, as --dry-run shows it; put the real one in its place");
+        assert_eq!(warnings_once_saved(secret), [expected]);
     }
 }
 
