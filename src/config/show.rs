@@ -8,6 +8,7 @@ use super::layers::{GROUP, Layer, Layers, as_in_file, parser_for};
 use super::{GpuArgs, GpuTable, GroupTable, PoolArgs, RigArgs};
 use crate::stratum::Pool;
 
+/// Stands for a secret wherever settings are printed.
 pub(super) const HIDDEN: &str = "***";
 
 /// `pools` are those that were built from `layers`.

@@ -4,7 +4,7 @@ use super::layers::{Layer, Layers, keys, parser_for};
 use super::pools::is_firo_node;
 use super::show::HIDDEN;
 use super::{Config, DeviceName, GpuArgs, List, RigArgs, SettingArgs};
-use crate::stratum::{Pool, Trust};
+use crate::stratum::{Pool, Secret, Trust};
 
 /// Keys that do nothing without another.
 const DEPENDENT: [(&str, &str); 4] = [
@@ -77,16 +77,16 @@ fn is_default(rig: &Layer, key: &str) -> bool {
 /// Secrets that were saved as `--dry-run` shows them. That is no error, since most pools take any
 /// password.
 fn about_hidden_secrets(config: &Config) -> Vec<String> {
-    let is_hidden = |layer: &Layer, key| layer.get(key) == Some(HIDDEN);
+    let is_hidden = |secret: &Secret| secret.0 == HIDDEN;
     let mut secrets = Vec::new();
-    if is_hidden(&config.layers.rig, "api-token") {
+    if config.rig.api.api_token.as_ref().is_some_and(is_hidden) {
         secrets.push("the API's token");
     }
-    if config.layers.pools.iter().any(|pool| is_hidden(pool, "pass")) {
+    if config.pools.iter().any(|pool| is_hidden(&pool.password)) {
         secrets.push("a pool's password");
     }
     let mut logins = config.pools.iter().filter_map(|pool| pool.proxy.as_ref()?.login.as_ref());
-    if logins.any(|(_user, password)| password.0 == HIDDEN) {
+    if logins.any(|(_user, password)| is_hidden(password)) {
         secrets.push("a proxy's password");
     }
     let warning = |secret| {

@@ -75,6 +75,10 @@ impl Target {
         2_f64.powi(256) / (f64::from(self.0) + 1.0)
     }
 
+    pub(crate) fn is_zero(self) -> bool {
+        self.0 == U256::ZERO
+    }
+
     /// The target of the hashes below this one. `None` if there are none.
     pub(crate) fn one_harder(self) -> Option<Target> {
         self.0.checked_sub(U256::ONE).map(Target)

@@ -344,7 +344,7 @@ impl Failover {
                 Event::Job(job) if dialect.is_http() => {
                     self.submitter.note_template(pool, &self.entries[pool].endpoint, dialect, job);
                 }
-                // A share that was held back for an earlier connection's job says nothing of this one.
+                // A share held back for an earlier connection's job says nothing of this one.
                 Event::Verdict { share, verdict: Verdict::Stale, latency: None }
                     if share.job.origin.received <= since => {}
                 Event::Verdict { verdict, .. } => {

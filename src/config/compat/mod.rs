@@ -25,6 +25,7 @@ use super::foreign::{
     self, Line, Miner, Row, Takes, Treatment, is_off, is_on, is_pool_or_wallet, is_value,
     with_skips,
 };
+use super::show::HIDDEN;
 use crate::text::printable;
 
 /// The flags that a benchmark has no use for.
@@ -313,7 +314,7 @@ fn is_left_to_parser(argument: &str) -> bool {
 
 /// A word of the line, for a message. What has an `@` may be a URL with its password.
 fn shown(word: &str) -> String {
-    if word.contains('@') { "***".into() } else { printable(word) }
+    if word.contains('@') { HIDDEN.into() } else { printable(word) }
 }
 
 /// Two parts of a list. After `150,` a second comma would make a blank.

@@ -2,6 +2,7 @@
 
 use crate::config::foreign::split_user_and_password;
 use crate::config::guess::is_conflux_wallet;
+use crate::config::show::HIDDEN;
 
 /// One flag by its long name, or a `piece`, or a word that is passed on as it is.
 #[derive(Clone, Debug, PartialEq)]
@@ -39,7 +40,7 @@ impl Setting {
         match self.flag.as_str() {
             // The customary password is no secret.
             "--pass" if self.text() == "x" => self.clone(),
-            "--pass" | "--api-token" => Setting::new(&self.flag, "***"),
+            "--pass" | "--api-token" => Setting::new(&self.flag, HIDDEN),
             "--url" | "--proxy" => Setting::new(&self.flag, without_password(self.text())),
             _ => self.clone(),
         }
@@ -100,7 +101,7 @@ fn without_password(url: &str) -> String {
     } else {
         login.split(':').next().unwrap_or(login)
     };
-    if user == login { url.into() } else { format!("{scheme}{user}:***@{address}") }
+    if user == login { url.into() } else { format!("{scheme}{user}:{HIDDEN}@{address}") }
 }
 
 fn quoted(word: &str) -> String {

@@ -198,7 +198,7 @@ impl Session {
     }
 
     fn on_job(&mut self, offer: Offer, now: Instant) {
-        if offer.target.one_harder().is_none() {
+        if offer.target.is_zero() {
             return self.on_unusable_job("its target is zero", offer.clean, now);
         }
         self.has_offered_work = true;
