@@ -2,6 +2,9 @@
 //!
 //! Whatever a pool, a node or a file says goes through [`printable`] before it reaches a log.
 
+/// Stands for a secret wherever one would be printed.
+pub(crate) const HIDDEN: &str = "***";
+
 const MAX_CHARS: usize = 300;
 
 /// Shortens `text` and blanks whatever could steer a terminal, break a log line or reorder it.

@@ -11,6 +11,7 @@ use super::{
     Failure, algorithms, bench, demo, devices, doctor, hash, kernel, pool, reset_cards, tune,
 };
 use crate::config::{self, Config, Files, MineArgs};
+use crate::text::HIDDEN;
 
 const EXAMPLE: &str = "Mining is the default command:\n  warpick -a kawpow -o stratum+tcp://pool.example:3333 -u WALLET -w rig1";
 
@@ -116,5 +117,5 @@ fn match_arguments(arguments: &[String]) -> Result<ArgMatches, Failure> {
     let secret =
         arguments.iter().find(|argument| argument.contains('@') && text.contains(*argument));
     let Some(secret) = secret else { error.exit() };
-    Err(Failure::usage(text.trim_start_matches("error: ").replace(secret, "***")))
+    Err(Failure::usage(text.trim_start_matches("error: ").replace(secret, HIDDEN)))
 }

@@ -7,9 +7,7 @@ use clap::{Arg, Args};
 use super::layers::{GROUP, Layer, Layers, as_in_file, parser_for};
 use super::{GpuArgs, GpuTable, GroupTable, PoolArgs, RigArgs};
 use crate::stratum::Pool;
-
-/// Stands for a secret wherever settings are printed.
-pub(super) const HIDDEN: &str = "***";
+use crate::text::HIDDEN;
 
 /// `pools` are those that were built from `layers`.
 pub(super) fn toml(layers: &Layers, pools: &[Pool]) -> String {

@@ -2,9 +2,9 @@
 
 use super::layers::{Layer, Layers, keys, parser_for};
 use super::pools::is_firo_node;
-use super::show::HIDDEN;
 use super::{Config, DeviceName, GpuArgs, List, RigArgs, SettingArgs};
 use crate::stratum::{Pool, Secret, Trust};
+use crate::text::HIDDEN;
 
 /// Keys that do nothing without another.
 const DEPENDENT: [(&str, &str); 4] = [

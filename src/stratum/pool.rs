@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::{Dialect, PoolUrl, Proxy, Trust, UrlError, split_conflux_prefix};
 use crate::pow::{Algorithm, Family, ProtocolFamily};
-use crate::text::printable;
+use crate::text::{HIDDEN, printable};
 
 /// A password or token. It has no `Display`, and its `Debug` hides it.
 #[derive(Clone, PartialEq, Eq)]
@@ -14,7 +14,7 @@ pub(crate) struct Secret(pub String);
 
 impl fmt::Debug for Secret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("***")
+        f.write_str(HIDDEN)
     }
 }
 
@@ -188,7 +188,7 @@ impl Pool {
         }
         let in_json = serde_json::Value::from(password.as_str()).to_string();
         let escaped = &in_json[1..in_json.len() - 1];
-        printable(&text.replace(escaped, "***").replace(password, "***"))
+        printable(&text.replace(escaped, HIDDEN).replace(password, HIDDEN))
     }
 }
 

@@ -25,8 +25,7 @@ use super::foreign::{
     self, Line, Miner, Row, Takes, Treatment, is_off, is_on, is_pool_or_wallet, is_value,
     with_skips,
 };
-use super::show::HIDDEN;
-use crate::text::printable;
+use crate::text::{HIDDEN, printable};
 
 /// The flags that a benchmark has no use for.
 const MINING_ONLY: [&str; 9] = [

@@ -2,7 +2,7 @@
 
 use crate::config::foreign::split_user_and_password;
 use crate::config::guess::is_conflux_wallet;
-use crate::config::show::HIDDEN;
+use crate::text::HIDDEN;
 
 /// One flag by its long name, or a `piece`, or a word that is passed on as it is.
 #[derive(Clone, Debug, PartialEq)]
