@@ -9,7 +9,8 @@ use crate::device::cuda::source::{File, Sources};
 use crate::device::cuda::{self, Arch, Compiler, Gpu};
 use crate::device::gpu::tests::*;
 use crate::device::gpu::{
-    Card, CardInfo, GpuOptions, Image, Kernel, KernelSpec, Layout, Runtime, Variant,
+    Card, CardInfo, GpuOptions, Image, Kernel, KernelSpec, Layout, PendingImage, Runtime, Search,
+    Variant,
 };
 use crate::device::{Batch, Device, DeviceError, Found, Result};
 use crate::pow::{Family, Hash256, LightCache, Target, Work};
@@ -52,6 +53,26 @@ impl CodePath {
 
     fn variants_for(&self, work: &Work) -> Vec<Variant> {
         Variant::fitting(work.algorithm.row().family, self.card.limits.shared_bytes_per_block)
+    }
+
+    /// Compiles the first variant for each vector, in both layouts. No card has to wait for one
+    /// of those while the result is held.
+    fn compile_first_variant(&self, vectors: &[Vector]) -> Vec<PendingImage> {
+        let target = self.compiler.runtime.target_for(&self.card).unwrap();
+        let mut kernels = vec![Kernel::Dag, Kernel::Probe];
+        for vector in vectors {
+            let search = Search::new(&vector.work, self.variants_for(&vector.work)[0]);
+            for layout in [Layout::Plain, Layout::Mirrored] {
+                kernels.push(Kernel::Search(Search { layout, ..search }));
+            }
+        }
+
+        let request = |kernel| self.compiler.request(kernel, target);
+        let images: Vec<_> = kernels.into_iter().map(request).collect();
+        for image in &images {
+            image.wait();
+        }
+        images
     }
 
     /// Hashes each vector's nonce. The variants take turns, counted in `turn`.
@@ -150,9 +171,12 @@ fn mirror(gpu: &mut Gpu, puzzle: &Puzzle) {
 #[ignore = "needs a GPU with two sides and 70 GB, such as an H100"]
 fn a_mirrored_dag_reproduces_every_vector() {
     let path = CodePath::native();
+    // Without it, each epoch would wait for a new context.
+    let _idle_user = path.open(&GpuOptions::default());
     // The sides are found by timing, which another thread's kernels would spoil.
     let card = Mutex::new(());
     for_each_vector(|cache, vectors| {
+        let _compiled = path.compile_first_variant(vectors);
         let _alone = card.lock();
         for same_algorithm in vectors.chunk_by(|a, b| a.work.algorithm == b.work.algorithm) {
             // Afresh, since two algorithms with one DAG may differ in the width of its rows.
@@ -162,6 +186,7 @@ fn a_mirrored_dag_reproduces_every_vector() {
             for vector in same_algorithm {
                 let found = gpu.hash(&vector.work, cache, vector.nonce).unwrap();
                 assert_eq!(found.hashes, vector.hashes, "{vector}");
+                assert_eq!(gpu.details().layout, Some(Layout::Mirrored), "{vector}");
             }
         }
     });
