@@ -88,6 +88,10 @@ impl AddressRange {
 
     /// Takes away what was mapped there, which frees every page that nothing else holds.
     pub fn unmap(&self, address: u64, bytes: u64) {
+        // A buffer that never grew has no pages, and the driver calls an empty range an error.
+        if bytes == 0 {
+            return;
+        }
         // Unlike freeing, unmapping need not wait for running kernels by itself.
         let _ = self.context.wait();
         // SAFETY: no kernel is running. The driver checks the addresses.

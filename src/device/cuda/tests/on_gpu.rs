@@ -217,7 +217,7 @@ fn octopus_reproduces_every_vector_with_tensor_cores_and_without() {
     });
 }
 
-/// Small enough to run under compute-sanitizer, if that leaves the sides to be seen.
+/// Small enough to run under compute-sanitizer.
 #[test]
 #[ignore = "needs a GPU with two sides, such as an H100"]
 fn a_mirrored_dag_is_checked_in_both_copies() {
@@ -236,7 +236,7 @@ fn a_mirrored_dag_is_checked_in_both_copies() {
     }
 }
 
-/// Small enough to run under compute-sanitizer, and it launches every kernel.
+/// Small enough to run under compute-sanitizer, and it launches every variant, on a plain DAG.
 #[test]
 #[ignore = "needs a GPU"]
 fn every_variant_matches_the_cpu_on_a_small_dag() {
