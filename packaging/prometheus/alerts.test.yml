@@ -131,6 +131,19 @@ tests:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations: {summary: a keeps restarting}
 
+  - name: restarts count for an hour, as they do in the rig's own verdict
+    interval: 1m
+    input_series:
+      - series: warpick_restarts_total{instance="a"}
+        values: 0x4 1x24 2x24 3x30
+    alert_rule_test:
+      - alertname: WarpickRestarting
+        eval_time: 56m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: a keeps restarting}
+      - {alertname: WarpickRestarting, eval_time: 70m}
+
   - name: long on a backup, and not on a pool that was preferred
     interval: 1m
     input_series:

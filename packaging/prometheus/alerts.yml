@@ -47,7 +47,7 @@ groups:
           summary: "{{ $labels.instance }} is not well; its /health says why"
 
       - alert: WarpickRestarting
-        expr: resets(warpick_uptime_seconds[30m]) >= 3 or changes(warpick_restarts_total[30m]) >= 3
+        expr: resets(warpick_uptime_seconds[1h]) >= 3 or changes(warpick_restarts_total[1h]) >= 3
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} keeps restarting"
