@@ -124,3 +124,12 @@ fn every_link_leads_somewhere_and_the_readme_lists_every_page() {
         }
     }
 }
+
+/// Cargo also finds the fuzzers' package in the repository, and refuses to choose.
+#[test]
+fn installing_from_git_names_the_package() {
+    let page = fs::read_to_string("docs/linux.md").unwrap();
+    let mut spans = page.split('`');
+    let command = spans.find(|span| span.starts_with("cargo install") && span.contains("--git"));
+    assert!(command.unwrap().ends_with(" warpick"), "{command:?}");
+}
