@@ -191,6 +191,8 @@ tests:
     input_series:
       - series: warpick_device_shares_total{instance="a", device="GPU0", outcome="invalid"}
         values: 0 0 1
+      - series: warpick_device_wrong_results_total{instance="a", device="GPU0"}
+        values: 0 0 1
       - series: warpick_device_shares_total{instance="a", device="GPU1", outcome="stale"}
         values: 0 0 1
     alert_rule_test:
@@ -199,6 +201,21 @@ tests:
         eval_time: 2m
         exp_alerts:
           - exp_labels: {severity: warning, instance: a, device: GPU0, outcome: invalid}
+            exp_annotations: {summary: GPU0 of a computes wrong hashes}
+
+  - name: a wrong sample, which is no share
+    interval: 1m
+    input_series:
+      - series: warpick_device_shares_total{instance="a", device="GPU0", outcome="invalid"}
+        values: 0 0 0
+      - series: warpick_device_wrong_results_total{instance="a", device="GPU0"}
+        values: 0 0 1
+    alert_rule_test:
+      - {alertname: WarpickInvalidShares, eval_time: 1m}
+      - alertname: WarpickInvalidShares
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, device: GPU0}
             exp_annotations: {summary: GPU0 of a computes wrong hashes}
 
   - name: settings that stay other than asked

@@ -70,8 +70,11 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} loses over 5% of its shares"
 
+      # Shares are rare, so the samples that a card gives every second usually show a fault first.
       - alert: WarpickInvalidShares
-        expr: increase(warpick_device_shares_total{outcome="invalid"}[1h]) > 0
+        expr: |
+          increase(warpick_device_shares_total{outcome="invalid"}[1h]) > 0
+            or ignoring (outcome) increase(warpick_device_wrong_results_total[1h]) > 0
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.device }} of {{ $labels.instance }} computes wrong hashes"
