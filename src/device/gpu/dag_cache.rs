@@ -201,9 +201,16 @@ impl<C: Card> DagCache<C> {
         reads: DagReads,
         multiprocessors: u32,
     ) -> Result<()> {
-        let Some(dag) = self.dags.last_mut() else { return Ok(()) };
+        let Some((dag, spares)) = self.dags.split_last_mut() else { return Ok(()) };
         let dag_bytes = dag.epoch.dag_bytes();
-        if card.free_bytes()? < MirrorBuilder::<C>::bytes_needed(dag_bytes) + HEADROOM_BYTES {
+        let needed = MirrorBuilder::<C>::bytes_needed(dag_bytes) + HEADROOM_BYTES;
+        // Nothing reads a spare DAG's mirror, so it makes way.
+        for spare in spares {
+            if card.free_bytes()? < needed {
+                spare.mirror = None;
+            }
+        }
+        if card.free_bytes()? < needed {
             dag.stays_plain = true;
             return Ok(());
         }

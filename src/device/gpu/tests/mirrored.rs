@@ -3,9 +3,12 @@
 use std::time::Duration;
 
 use super::*;
+use crate::device::gpu::mirror::MirrorBuilder;
 use crate::device::gpu::tuner::Measurement;
 use crate::device::gpu::{Compiler, GpuOptions, Layout, PAGE_BYTES};
 use crate::device::host::{Host, HostMemory};
+
+type HostCard = <Host as Runtime>::Card;
 
 const GIB: u64 = 1 << 30;
 
@@ -22,6 +25,12 @@ fn open_mirrored(variant: &str) -> Gpu<Host> {
 
 fn is_mirrored(gpu: &Gpu<Host>) -> bool {
     gpu.dags.in_use().unwrap().mirror.is_some()
+}
+
+/// Takes pages, as another program would, until no more than `free_bytes` are left.
+fn leave_at_most(gpu: &Gpu<Host>, free_bytes: u64) -> Vec<<HostCard as Card>::Page> {
+    let excess = gpu.card.free_bytes().unwrap() - free_bytes;
+    (0..excess.div_ceil(PAGE_BYTES)).map(|_| gpu.card.allocate_page().unwrap()).collect()
 }
 
 /// Spoils, in both copies, whatever is far from the first multiprocessor. On the host runtime, that
@@ -134,13 +143,27 @@ fn the_mirror_goes_first_when_memory_is_short_and_mining_goes_on_at_once() {
     assert!(is_mirrored(&gpu));
 
     // Another program leaves the headroom, but no more.
-    let taken = gpu.card.free_bytes().unwrap() - GIB;
-    let _pages: Vec<_> =
-        (0..taken.div_ceil(PAGE_BYTES)).map(|_| gpu.card.allocate_page().unwrap()).collect();
+    let _taken = leave_at_most(&gpu, GIB);
     gpu.build_ahead(&puzzles[1].1);
     gpu.maintain().unwrap();
     assert!(!is_mirrored(&gpu));
     let (work, cache) = &puzzles[0];
     assert_eq!(gpu.prepare(work, Some(cache)), Ok(Readiness::Ready));
     assert_eq!(wrong_hashes(&mut gpu, &puzzles[0], 32), 0);
+}
+
+#[test]
+fn the_last_epoch_s_mirror_makes_way_for_that_of_the_dag_in_use() {
+    let [old, new] = [0, 30_000].map(|height| tiny_puzzle("ethash", height));
+    let mut gpu = open_mirrored("flight4x4");
+    finish_maintenance(&mut gpu, &old);
+    assert!(is_mirrored(&gpu));
+    assert_eq!(wrong_hashes(&mut gpu, &new, 32), 0);
+
+    let needed = MirrorBuilder::<HostCard>::bytes_needed(new.0.epoch.dag_bytes()) + GIB;
+    let _taken = leave_at_most(&gpu, needed - 1);
+    finish_maintenance(&mut gpu, &new);
+    assert!(is_mirrored(&gpu));
+    assert_eq!(gpu.dags.len(), 2, "the old DAG itself stays");
+    assert_eq!(wrong_hashes(&mut gpu, &old, 32), 0);
 }
