@@ -153,21 +153,6 @@ fn a_trap_is_recovered_from() {
 
 #[test]
 #[ignore = "needs a GPU"]
-fn bench_prints_its_report_and_fails_after_one_wrong_hash_while_mining() {
-    let nvrtc = PatchingNvrtc::build();
-    // The first result of all is spoilt. The sweep that follows compiles a sound kernel.
-    let sound = "found.offset = offset;";
-    let faulty = "static u32 results; found.offset = offset ^ (atomicAdd(&results, 1) == 0);";
-    let arguments = "bench -a ethash --height 29990 --mining --time 1 -d 0 --variant flight4x4 \
-                     --dag-layout plain --json";
-    let mut command = nvrtc.warpick(arguments, sound, faulty);
-    let bench = finished(command.env("PATCH_ONCE", nvrtc.folder().join("spoilt")), 4);
-    bench.says("GPU0 gave wrong hashes", 1);
-    assert_eq!(bench.json()["devices"][0]["invalid"], 0);
-}
-
-#[test]
-#[ignore = "needs a GPU"]
 fn doctor_reports_a_rate_and_fails_on_a_kernel_that_loses_results() {
     let nvrtc = PatchingNvrtc::build();
     let path = nvrtc.folder().join("report.json");

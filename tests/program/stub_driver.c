@@ -2,6 +2,7 @@
 //
 // STUB_CARDS has "ARCH:MIB" for each of up to 16 cards, such as "86:8192,990:512". CUDA's order is
 // the reverse of PCI order. With STUB_POISON set, a search faults, and only a new process recovers.
+// With STUB_LINKS set, it can turn PTX into machine code ahead of loading it.
 //
 // STUB_FAULTS names a folder. A file in it called FAULT-N, where N is a card's number in PCI order,
 // gives that card a fault for as long as the file is there:
@@ -14,9 +15,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
-enum { OK, NOT_READY = 600, LAUNCH_FAILED = 719 };
+enum { OK, NOT_READY = 600, LAUNCH_FAILED = 719, NOT_SUPPORTED = 801 };
 typedef unsigned long long u64;
 
 static struct { int arch, mib, number, bus, poisoned; } cards[16];
@@ -94,11 +96,23 @@ int cuMemAlloc_v2(u64* address) { return *address = 256, OK; }
 int cuMemHostAlloc(void** pointer, size_t bytes) { return *pointer = malloc(bytes), OK; }
 int cuMemcpyDtoH_v2(void* to, u64 from, size_t bytes) { return memset(to, 0, bytes), OK; }
 
+int cuLinkCreate_v2() { return getenv("STUB_LINKS") ? OK : NOT_SUPPORTED; }
+int cuLinkComplete(void* state, const char** code, size_t* bytes) {
+    char thread[16];
+    prctl(PR_GET_NAME, thread);
+    fprintf(stderr, "stub links on thread %s\n", thread);
+    return *code = "\177ELF", *bytes = 4, OK;
+}
+
 int cuModuleLoadData(void** module, const char* image) {
     reach_stage("load", cards[current].number);
     return fprintf(stderr, "stub %d loads %s\n", cards[current].arch, image[0] == 0x7f ? "a CUBIN" : "PTX"), OK;
 }
-int cuModuleGetFunction(long* function, void* module, const char* name) { return *function = !!strstr(name, "search"), OK; }
+enum { DAG_KERNEL, SEARCH_KERNEL, CEILING_KERNEL };
+int cuModuleGetFunction(long* kernel, void* module, const char* name) {
+    *kernel = strstr(name, "search") ? SEARCH_KERNEL : strstr(name, "ceiling") ? CEILING_KERNEL : DAG_KERNEL;
+    return OK;
+}
 int cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks) { return *blocks = 1, OK; }
 int cuMemHostGetDevicePointer_v2(void** address, void* pointer) { return *address = pointer, OK; }
 
@@ -112,9 +126,10 @@ static void report_wrong_results(unsigned** argument) {
     }
 }
 
-int cuLaunchKernel(long is_search, int gx, int gy, int gz, int bx, int by, int bz, int shared, void* stream,
+int cuLaunchKernel(long kernel, int gx, int gy, int gz, int bx, int by, int bz, int shared, void* stream,
                    void** arguments) {
     int number = cards[current].number;
+    int is_search = kernel == SEARCH_KERNEL;
     reach_stage(is_search ? "search" : "dag", number);
     if (!is_search) return OK;
 
@@ -128,7 +143,7 @@ int cuEventQuery() { return is_poisoned(current) ? LAUNCH_FAILED : searching ? N
 
 #define NOTHING(name) int name() { return OK; }
 NOTHING(cuStreamCreate) NOTHING(cuStreamDestroy_v2) NOTHING(cuStreamQuery)
-NOTHING(cuMemFree_v2) NOTHING(cuMemFreeHost)
+NOTHING(cuMemFree_v2) NOTHING(cuMemFreeHost) NOTHING(cuLinkAddData_v2) NOTHING(cuLinkDestroy)
 NOTHING(cuMemsetD8Async) NOTHING(cuMemcpyHtoDAsync_v2) NOTHING(cuFuncSetAttribute)
 NOTHING(cuModuleUnload) NOTHING(cuEventCreate) NOTHING(cuEventRecord)
 NOTHING(cuEventSynchronize) NOTHING(cuEventElapsedTime) NOTHING(cuEventDestroy_v2)

@@ -94,6 +94,17 @@ fn a_mixed_rig_shares_compiles_falls_back_to_ptx_and_idles_its_small_card() {
 }
 
 #[test]
+fn ptx_is_turned_into_machine_code_while_the_card_s_thread_is_free() {
+    let stub = Stub::build();
+    let (_pool, address) = pool("-a kawpow --height 1 --job-interval 1000");
+    let mut rig = stub.warpick("990:8192", &format!("-a kawpow -o {address} -u W"));
+    let miner = Process::start(rig.env("STUB_LINKS", "1"));
+    miner.says("stub 990 loads a CUBIN", 2);
+    miner.says("stub links on thread", 2);
+    assert!(!miner.log().contains("stub links on thread GPU0"), "{}", miner.log());
+}
+
+#[test]
 fn on_one_core_each_architecture_gets_its_first_kernel_before_any_gets_a_second() {
     let stub = Stub::build();
     let (_pool, address) = pool("-a kawpow --height 1 --job-interval 1000");
@@ -113,11 +124,21 @@ fn on_one_core_each_architecture_gets_its_first_kernel_before_any_gets_a_second(
 }
 
 #[test]
-fn bench_fails_on_a_card_that_gives_wrong_hashes_while_mining() {
+fn bench_fails_on_a_card_that_gives_only_wrong_hashes() {
     let stub = Stub::build();
     stub.set("lie-0", "");
     let arguments = "bench -a ethash --height 0 --mining --variant flight4x4";
     finished(&mut stub.warpick("86:8192", arguments), 4).says("wrong", 1);
+}
+
+#[test]
+fn bench_prints_its_report_and_fails_after_one_wrong_hash_while_mining() {
+    let stub = Stub::build_from("stub_driver_mining.c");
+    stub.set("wrong-once-0", "");
+    let arguments = "bench -a ethash --height 29975 --mining --time 1 --variant flight4x4 --json";
+    let bench = finished(&mut stub.warpick("86:8192", arguments), 4);
+    bench.says("GPU0 gave wrong hashes", 1);
+    assert_eq!(bench.json()["devices"][0]["invalid"], 0, "the sweep that follows is sound");
 }
 
 #[test]

@@ -7,7 +7,8 @@
 //   poison-above  faults, and only a new process recovers
 //   crash-above   aborts the process
 //   freeze-above  suspends the whole process
-// and with the file `damage-dag`, the next check of the DAG finds it damaged.
+// With the file `wrong-once`, the next search reports a wrong hash. With `damage-dag`, the next
+// check of the DAG finds it damaged.
 #pragma GCC optimize("O2")
 
 #define cuDevicePrimaryCtxRetain plain_retain
@@ -134,6 +135,13 @@ static void log_if_new(const char* text) {
     last_logged = text;
 }
 
+// Whether the card has that file, which is then gone.
+static int use_up(const char* name) {
+    char path[4096];
+    path_of(path, name, cards[current].number);
+    return unlink(path) == 0;
+}
+
 static double next_free_time() {
     double now = seconds_now();
     return now > busy_until ? now : busy_until;
@@ -149,7 +157,7 @@ static void search(const Search* batch) {
 
     double seconds = batch->size / hashes_per_second(card);
     // The delay keeps a short trial from ending before a busy machine has checked the hash.
-    int is_wrong = offset > value_of("wrong-above", card, INT_MAX);
+    int is_wrong = offset > value_of("wrong-above", card, INT_MAX) || use_up("wrong-once");
     busy_until = next_free_time() + seconds + (is_wrong ? 1 : 0);
     busy_seconds += seconds;
     Slot* slot = &batch->mailbox->first;
@@ -159,8 +167,10 @@ static void search(const Search* batch) {
     batch->mailbox->started = 1;
 }
 
-int cuLaunchKernel(long is_search, int gx, int gy, int gz, int bx, int by, int bz, int shared, void* stream,
+int cuLaunchKernel(long kernel, int gx, int gy, int gz, int bx, int by, int bz, int shared, void* stream,
                    void** arguments) {
+    if (kernel == CEILING_KERNEL) return OK;
+    int is_search = kernel == SEARCH_KERNEL;
     reach_stage(is_search ? "search" : "dag", cards[current].number);
     if (is_search) return search(arguments[0]), OK;
 
@@ -183,11 +193,7 @@ int cuMemcpyHtoDAsync_v2(u64 address, const Node* from) {
     return OK;
 }
 // All that is read back is a check's count of wrong nodes.
-int cuMemcpyDtoH_v2(unsigned* wrong_nodes) {
-    char path[4096];
-    path_of(path, "damage-dag", cards[current].number);
-    return *wrong_nodes = unlink(path) == 0 ? 1000 : 0, OK;
-}
+int cuMemcpyDtoH_v2(unsigned* wrong_nodes) { return *wrong_nodes = use_up("damage-dag") ? 1000 : 0, OK; }
 
 // The time between two events is the card's alone, without what the host spends on the hash.
 typedef struct { double happens_at, busy_seconds; } Event;
