@@ -6,6 +6,8 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
+from support import wait_for
+
 WIDTHS = {"desktop": 1280, "phone": 390}
 RATE = re.compile(r"^[1-9][\d.]*\s[kM]?H/s$")
 FLAGS = [
@@ -49,13 +51,25 @@ def photograph(pages, name):
             page.screenshot(path=file, full_page=True)
 
 
-def stretches_of_mining(page):
-    """Counts the separate runs of the line's colour across the hashrate's plot."""
+def columns_of_line(page):
+    """The columns of pixels in the hashrate's plot that have the line's colour."""
     return page.locator("#rate-plot canvas").evaluate("""(canvas) => {
         const { width, height } = canvas;
         const { data } = canvas.getContext("2d").getImageData(0, 0, width, height);
         const isLine = (at) => data[at + 3] > 128 && data[at + 2] - data[at] > 100;
         const rows = [...Array(height).keys()];
         const hasLine = (x) => rows.some((y) => isLine(4 * (y * width + x)));
-        return [...Array(width).keys()].filter((x) => x > 0 && hasLine(x) && !hasLine(x - 1)).length;
+        return [...Array(width).keys()].filter(hasLine);
     }""")
+
+
+def stretches_of_mining(page):
+    """Counts the separate runs of the line across the hashrate's plot."""
+    columns = set(columns_of_line(page))
+    return sum(column - 1 not in columns for column in columns)
+
+
+def assert_the_line_falls_behind(page):
+    """Time goes on at the plot's right edge, and nothing is drawn for it."""
+    end = max(columns_of_line(page))
+    wait_for("the line to fall behind", lambda: max(columns_of_line(page)) < end - 3)

@@ -7,7 +7,15 @@ import signal
 import pytest
 from playwright.sync_api import expect
 
-from dashboard import RATE, assert_fits, card, photograph, pool, stretches_of_mining
+from dashboard import (
+    RATE,
+    assert_fits,
+    assert_the_line_falls_behind,
+    card,
+    photograph,
+    pool,
+    stretches_of_mining,
+)
 from support import ROOT, TOKEN, fetch, post, run, wait_for
 
 MARKUP = '<img src=x onerror="document.title=1"><b>hi</b><script>document.title=2</script>'
@@ -195,6 +203,7 @@ def test_a_miner_that_has_stopped_does_not_look_alive(healthy, pages):
         expect(page.locator(".state")).to_have_text(["unknown"] * 3)
         expect(page.locator(".control:enabled")).to_have_count(0)
         assert "does not answer" in page.title()
+        assert_the_line_falls_behind(page)
     photograph(pages, "stopped")
 
 
