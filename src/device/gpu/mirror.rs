@@ -20,8 +20,9 @@ use crate::device::Result;
 const ROWS_APART: u64 = 1 << 31;
 /// The address bits that may have a say in the side: from the widest row's to the page's end.
 const SIDE_BITS: std::ops::Range<u32> = 8..21;
-/// On an H100, far takes half as long again as near.
-const LEAST_CONTRAST: f64 = 0.15;
+/// On an H100, far takes 200 cycles longer than near. A ratio would not do, because
+/// compute-sanitizer adds thousands of cycles to both.
+const LEAST_EXTRA_CYCLES: f64 = 60.0;
 /// So that every multiprocessor gets a block.
 const PROBE_BLOCKS_PER_SM: u32 = 8;
 /// About a millisecond's worth.
@@ -118,8 +119,8 @@ impl Sides {
             mean(all.filter(|cycles| *cycles > 0))
         };
         let [first, second] = self.sms.each_ref().map(mean_cycles);
-        let contrast = (first - second).abs() / first.min(second);
-        (contrast > LEAST_CONTRAST).then_some(usize::from(second < first))
+        let extra_cycles = (first - second).abs();
+        (extra_cycles > LEAST_EXTRA_CYCLES).then_some(usize::from(second < first))
     }
 }
 
@@ -319,6 +320,15 @@ mod tests {
             assert_eq!(sides.address_mask, mask);
             assert_eq!(sides.sms[1], (0..100).filter(|sm| sm / 2 % 2 == 1).collect::<Vec<_>>());
         }
+    }
+
+    #[test]
+    fn a_tool_that_slows_every_atomic_hides_no_side() {
+        let mut slowed = timings(555, |offset| (offset & 0xb_3000).count_ones() % 2);
+        for sm in &mut slowed {
+            sm.cycles = sm.cycles.map(|cycles| cycles + 2800);
+        }
+        assert_eq!(Sides::find(&slowed).unwrap().address_mask, 0xb_3000);
     }
 
     #[test]
