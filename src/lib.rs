@@ -60,6 +60,8 @@ mod process;
 #[cfg(feature = "cli")]
 mod rig;
 #[cfg(feature = "cli")]
+mod run_files;
+#[cfg(feature = "cli")]
 mod sim;
 #[cfg(feature = "cli")]
 mod state_folder;

@@ -3,11 +3,16 @@
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::device::Identity;
+
+const DRAFT_PREFIX: &str = ".warpick-draft-";
+/// A younger draft may be another process's.
+const LONGEST_WRITE: Duration = Duration::from_secs(3600);
 
 /// The folder is made only once there is something to put in it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -68,18 +73,45 @@ impl StateFolder {
 
     /// Writes one of the folder's files as JSON, whole or not at all. Returns once it is on disk.
     pub fn write(&self, path: &Path, content: &impl Serialize) -> io::Result<()> {
+        self.write_bytes(path, &serde_json::to_vec_pretty(content)?)
+    }
+
+    pub fn write_bytes(&self, path: &Path, content: &[u8]) -> io::Result<()> {
         let folder = self.create()?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(&serde_json::to_vec_pretty(content)?)?;
+        let mut file = tempfile::NamedTempFile::with_prefix_in(DRAFT_PREFIX, folder)?;
+        file.write_all(content)?;
         // A service must be able to read what root has written into its folder.
         #[cfg(unix)]
         file.as_file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
         file.as_file().sync_all()?;
         file.persist(path)?;
-        // The new name must outlast a machine that hangs a moment later.
-        #[cfg(unix)]
-        fs::File::open(folder)?.sync_all()?;
-        Ok(())
+        self.sync_names()
+    }
+
+    /// Returns once the file is gone from the disk, if there was one. That takes no room.
+    pub fn remove(&self, path: &Path) -> io::Result<()> {
+        match fs::remove_file(path) {
+            Ok(()) => self.sync_names(),
+            Err(_) if !path.exists() => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// A change to the names must outlast a machine that hangs a moment later.
+    fn sync_names(&self) -> io::Result<()> {
+        if cfg!(unix) { fs::File::open(self.path()?)?.sync_all() } else { Ok(()) }
+    }
+
+    /// Clears away what a kill or a power cut has left in the middle of a write.
+    pub fn remove_old_drafts(&self) {
+        let Ok(entries) = self.path().and_then(fs::read_dir) else { return };
+        for entry in entries.flatten() {
+            let age = entry.metadata().ok().and_then(|file| file.modified().ok()?.elapsed().ok());
+            let is_draft = entry.file_name().to_string_lossy().starts_with(DRAFT_PREFIX);
+            if is_draft && age > Some(LONGEST_WRITE) {
+                let _ = fs::remove_file(entry.path());
+            }
+        }
     }
 
     /// What a command line needs to reach this folder, with a space before it.

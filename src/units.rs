@@ -4,6 +4,8 @@
 
 use std::fmt;
 
+pub(crate) const JOULES_PER_KWH: f64 = 3.6e6;
+
 /// Three or four digits and an SI prefix, then the unit.
 fn scaled(f: &mut fmt::Formatter<'_>, value: f64, unit: &str) -> fmt::Result {
     const PREFIXES: [&str; 7] = ["", "k", "M", "G", "T", "P", "E"];

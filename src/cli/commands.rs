@@ -7,7 +7,7 @@ use std::ffi::OsString;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use super::{algorithms, bench, demo, devices, doctor, hash, kernel, pool, reset_cards, tune};
+use super::{algorithms, bench, ctl, demo, devices, doctor, hash, kernel, pool, reset_cards, tune};
 use crate::config::{self, Config, Files, MineArgs};
 use crate::failure::Failure;
 use crate::stratum::Secret;
@@ -27,6 +27,8 @@ struct Cli {
 pub(super) enum Command {
     /// Mine for a pool or a node
     Mine(Box<MineArgs>),
+    /// Ask or tell one rig or many, through their API
+    Ctl(Box<ctl::Ctl>),
     /// Mine a few shares for the built-in pool, to see that everything works
     Demo(demo::Demo),
     /// Measure the hashrate, with no pool

@@ -63,7 +63,8 @@ async fn demo(
     config.rig.devices = devices;
     // A broken card is to end the demo, and not to be tried again.
     config.rig.no_watchdog = true;
-    let Mined { outcome, last_status } = mine::mine(context, &config, interrupt, until_over).await;
+    let Mined { outcome, last_status } =
+        mine::mine(context, &config, None, interrupt, until_over).await;
     outcome?;
 
     let accepted = chain.tally().accepted;

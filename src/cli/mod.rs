@@ -7,6 +7,7 @@ mod bench;
 mod block;
 mod calendar;
 mod commands;
+mod ctl;
 mod demo;
 mod devices;
 mod doctor;
@@ -102,6 +103,7 @@ fn run(started: Instant, log: &mut Option<Log>) -> Result<(), Failure> {
             }
             mine::run(&context, &config)
         }
+        Command::Ctl(ctl) => ctl.run(),
         Command::Demo(demo) => demo.run(&context),
         Command::Bench(bench) => bench.run(&context),
         Command::Tune(tune) => tune.run(&context),

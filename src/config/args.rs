@@ -9,6 +9,7 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 
+use super::card_choice::CardKind;
 use super::values::*;
 use super::{SettingArgs, StateArgs};
 use crate::device::{Layout, Variant};
@@ -119,6 +120,8 @@ pub(crate) struct GpuArgs {
 pub(super) struct GpuTable {
     #[arg(long)]
     pub device: Option<DeviceName>,
+    #[command(flatten)]
+    pub kind: CardKind,
     #[arg(long)]
     pub algo: Option<Algorithm>,
 }
@@ -130,6 +133,8 @@ pub(super) struct GroupTable {
     pub name: Option<String>,
     #[arg(long)]
     pub devices: Option<List<DeviceName>>,
+    #[command(flatten)]
+    pub kind: CardKind,
 }
 
 #[derive(Args, Clone, Debug)]
@@ -150,6 +155,8 @@ pub(crate) struct RigArgs {
     pub watch_config: bool,
     #[command(flatten)]
     pub network: NetworkArgs,
+    #[command(flatten)]
+    pub energy: EnergyArgs,
     #[command(flatten)]
     pub api: ApiArgs,
     #[command(flatten)]
@@ -261,6 +268,14 @@ pub(crate) struct NetworkArgs {
     /// Exit with status 6 once every pool has failed in turn
     #[arg(long)]
     pub exit_after_last_pool: bool,
+}
+
+#[derive(Args, Clone, Copy, Debug)]
+#[command(next_help_heading = "Energy")]
+pub(crate) struct EnergyArgs {
+    /// What a kilowatt-hour costs, in your own currency, such as 0.28
+    #[arg(long, value_name = "PRICE")]
+    pub power_price: Option<Price>,
 }
 
 #[derive(Args, Clone, Debug)]

@@ -233,7 +233,11 @@ mod tests {
         let words: Vec<_> = line.split_whitespace().collect();
         let config = Config::from_arguments(&words).map_err(|error| error.0)?;
         Ok([0, 1, 2].map(|card| {
-            config.gpus.plan(card, |name| *name == DeviceName::Index(card), &Plan::default())
+            config.gpus.plan(
+                card,
+                |cards| cards.names == [DeviceName::Index(card)],
+                &Plan::default(),
+            )
         }))
     }
 

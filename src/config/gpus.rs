@@ -1,13 +1,14 @@
 //! Which of the GPU settings go to which device.
 //!
-//! A device's own `[[gpus]]` table counts first, then the setting for all. Where that is a list, the
-//! device takes the value at its position. Card settings may also have tables for one algorithm: the
-//! device's own for it counts before all else, and one for all devices just after the device's own.
-//! Several tables for one device add up, and of two that have the same key, the later counts.
+//! A `[[gpus]]` table that chooses the device counts first, then the setting for all. Where that is a
+//! list, the device takes the value at its position. Card settings may also have tables for one
+//! algorithm: one that chooses the device counts before all else, and one for all devices just after
+//! the device's other tables. Of two like tables that have the same key, the later counts.
 
+use super::keys::{as_in_file, keys};
 use super::layer::Layer;
 use super::layers::Layers;
-use super::{Celsius, ConfigError, DeviceArgs, DeviceName, GpuArgs, GpuTable, List, SettingArgs};
+use super::{CardChoice, Celsius, ConfigError, DeviceArgs, DeviceName, GpuArgs, GpuTable, List};
 use crate::device::Variant;
 use crate::farm::{HeatLimit, HeatLimits};
 use crate::overclock::{Plan, Settings};
@@ -17,21 +18,31 @@ use crate::pow::Algorithm;
 const DEFAULT_COOLING: u32 = 10;
 
 /// Settings for all GPUs, and for particular ones.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Gpus {
-    pub all: GpuArgs,
+    for_all: Table,
     /// The `-d` that the lists follow. With none, they go by the cards' numbers.
     pub order: Option<List<DeviceName>>,
-    pub particular: Vec<(DeviceName, GpuArgs)>,
-    pub by_algorithm: Vec<AlgorithmTable>,
+    /// The one that counts least comes first.
+    tables: Vec<Table>,
 }
 
-/// Card settings for one algorithm, on one device or on all.
-#[derive(Clone, Debug)]
-pub(crate) struct AlgorithmTable {
-    algorithm: Algorithm,
-    device: Option<DeviceName>,
-    settings: SettingArgs,
+/// Settings that stand together. What is `None` holds for any.
+#[derive(Clone, Default)]
+struct Table {
+    cards: Option<CardChoice>,
+    algorithm: Option<Algorithm>,
+    args: GpuArgs,
+    /// The same settings, as they were written.
+    written: Layer,
+}
+
+/// One of a device's settings, as a file has it.
+#[derive(Clone, PartialEq)]
+pub(crate) struct WrittenSetting {
+    pub key: String,
+    pub value: String,
+    pub place: Option<String>,
 }
 
 /// What one device is to do.
@@ -46,7 +57,8 @@ pub(crate) struct GpuSettings {
 impl Gpus {
     /// For a command that has only flags.
     pub fn of_flags(all: &GpuArgs, devices: &DeviceArgs) -> Gpus {
-        Gpus { all: all.clone(), order: devices.devices.clone(), ..Gpus::default() }
+        let for_all = Table { args: all.clone(), ..Table::default() };
+        Gpus { for_all, order: devices.devices.clone(), tables: Vec::new() }
     }
 
     pub(super) fn order_in(rig: &Layer) -> Result<Option<List<DeviceName>>, ConfigError> {
@@ -57,36 +69,42 @@ impl Gpus {
         layers: &Layers,
         order: Option<List<DeviceName>>,
     ) -> Result<Gpus, ConfigError> {
-        let mut gpus = Gpus { all: layers.rig.build()?, order, ..Gpus::default() };
+        let mut tables = Vec::new();
         for layer in &layers.gpus {
-            let table: GpuTable = layer.build()?;
-            let args: GpuArgs = layer.build()?;
-            if let Some(algorithm) = table.algo {
-                let settings = args.settings;
-                gpus.by_algorithm.push(AlgorithmTable {
-                    algorithm,
-                    device: table.device,
-                    settings,
-                });
-            } else if let Some(device) = table.device {
-                gpus.particular.push((device, args));
-            }
+            let GpuTable { device, kind, algo } = layer.build()?;
+            let cards = CardChoice::new(Vec::from_iter(device), kind);
+            let written = layer.clone();
+            tables.push(Table { cards, algorithm: algo, args: layer.build()?, written });
         }
-        Ok(gpus)
+        tables.sort_by_key(|table| (table.cards.is_some(), table.algorithm.is_some()));
+
+        let written = layers.rig.clone();
+        let for_all = Table { args: written.build()?, written, ..Table::default() };
+        Ok(Gpus { for_all, order, tables })
+    }
+
+    /// Whether the results of `warpick tune` are to be used.
+    pub fn is_tuned(&self) -> bool {
+        self.for_all.args.settings.tuned
+    }
+
+    fn choices(&self) -> impl Iterator<Item = &CardChoice> {
+        self.tables.iter().filter_map(|table| table.cards.as_ref())
     }
 
     /// Finds the errors that `settings` would, before any device is known.
     pub(super) fn check(&self) -> Result<(), ConfigError> {
         // Until then, a table for one address cannot be told from a device listed by number.
         let positions = match &self.order {
-            Some(list) if self.particular.is_empty() => list.0.len(),
+            Some(list) if self.choices().next().is_none() => list.0.len(),
             _ => 1,
         };
         for position in 0..positions {
             self.settings(position, |_| false)?;
         }
-        for (name, _) in &self.particular {
-            self.settings(0, |other| other == name)?;
+        // Which tables a model shares with others shows only on its rig.
+        for choice in self.choices().filter(|choice| !choice.is_by_kind()) {
+            self.settings(0, |other| other == choice)?;
         }
         Ok(())
     }
@@ -96,7 +114,7 @@ impl Gpus {
         fn length<T>(list: &Option<List<T>>) -> usize {
             list.as_ref().map_or(0, |list| list.0.len())
         }
-        let all = &self.all;
+        let all = &self.for_all.args;
         vec![
             ("--intensity", length(&all.intensity)),
             ("--variant", length(&all.variant)),
@@ -113,15 +131,14 @@ impl Gpus {
         ]
     }
 
-    /// For the device at `position` in the lists, which `is_named` recognises.
+    /// For the device at `position` in the lists. `is_chosen` says whether a table is for it.
     pub fn settings(
         &self,
         position: usize,
-        is_named: impl Fn(&DeviceName) -> bool,
+        is_chosen: impl Fn(&CardChoice) -> bool,
     ) -> Result<GpuSettings, ConfigError> {
-        let own_tables = self.particular.iter().filter(|(name, _)| is_named(name));
-        let mut sources = vec![&self.all];
-        sources.extend(own_tables.map(|(_, args)| args));
+        let tables = self.tables_for(is_chosen);
+        let sources = tables_on(None, &tables).map(|table| &table.args).collect();
         let lookup = Lookup { sources, position };
         let core = heat_limit(
             "temp",
@@ -142,8 +159,8 @@ impl Gpus {
 
     /// The devices that the tables name.
     pub fn named_devices(&self) -> Vec<DeviceName> {
-        let mut names: Vec<_> = self.particular.iter().map(|(name, _)| *name).collect();
-        for name in self.by_algorithm.iter().filter_map(|table| table.device) {
+        let mut names = Vec::new();
+        for &name in self.choices().flat_map(|choice| &choice.names) {
             if !names.contains(&name) {
                 names.push(name);
             }
@@ -155,12 +172,13 @@ impl Gpus {
     pub fn plan(
         &self,
         position: usize,
-        is_named: impl Fn(&DeviceName) -> bool,
+        is_chosen: impl Fn(&CardChoice) -> bool,
         tuned: &Plan,
     ) -> Plan {
+        let tables = self.tables_for(is_chosen);
         let over = |below: Settings, algorithm| {
-            let sources = self.sources_of_settings(algorithm, &is_named);
-            sources.iter().fold(below, |below, args| args.over(below, position))
+            let sources = tables_on(algorithm, &tables).map(|table| &table.args.settings);
+            sources.fold(below, |below, args| args.over(below, position))
         };
         let mut plan = Plan { usual: over(Settings::default(), None), ..tuned.clone() };
         for algorithm in Algorithm::all() {
@@ -178,23 +196,38 @@ impl Gpus {
         plan
     }
 
-    /// The one that counts least comes first.
-    fn sources_of_settings(
+    /// All that is written for the same device, while it mines `algorithm`.
+    pub fn written_for(
         &self,
+        position: usize,
+        is_chosen: impl Fn(&CardChoice) -> bool,
         algorithm: Option<Algorithm>,
-        is_named: impl Fn(&DeviceName) -> bool,
-    ) -> Vec<&SettingArgs> {
-        let tables = self.by_algorithm.iter().filter(|table| Some(table.algorithm) == algorithm);
-        let for_all = tables.clone().filter(|table| table.device.is_none());
-        let own = self.particular.iter().filter(|(name, _)| is_named(name));
-        let own_for_algorithm = tables.filter(|table| table.device.as_ref().is_some_and(&is_named));
-
-        let mut sources = vec![&self.all.settings];
-        sources.extend(for_all.map(|table| &table.settings));
-        sources.extend(own.map(|(_, args)| &args.settings));
-        sources.extend(own_for_algorithm.map(|table| &table.settings));
-        sources
+    ) -> Vec<WrittenSetting> {
+        let tables = self.tables_for(is_chosen);
+        let written = Layer::stack(tables_on(algorithm, &tables).map(|table| &table.written));
+        let setting = |key: &String| {
+            let List(mut values) = written.get(key)?.parse::<List<String>>().ok()?;
+            let value = values.swap_remove(position.min(values.len() - 1));
+            let place = written.place_of(key).map(String::from);
+            Some(WrittenSetting { key: as_in_file(key), value, place })
+        };
+        keys::<GpuArgs>().iter().filter_map(setting).collect()
     }
+
+    /// Those of one device. The one that counts least comes first.
+    fn tables_for(&self, is_chosen: impl Fn(&CardChoice) -> bool) -> Vec<&Table> {
+        let tables = [&self.for_all].into_iter().chain(&self.tables);
+        tables.filter(|table| table.cards.as_ref().is_none_or(&is_chosen)).collect()
+    }
+}
+
+/// Those that hold while `algorithm` is mined.
+fn tables_on<'a>(
+    algorithm: Option<Algorithm>,
+    tables: &[&'a Table],
+) -> impl Iterator<Item = &'a Table> {
+    let holds = move |table: &&Table| table.algorithm.is_none() || table.algorithm == algorithm;
+    tables.iter().copied().filter(holds)
 }
 
 /// Where one device's settings come from.

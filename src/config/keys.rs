@@ -4,10 +4,10 @@
 
 use clap::{Arg, Args, Command};
 
-use super::{NetworkArgs, RigArgs};
+use super::{EnergyArgs, NetworkArgs, RigArgs};
 
-/// Three keys that are no flags. A pool of a file has the `PATH:LINE:COLUMN` of its table, the name of
-/// the `[[groups]]` table that it is in, and its coin, where that was named.
+/// Three keys that are no flags. A pool or a group of a file has the `PATH:LINE:COLUMN` of its table. A
+/// pool also has the name of the `[[groups]]` table that it is in, and its coin, where that was named.
 pub(super) const PLACE: &str = "place";
 pub(super) const GROUP: &str = "group";
 pub(super) const TICKER: &str = "ticker";
@@ -56,9 +56,9 @@ pub(super) fn as_in_file(key: &str) -> String {
 
 /// The keys at the top of the file that only a restart changes.
 pub(super) fn fixed_keys() -> Vec<String> {
-    let network_keys = keys::<NetworkArgs>();
+    let live_keys = [keys::<NetworkArgs>(), keys::<EnergyArgs>()].concat();
     let mut fixed = keys::<RigArgs>();
-    fixed.retain(|key| !network_keys.contains(key));
+    fixed.retain(|key| !live_keys.contains(key));
     fixed.push(FIXED_GPU_KEY.into());
     fixed
 }

@@ -16,7 +16,15 @@ use crate::stratum::PoolUrl;
 /// Of two entries with one key, the later counts. A key is a flag's long name; a switch has the
 /// value "true" or "false".
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Layer(Vec<(String, String)>);
+pub(super) struct Layer(Vec<Entry>);
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Entry {
+    key: String,
+    value: String,
+    /// `PATH:LINE:COLUMN`, for one that is from a file.
+    place: Option<String>,
+}
 
 /// clap's reason alone, on one line and without its advice on usage.
 pub(super) fn reason(error: &clap::Error) -> String {
@@ -32,17 +40,29 @@ pub(super) fn reason(error: &clap::Error) -> String {
 
 impl Layer {
     pub fn get(&self, key: &str) -> Option<&str> {
-        let (_, value) = self.0.iter().rfind(|(own_key, _)| own_key == key)?;
-        Some(value)
+        Some(&self.entry(key)?.value)
+    }
+
+    /// Where in a file the key's value stands.
+    pub fn place_of(&self, key: &str) -> Option<&str> {
+        self.entry(key)?.place.as_deref()
+    }
+
+    fn entry(&self, key: &str) -> Option<&Entry> {
+        self.0.iter().rfind(|entry| entry.key == key)
     }
 
     pub fn set(&mut self, key: &str, value: impl Into<String>) {
-        self.0.push((key.into(), value.into()));
+        self.0.push(Entry { key: key.into(), value: value.into(), place: None });
+    }
+
+    pub fn set_at(&mut self, key: &str, value: String, place: String) {
+        self.0.push(Entry { key: key.into(), value, place: Some(place) });
     }
 
     /// A copy with the keys for which `keep` is true.
     pub fn only(&self, keep: impl Fn(&str) -> bool) -> Layer {
-        Layer(self.0.iter().filter(|(key, _)| keep(key)).cloned().collect())
+        Layer(self.0.iter().filter(|entry| keep(&entry.key)).cloned().collect())
     }
 
     pub fn without(&self, key: &str) -> Layer {

@@ -7,7 +7,9 @@
 //! Nothing here touches a device or the network, and no error or warning shows a secret.
 
 mod args;
+mod card_choice;
 mod card_settings;
+mod environment;
 mod file;
 mod files;
 mod flags;
@@ -17,6 +19,7 @@ mod guess;
 mod keys;
 mod layer;
 mod layers;
+mod model;
 mod other_miners;
 mod passwords;
 mod pools;
@@ -30,6 +33,7 @@ mod warnings;
 #[cfg(test)]
 mod tests;
 
+use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -37,12 +41,13 @@ use std::time::Duration;
 use clap::Args;
 
 pub(crate) use args::*;
+pub(crate) use card_choice::CardChoice;
 pub(crate) use card_settings::{SettingArgs, StateArgs};
 #[cfg(fuzzing)]
 pub use file::fuzz;
 pub(crate) use files::{Files, read_small_file};
 pub(crate) use flags::{ignoring_blank_variables, repeatable};
-pub(crate) use gpus::{GpuSettings, Gpus};
+pub(crate) use gpus::{GpuSettings, Gpus, WrittenSetting};
 pub(crate) use groups::{Group, Membership, all_devices};
 use keys::PLACE;
 use layers::Layers;
@@ -78,10 +83,19 @@ fn paths_in(matches: &clap::ArgMatches) -> Vec<&Path> {
     matches.get_many::<PathBuf>("config").into_iter().flatten().map(PathBuf::as_path).collect()
 }
 
+/// The first of `arguments` is the command's name.
+fn match_mining_flags(
+    arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>,
+) -> Result<clap::ArgMatches, ConfigError> {
+    let parser = repeatable(MineArgs::augment_args(clap::Command::new("mine")));
+    let matches = ignoring_blank_variables(parser).try_get_matches_from(arguments);
+    matches.map_err(|error| ConfigError(layer::reason(&error)))
+}
+
 /// The settings of `warpick mine`, checked as far as they can be before any device is known.
 #[derive(Clone)]
 pub(crate) struct Config {
-    /// Those of every group. Never empty.
+    /// Those of every group. Empty only where they are `Pools::Optional`.
     pub pools: Vec<Pool>,
     pub groups: Vec<Group>,
     pub rig: RigArgs,
@@ -106,18 +120,42 @@ impl fmt::Debug for Config {
     }
 }
 
+/// Whether settings must have a pool.
+#[derive(PartialEq)]
+enum Pools {
+    Needed,
+    Optional,
+}
+
 impl Config {
     /// `matches` are those of `MineArgs`. A file that is in `files` is not read from disk.
-    pub fn resolve(matches: &clap::ArgMatches, mut files: Files) -> Result<Config, ConfigError> {
+    pub fn resolve(matches: &clap::ArgMatches, files: Files) -> Result<Config, ConfigError> {
+        Config::build(matches, files, Pools::Needed)
+    }
+
+    /// What these files say, to be looked at. The pools may be left to a command line.
+    pub fn of_files(paths: &[PathBuf]) -> Result<Config, ConfigError> {
+        let flags = paths.iter().flat_map(|path| [OsStr::new("--config"), path.as_os_str()]);
+        let matches = match_mining_flags([OsStr::new("mine")].into_iter().chain(flags))?;
+        Config::build(&matches, Files::default(), Pools::Optional)
+    }
+
+    fn build(
+        matches: &clap::ArgMatches,
+        mut files: Files,
+        pools: Pools,
+    ) -> Result<Config, ConfigError> {
         let paths = paths_in(matches);
         let mut warnings = Vec::new();
-        let file = file::read_all(&paths, &mut files, &mut warnings)?;
+        let mut file = file::read_all(&paths, &mut files, &mut warnings)?;
+        environment::lay_under(&mut file, matches.contains_id("url"))?;
         let flags = flags::read(matches, &file.for_other_pools())?;
         slips::check_overrides(&flags.pool_overrides, &file)?;
         warnings.extend(warnings::about_overrides(&flags, &file));
         let mut layers = flags.over(&file);
-        if layers.pools.is_empty() {
-            let text = "no pool is given; add -o stratum+tcp://HOST:PORT, or a [[pools]] table in the file";
+        if layers.pools.is_empty() && pools == Pools::Needed {
+            let text = "no pool is given; add -o stratum+tcp://HOST:PORT, or a [[pools]] table in \
+                        the file, or set WARPICK_URL";
             let place = paths.last().map(|path| format!("{}:1:1", path.display()));
             return Err(ConfigError(text.into()).at(place.as_deref()));
         }
@@ -163,11 +201,7 @@ impl Config {
     /// The settings of `warpick mine` with these arguments, which may be another miner's.
     pub fn from_arguments(arguments: &[&str]) -> Result<Config, ConfigError> {
         let translation = translate(arguments.iter().map(ToString::to_string).collect())?;
-        let parser = repeatable(MineArgs::augment_args(clap::Command::new("mine")));
-        let matches = ignoring_blank_variables(parser)
-            .try_get_matches_from(translation.arguments)
-            .map_err(|error| ConfigError(layer::reason(&error)))?;
-        Config::resolve(&matches, Files::default())
+        Config::resolve(&match_mining_flags(translation.arguments)?, Files::default())
     }
 
     /// Whether the key is set for the rig, or in any `[[gpus]]` table.

@@ -29,7 +29,9 @@ pub(super) fn build(
             guess::algorithm(wallet, &url.address.host)
         }
         None => {
-            return Err(error(&url, "no algorithm is given; add, say, -a kawpow or --coin RVN"));
+            let text =
+                "no algorithm is given; add, say, -a kawpow or --coin RVN, or set WARPICK_ALGO";
+            return Err(error(&url, text));
         }
     };
     let mut algorithm = known_algorithm.unwrap_or_else(|| guess::fallback(args.dialect));
@@ -53,7 +55,7 @@ pub(super) fn build(
         ));
     }
     if user.trim().is_empty() && !url.http {
-        return Err(error(&url, "no login is given; add -u WALLET"));
+        return Err(error(&url, "no login is given; add -u WALLET, or set WARPICK_USER"));
     }
     if is_firo_node(&url, algorithm) && args.reward_address.is_none() {
         return Err(error(&url, "a Firo node needs to know whom to pay; add --reward-address"));

@@ -1,15 +1,19 @@
 //! A configuration that is read again while it is in use, and how it differs from the one before.
 //!
-//! The pools, the groups, and the network's and the cards' settings can change. Every other key
-//! keeps the value that it had at the start, even in a miner process that the watchdog starts later.
+//! The pools, the groups, the price, and the network's and the cards' settings can change. Every other
+//! key keeps the value that it had at the start, even in a miner process that the watchdog starts later.
 //! No text from here shows a password.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use super::card_choice::CardKind;
 use super::keys::{FIXED_GPU_KEY, as_in_file, fixed_keys, keys};
 use super::layer::Layer;
-use super::{Config, ConfigError, Files, GpuArgs, Group, NetworkArgs, PoolArgs, paths_in, show};
+use super::{
+    Config, ConfigError, EnergyArgs, Files, GpuArgs, Group, NetworkArgs, PoolArgs, paths_in, show,
+};
+use crate::text::printable;
 
 /// What a reload has found, in words for the user.
 #[derive(Debug, Default, PartialEq)]
@@ -40,11 +44,24 @@ fn describe_value(key: &str, layer: &Layer) -> String {
     }
 }
 
+/// Whether those that are in both lists stand in another order.
+fn is_reordered(before: Vec<String>, after: Vec<String>) -> bool {
+    let mut kept: Vec<_> = before.iter().filter(|name| after.contains(name)).collect();
+    let mut now: Vec<_> = after.iter().filter(|name| before.contains(name)).collect();
+    kept.dedup();
+    now.dedup();
+    kept != now
+}
+
 /// What a `[[gpus]]` table is for.
 fn subject_of(table: &Layer) -> String {
     let device = table.get("device").map(|name| format!("device {name}"));
-    let parts: Vec<_> = device.as_deref().into_iter().chain(table.get("algo")).collect();
-    parts.join(" on ").to_lowercase()
+    let of_kind = |key: &String| Some(format!("{} {}", as_in_file(key), table.get(key)?));
+    let kind_keys = keys::<CardKind>();
+    let cards: Vec<_> = device.into_iter().chain(kind_keys.iter().filter_map(of_kind)).collect();
+    let cards = Some(cards.join(", ")).filter(|cards| !cards.is_empty());
+    let parts: Vec<_> = cards.as_deref().into_iter().chain(table.get("algo")).collect();
+    printable(&parts.join(" on ").to_lowercase())
 }
 
 impl Config {
@@ -86,12 +103,25 @@ impl Config {
         let mut changes =
             Changes { needs_restart: self.needs_restart.clone(), changed: Vec::new() };
         self.note_group_changes(before, &mut changes);
-        let live_keys = [keys::<NetworkArgs>(), keys::<GpuArgs>()].concat();
+        let live_keys = [keys::<NetworkArgs>(), keys::<EnergyArgs>(), keys::<GpuArgs>()].concat();
         for key in differing(live_keys, &before.layers.rig, &self.layers.rig) {
             changes.changed.push(describe_value(&key, &self.layers.rig));
         }
         self.note_table_changes(before, &mut changes);
+        self.note_new_order(before, &mut changes);
         changes
+    }
+
+    /// Where several tables fit one card, their order decides.
+    fn note_new_order(&self, before: &Config, changes: &mut Changes) {
+        let tables = |config: &Config| config.layers.gpus.iter().map(subject_of).collect();
+        let groups = |config: &Config| config.groups.iter().map(|own| own.name.clone()).collect();
+        if is_reordered(tables(before), tables(self)) {
+            changes.changed.push("the [[gpus]] tables are in a new order".into());
+        }
+        if is_reordered(groups(before), groups(self)) {
+            changes.changed.push("the groups are in a new order".into());
+        }
     }
 
     fn group_named(&self, name: &str) -> Option<&Group> {
@@ -101,12 +131,11 @@ impl Config {
     fn note_group_changes(&self, before: &Config, changes: &mut Changes) {
         for group in &self.groups {
             let mut lines = self.pool_changes(group, before);
-            let earlier = before.group_named(&group.name).and_then(|old| old.devices.as_ref());
-            if let Some(list) = group.devices.as_ref().filter(|list| Some(*list) != earlier) {
-                let names: Vec<_> = list.0.iter().map(ToString::to_string).collect();
-                lines.push(format!("the devices are now {}", names.join(", ")));
+            let earlier = before.group_named(&group.name).and_then(|old| old.cards.as_ref());
+            if let Some(cards) = group.cards.as_ref().filter(|cards| Some(*cards) != earlier) {
+                lines.push(format!("the devices are now {cards}"));
             }
-            let is_plain = self.groups.len() == 1 && group.devices.is_none();
+            let is_plain = self.groups.len() == 1 && group.cards.is_none();
             let prefix = if is_plain { String::new() } else { format!("group {}: ", group.name) };
             changes.changed.extend(lines.iter().map(|line| format!("{prefix}{line}")));
         }

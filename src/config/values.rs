@@ -201,6 +201,22 @@ impl<const MIN_MS: u32> FromStr for Seconds<MIN_MS> {
     }
 }
 
+/// Of one kilowatt-hour, in the user's currency.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Price(pub f64);
+
+impl FromStr for Price {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        // After a zero, a comma can only be a decimal one. In 1,500 it could be either.
+        let text = if text.starts_with("0,") { text.replacen(',', ".", 1) } else { text.into() };
+        let wanted = "the price of a kilowatt-hour as a bare number, such as 0.28";
+        // -0 is in range too.
+        number_in(&text, 0.0..=1e6, wanted).map(|price: f64| Price(price.abs()))
+    }
+}
+
 /// A group's name appears in logs, pages and metrics.
 pub(super) fn group_name(text: &str) -> Result<String, &'static str> {
     if printable(text) != text || !(1..=32).contains(&text.chars().count()) {

@@ -37,7 +37,7 @@ pub(super) fn about(config: &Config) -> Vec<String> {
     }
     let parser = parser_for::<SettingArgs>();
     let lists = parser.get_arguments().filter(|arg| arg.get_action().takes_values());
-    if config.gpus.all.settings.tuned || lists.filter_map(clap::Arg::get_long).any(is_set) {
+    if config.gpus.is_tuned() || lists.filter_map(clap::Arg::get_long).any(is_set) {
         warnings.extend(about_card_settings(config));
     }
     if config.rig.watch_config && config.paths().is_empty() {

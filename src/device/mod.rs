@@ -102,7 +102,7 @@ pub(crate) struct Pace {
 }
 
 /// What a device can say about itself while it works.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Details {
     pub variant: Option<&'static str>,
     pub layout: Option<Layout>,

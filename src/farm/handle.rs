@@ -5,17 +5,25 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, watch};
 
-use super::Status;
+use super::{Pause, Status};
 use crate::device::{DeviceError, DeviceId};
 
 /// What a farm can be told. A device or a pool that it does not have is ignored.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Control {
     /// One device, or all.
-    SetPaused(Option<DeviceId>, bool),
+    Pause(Option<DeviceId>, Pause),
+    Resume(Option<DeviceId>),
     PreferPool(usize),
     MeasureCeiling,
     Stop,
+}
+
+impl Control {
+    /// A pause with no end, or a resume.
+    pub fn set_paused(device: Option<DeviceId>, is_paused: bool) -> Control {
+        if is_paused { Control::Pause(device, Pause::default()) } else { Control::Resume(device) }
+    }
 }
 
 /// Why the farm stopped.

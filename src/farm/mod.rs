@@ -9,6 +9,7 @@
 
 mod group_id;
 mod handle;
+mod pauses;
 mod policy;
 mod pools;
 mod publisher;
@@ -22,11 +23,13 @@ mod worker;
 pub(crate) mod tests;
 
 pub(crate) use handle::{Control, Handle, StopReason};
+pub(crate) use pauses::{Pause, Pauses};
 pub(crate) use policy::{OnGpuError, Policy};
 pub(crate) use setup::{
-    DeviceSetup, DeviceUpdate, FarmSetup, GroupSetup, GroupUpdate, LeftOut, Pauses, Resume, Update,
+    DeviceSetup, DeviceUpdate, FarmSetup, GroupSetup, GroupUpdate, LeftOut, Resume, Update,
 };
 pub(crate) use status::events;
+pub(crate) use status::figures::*;
 pub(crate) use status::handover::Handover;
 pub(crate) use status::health::Judge;
 pub(crate) use status::heat::{HeatLimit, HeatLimits, Thermostat};

@@ -1,11 +1,10 @@
 //! What a farm is started with, and what can be changed while it runs.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Caches, GroupRef, HeatLimits, Policy, PoolStatus, Status};
+use super::{Caches, GroupRef, HeatLimits, Pauses, Policy, PoolStatus, Status};
 use crate::device::{DeviceId, Identity, Opener};
 use crate::overclock::Gate;
 use crate::stratum::Client;
@@ -98,37 +97,6 @@ impl Resume {
         self.earlier.advance_to(self.earlier.uptime_seconds + time.as_secs_f64());
         for card in &mut self.left_out {
             card.wait = card.wait.saturating_sub(time);
-        }
-    }
-}
-
-/// The pauses that the user has asked for.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Pauses {
-    /// The last word on all devices, and what has been said of single ones since.
-    all: bool,
-    single: BTreeMap<DeviceId, bool>,
-}
-
-impl Pauses {
-    /// `None` is every device.
-    pub fn set(&mut self, device: Option<DeviceId>, paused: bool) {
-        match device {
-            Some(device) => {
-                self.single.insert(device, paused);
-            }
-            None => *self = Pauses { all: paused, single: BTreeMap::new() },
-        }
-    }
-
-    pub fn is_paused(&self, device: &DeviceId) -> bool {
-        self.single.get(device).copied().unwrap_or(self.all)
-    }
-
-    /// For a card that was known only by its label, and has now said what it is.
-    pub fn rename(&mut self, label: &DeviceId, card: DeviceId) {
-        if let Some(paused) = self.single.remove(label) {
-            self.single.insert(card, paused);
         }
     }
 }

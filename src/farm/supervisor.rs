@@ -15,8 +15,10 @@ use super::publisher::Publisher;
 use super::worker::record::{DeviceRecord, SharedStage};
 use super::worker::shared::{WorkerContext, WorkerControl};
 use super::worker::verifier::{Candidate, Checked, Outcome};
-use super::{Control, FarmSetup, Handle, OnGpuError, Policy, Shares, State, StopReason, Update};
-use crate::clock::now;
+use super::{
+    Control, FarmSetup, Handle, OnGpuError, Pauses, Policy, Shares, State, StopReason, Update,
+};
+use crate::clock::{now, unix_now};
 use crate::device::Opener;
 use crate::pow::{Share, Verdict};
 use crate::stratum::Event;
@@ -52,6 +54,7 @@ pub(crate) struct Supervisor {
     updates: mpsc::UnboundedReceiver<Update>,
     update_sender: mpsc::UnboundedSender<Update>,
     devices: Vec<DeviceRecord>,
+    pauses: Pauses,
     publisher: Publisher,
     /// A card needed a restart at the last tick already.
     needed_restart: bool,
@@ -104,6 +107,7 @@ impl Supervisor {
             update_sender,
             devices,
             publisher: Publisher::new(&resume.earlier, now()),
+            pauses: resume.pauses,
             needed_restart: false,
         };
         supervisor.publish();
@@ -182,12 +186,13 @@ impl Supervisor {
 
     fn on_control(&mut self, control: Control) -> Option<StopReason> {
         match control {
-            Control::SetPaused(chosen, paused) => {
-                for device in &mut self.devices {
-                    if chosen.as_ref().is_none_or(|chosen| chosen == device.id()) {
-                        device.set_paused(paused);
-                    }
-                }
+            Control::Pause(device, pause) => {
+                self.pauses.pause(device, pause);
+                self.follow_pauses();
+            }
+            Control::Resume(device) => {
+                self.pauses.resume(device);
+                self.follow_pauses();
             }
             Control::PreferPool(index) => self.groups.prefer(index),
             Control::MeasureCeiling => {
@@ -196,6 +201,12 @@ impl Supervisor {
             Control::Stop => return Some(StopReason::Stopped),
         }
         None
+    }
+
+    fn follow_pauses(&mut self) {
+        for device in &mut self.devices {
+            device.set_paused(self.pauses.is_paused(device.id()));
+        }
     }
 
     fn on_update(&mut self, update: Update) {
@@ -282,6 +293,9 @@ impl Supervisor {
     }
 
     fn on_tick(&mut self) -> Option<StopReason> {
+        if self.pauses.end_due(unix_now()) {
+            self.follow_pauses();
+        }
         self.refresh_devices();
         self.groups.tick(&mut self.devices, now());
         self.publish();

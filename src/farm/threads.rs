@@ -77,11 +77,15 @@ fn read_sensors(sensors: Arc<RigSensors>, card: &Identity, worker: &Weak<WorkerS
     let mut sensors = TimeLimited::new(sensors, READING_TIME_LIMIT);
     loop {
         let card = card.clone();
-        let readings = sensors.call(move |sensors| sensors.read(&card)).unwrap_or_default();
-        match worker.upgrade() {
-            Some(shared) => *shared.readings.lock() = Some(readings),
-            None => return,
-        }
+        let read = move |sensors: &RigSensors| {
+            let readings = sensors.read(&card);
+            (readings, sensors.joules(&card).map(|joules| (joules, Instant::now())))
+        };
+        let (readings, energy_count) = sensors.call(read).unwrap_or_default();
+        let Some(shared) = worker.upgrade() else { return };
+        *shared.readings.lock() = Some(readings);
+        *shared.energy_count.lock() = energy_count;
+        drop(shared);
         thread::sleep(SENSOR_INTERVAL);
     }
 }

@@ -6,7 +6,8 @@ use ring::digest::{SHA256, digest};
 use tokio::sync::{mpsc, oneshot};
 
 use super::history::SharedHistory;
-use crate::farm::{Control, Handle, Status};
+use crate::device::DeviceId;
+use crate::farm::{Control, Handle, Pause, Status};
 use crate::stratum::Secret;
 
 /// Asks for the config file to be read again. It is only the way back for the answer, so it can
@@ -15,6 +16,8 @@ pub(crate) type ReloadRequest = oneshot::Sender<Result<Reloaded, String>>;
 
 /// What a reload has done, in words.
 pub(crate) struct Reloaded {
+    /// What the status has as `reloads`, once the miner has taken this one up.
+    pub reloads: u64,
     pub changed: Vec<String>,
     pub needs_restart: Vec<String>,
 }
@@ -45,7 +48,8 @@ pub(super) struct Api {
 #[derive(Clone, Copy)]
 pub(super) enum Asked {
     /// One device, or all.
-    SetPaused(Option<usize>, bool),
+    Pause(Option<usize>, Pause),
+    Resume(Option<usize>),
     PreferPool(usize),
 }
 
@@ -121,18 +125,21 @@ impl Api {
 
 /// A client names a device by its place. From here on, it goes by its identity.
 fn resolve(status: &Status, asked: Asked, expected: Option<&str>) -> Result<Control, Denied> {
-    let (name, control) = match asked {
-        Asked::SetPaused(None, paused) => return Ok(Control::SetPaused(None, paused)),
-        Asked::SetPaused(Some(place), paused) => {
-            let device = &status.devices.get(place).ok_or(Denied::NotFound)?.identity;
-            (&device.label, Control::SetPaused(Some(device.id.clone()), paused))
-        }
-        Asked::PreferPool(place) => {
-            (&status.pools.get(place).ok_or(Denied::NotFound)?.url, Control::PreferPool(place))
-        }
+    let check = |name: &str| match expected {
+        Some(expected) if expected != name => Err(Denied::Replaced),
+        _ => Ok(()),
     };
-    if expected.is_some_and(|expected| expected != name) {
-        return Err(Denied::Replaced);
+    let device_at = |place: usize| -> Result<DeviceId, Denied> {
+        let device = &status.devices.get(place).ok_or(Denied::NotFound)?.identity;
+        check(&device.label)?;
+        Ok(device.id.clone())
+    };
+    match asked {
+        Asked::Pause(place, pause) => Ok(Control::Pause(place.map(device_at).transpose()?, pause)),
+        Asked::Resume(place) => Ok(Control::Resume(place.map(device_at).transpose()?)),
+        Asked::PreferPool(place) => {
+            check(&status.pools.get(place).ok_or(Denied::NotFound)?.url)?;
+            Ok(Control::PreferPool(place))
+        }
     }
-    Ok(control)
 }

@@ -15,7 +15,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::codec::{AnyDelimiterCodec, Framed};
 
 use super::api::{Api, Asked, Denied};
-use crate::farm::{DeviceStatus, PoolStatus, Rates, Shares, State, Status};
+use crate::farm::{DeviceStatus, Pause, PoolStatus, Rates, Shares, State, Status};
 
 const MAX_LINE_BYTES: usize = 64 * 1024;
 /// Slows down whoever guesses at the password.
@@ -130,7 +130,10 @@ impl Session<'_> {
         let incomplete = || RpcError::new(INVALID_PARAMS, "Give index and pause");
         let index = params["index"].as_u64().ok_or_else(incomplete)? as usize;
         let pause = params["pause"].as_bool().ok_or_else(incomplete)?;
-        let control = Asked::SetPaused(Some(index), pause);
+        let control = match pause {
+            true => Asked::Pause(Some(index), Pause::default()),
+            false => Asked::Resume(Some(index)),
+        };
         self.api.control(self.is_authorized, control, None).map_err(refusal)?;
 
         // ethminer pauses before it answers, so a client's next call finds the card paused.

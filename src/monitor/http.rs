@@ -4,6 +4,7 @@
 //! first, which keeps other web sites from using a visitor's browser to do either.
 
 use std::net::IpAddr;
+use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -25,7 +26,8 @@ use tokio::net::TcpStream;
 use super::api::{Api, Asked, Denied, Reloaded};
 use super::history::DAY_SECONDS;
 use super::{metrics, report, web};
-use crate::farm::Status;
+use crate::clock::{UnixTime, unix_now};
+use crate::farm::{Pause, Status};
 
 const MAX_HEAD_BYTES: usize = 16 * 1024;
 const HEAD_TIMEOUT: Duration = Duration::from_secs(5);
@@ -55,6 +57,16 @@ struct ControlQuery {
     expect: Option<String>,
 }
 
+/// A mistyped key must not make a pause that has no end.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PauseQuery {
+    expect: Option<String>,
+    seconds: Option<NonZeroU32>,
+    #[serde(default)]
+    lasting: bool,
+}
+
 /// Serves one connection until it closes.
 pub(super) async fn serve(stream: TcpStream, router: Router) {
     let mut builder = http1::Builder::new();
@@ -75,20 +87,14 @@ pub(super) fn router(api: Arc<Api>) -> Router {
         .route("/api/history", get(history))
         .route("/metrics", get(metrics_page))
         .route("/health", get(health))
-        .route("/api/pause", rig_control(Asked::SetPaused(None, true)))
-        .route("/api/resume", rig_control(Asked::SetPaused(None, false)))
-        .route("/api/devices/{index}/pause", indexed_control(|i| Asked::SetPaused(Some(i), true)))
-        .route("/api/devices/{index}/resume", indexed_control(|i| Asked::SetPaused(Some(i), false)))
+        .route("/api/pause", post(pause))
+        .route("/api/resume", post(resume_all))
+        .route("/api/devices/{index}/pause", post(pause))
+        .route("/api/devices/{index}/resume", indexed_control(|index| Asked::Resume(Some(index))))
         .route("/api/pools/{index}/prefer", indexed_control(Asked::PreferPool))
         .route("/api/reload", post(reload))
         .layer(middleware::from_fn_with_state(api.clone(), guard))
         .with_state(api)
-}
-
-fn rig_control(wanted: Asked) -> MethodRouter<Arc<Api>> {
-    post(
-        move |api: Shared, headers: HeaderMap| async move { control(&api, &headers, wanted, None) },
-    )
 }
 
 /// For a route whose path names a device or a pool.
@@ -168,12 +174,40 @@ fn control(api: &Api, headers: &HeaderMap, control: Asked, expected: Option<&str
     }
 }
 
+/// For the whole rig, or for the device that the path names.
+async fn pause(
+    api: Shared,
+    index: Option<Path<usize>>,
+    query: Result<Query<PauseQuery>, QueryRejection>,
+    headers: HeaderMap,
+) -> Response {
+    let Ok(Query(PauseQuery { expect, seconds, lasting })) = query else {
+        let reason =
+            "a pause takes only expect, seconds and lasting, as in ?seconds=3600&lasting=true";
+        return error_response(StatusCode::BAD_REQUEST, reason);
+    };
+    let until = seconds.map(|seconds| unix_now() + UnixTime::from(seconds.get()));
+    let asked = Asked::Pause(index.map(|Path(index)| index), Pause { until, lasting });
+    match api.control(has_token(&api, &headers), asked, expect.as_deref()) {
+        Ok(()) if until.is_some() => Json(json!({"ok": true, "until": until})).into_response(),
+        Ok(()) => ok_response(),
+        Err(denied) => denial(&denied),
+    }
+}
+
+async fn resume_all(api: Shared, headers: HeaderMap) -> Response {
+    control(&api, &headers, Asked::Resume(None), None)
+}
+
 async fn reload(api: Shared, headers: HeaderMap) -> Response {
     match api.reload(has_token(&api, &headers)).await {
-        Ok(Reloaded { changed, needs_restart }) => {
-            Json(json!({"ok": true, "changed": changed, "needs_restart": needs_restart}))
-                .into_response()
-        }
+        Ok(Reloaded { reloads, changed, needs_restart }) => Json(json!({
+            "ok": true,
+            "reloads": reloads,
+            "changed": changed,
+            "needs_restart": needs_restart,
+        }))
+        .into_response(),
         Err(denied) => denial(&denied),
     }
 }

@@ -7,9 +7,10 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use crate::farm::{
-    DeviceStatus, GroupStatus, Health, Implied, Level, PoolStatus, ProblemKind, Rates, Rejections,
-    Shares, Status,
+    DeviceStatus, Energy, GroupStatus, Health, Implied, Level, PoolStatus, ProblemKind, Rates,
+    Rejections, Shares, Status,
 };
+use crate::units::JOULES_PER_KWH;
 
 pub(super) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
@@ -105,6 +106,7 @@ pub(super) fn render(status: &Status) -> String {
     group_metrics(&mut page, status);
     device_metrics(&mut page);
     sensor_metrics(&mut page);
+    energy_metrics(&mut page, status.energy);
     settings_metrics(&mut page);
     page.text
 }
@@ -278,6 +280,21 @@ fn sensor_metrics(page: &mut Page<'_>) {
     page.per_device("throttled", "1 for each thing that holds its clocks down.", |device| {
         let reasons = device.readings.throttled_by.iter();
         reasons.map(|reason| Sample::new(1.0).with("reason", reason)).collect::<Vec<_>>()
+    });
+}
+
+/// A power cut can set the stored totals back a little, so they are no counters.
+fn energy_metrics(page: &mut Page<'_>, of_rig: Option<Energy>) {
+    let by_period = |today: Option<f64>, total: Option<f64>| {
+        [Sample::new(today).with("period", "today"), Sample::new(total).with("period", "all")]
+    };
+    let joules = |kwh: f64| Some(kwh * JOULES_PER_KWH);
+    let used = of_rig.map(|energy| by_period(joules(energy.today_kwh), joules(energy.total_kwh)));
+    let cost = of_rig.map(|energy| by_period(energy.today_cost, energy.total_cost));
+    page.metric("used_joules", "The cards' energy, today and in all.", used.into_iter().flatten());
+    page.metric("energy_cost", "What that has cost.", cost.into_iter().flatten());
+    page.per_device("energy_joules_total", "Its energy since the start.", |device| {
+        device.energy.map(|energy| Sample::new(energy.joules_of_this_run))
     });
 }
 

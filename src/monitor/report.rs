@@ -11,7 +11,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::log::Screen;
-use crate::farm::{DeviceStatus, Handle, Health, Implied, Level, State, Status, events};
+use crate::farm::{DeviceStatus, Energy, Handle, Health, Implied, Level, State, Status, events};
 use crate::text::printable;
 use crate::units::{Difficulty, Hashrate, OrDash};
 
@@ -75,13 +75,23 @@ pub(super) fn group_lines(status: &Status) -> Vec<String> {
     lines
 }
 
-/// The rig's rates, its shares, what those imply, and its power if that is known.
+/// The rig's rates, its shares, what those imply, and its power and energy if those are known.
 pub(super) fn totals(status: &Status) -> Vec<String> {
     let mut lines = vec![rates_line(status), shares_line(status), implied_line(status)];
     if let Some(watts) = status.watts {
-        lines.push(format!("{watts:.0} W, {:.3} MH/J", OrDash(status.megahashes_per_joule)));
+        let efficiency = OrDash(status.megahashes_per_joule);
+        let energy = status.energy.map(energy_text).unwrap_or_default();
+        lines.push(format!("{watts:.0} W, {efficiency:.3} MH/J{energy}"));
     }
     lines
+}
+
+fn energy_text(Energy { today_kwh, total_kwh, today_cost, total_cost, .. }: Energy) -> String {
+    let used = format!("; {today_kwh:.2} kWh today, {total_kwh:.1} in all");
+    match today_cost.zip(total_cost) {
+        Some((today, total)) => format!("{used}; cost {today:.2}, {total:.2}"),
+        None => used,
+    }
 }
 
 fn rates_line(status: &Status) -> String {

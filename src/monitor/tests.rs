@@ -11,7 +11,7 @@ use tokio::sync::{mpsc, watch};
 use super::http::StatusAnswer;
 use super::{Access, history, metrics, serve};
 use crate::farm::tests::sample::{card_id, fail_over, healthy_rig as status};
-use crate::farm::{Control, Handle, Judge, Rates};
+use crate::farm::{Control, Energy, Handle, Judge, Pause, Rates};
 use crate::stratum::Secret;
 
 async fn server(token: Option<&str>, read_only: bool) -> (SocketAddr, mpsc::Receiver<Control>) {
@@ -25,7 +25,7 @@ async fn server(token: Option<&str>, read_only: bool) -> (SocketAddr, mpsc::Rece
     status.health = Judge::new(&status).assess(&status);
     let (_publisher, snapshots) = watch::channel(Arc::new(status));
     let farm = Handle { status: snapshots, controls };
-    let (history, _recording) = history::record(farm.clone(), true);
+    let history = history::Recorder::new(farm.clone(), true, None).history();
     tokio::spawn(serve(listener, access, farm, history));
     (address, received)
 }
@@ -89,6 +89,8 @@ async fn http_control_needs_the_token_and_our_own_site() {
         ("POST /api/devices/2/pause", "Authorization: Bearer t0ken|", "404"),
         ("POST /api/devices/1/pause?expect=GPU0", "Authorization: Bearer t0ken|", "409"),
         ("POST /api/pools/0/prefer?expect=other.example", "Authorization: Bearer t0ken|", "409"),
+        ("POST /api/pause?secs=60", "Authorization: Bearer t0ken|", "400"),
+        ("POST /api/pause?seconds=0", "Authorization: Bearer t0ken|", "400"),
         ("POST /api/devices/1/resume?expect=GPU1", "Authorization: Bearer t0ken|", "200"),
         ("POST /api/pools/0/prefer", "Authorization: Bearer t0ken|", "200"),
     ];
@@ -96,7 +98,7 @@ async fn http_control_needs_the_token_and_our_own_site() {
         assert_eq!(http(address, target, headers).await, expected, "{target} {headers}");
     }
     let received: Vec<_> = std::iter::from_fn(|| controls.try_recv().ok()).collect();
-    assert_eq!(received, [Control::SetPaused(Some(card_id(1)), false), Control::PreferPool(0)]);
+    assert_eq!(received, [Control::set_paused(Some(card_id(1)), false), Control::PreferPool(0)]);
     assert_ne!(http(address, "GET /", &format!("X: {}|", "x".repeat(50_000))).await, "200");
 }
 
@@ -185,7 +187,7 @@ async fn rig_managers_get_ethminers_answers() {
     assert_eq!(answers[3]["devices"][1]["_mode"], "OpenCL");
     assert_eq!(answers[4], true);
     assert_eq!(answers[5], -32601);
-    assert_eq!(controls.try_recv(), Ok(Control::SetPaused(Some(card_id(1)), true)));
+    assert_eq!(controls.try_recv(), Ok(Control::set_paused(Some(card_id(1)), true)));
 }
 
 #[test]
@@ -231,6 +233,8 @@ fn the_manual_names_every_field_and_metric() {
     }
     let mut status = status(1);
     fail_over(&mut status);
+    status.pause = Some(Pause::default());
+    status.energy = Some(Energy::default());
     status.health = Judge::new(&status).assess(&status);
     let answer = json!(StatusAnswer { worker: "", allows_control: false, status: &status });
     let history = json!(history::History::new(0, true).excerpt(60, None));

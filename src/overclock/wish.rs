@@ -33,7 +33,7 @@ pub(crate) enum Stage {
     Mining,
 }
 
-/// Sent after each round, and so also the sign that the card's thread is alive.
+/// What a round has come to. It is also the sign that the card's thread is alive.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Report {
     pub card: DeviceId,

@@ -1,7 +1,8 @@
-//! A process's own life: its runtime, its ports, its `signals`, each `child` and its end.
+//! A process's own life: its runtime, its ports, its `signals`, each `child`, any `orphans`, and its end.
 
 pub(crate) mod child;
 pub(crate) mod command_line;
+pub(crate) mod orphans;
 pub(crate) mod signals;
 
 use std::io;
@@ -55,6 +56,15 @@ pub(crate) async fn listen(address: SocketAddr) -> Result<TcpListener, Failure> 
             format!("cannot listen on {address}: {error}; choose another address or port");
         Failure::new(Exit::Other, message)
     })
+}
+
+/// Lifts the usual limit of 1,024 open files as far as the system allows.
+pub(crate) fn allow_many_connections() {
+    #[cfg(unix)]
+    {
+        use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
+        let _ = getrlimit(RLIMIT_NOFILE).and_then(|(_, most)| setrlimit(RLIMIT_NOFILE, most, most));
+    }
 }
 
 /// `None` is success.

@@ -70,6 +70,7 @@ mod unix {
     use nix::sys::signal::{SigSet, Signal};
 
     use super::*;
+    use crate::process::orphans;
 
     /// SIGHUP comes when the terminal is closed. Under `nohup` it is ignored, and stays so.
     static STOP_SIGNALS: LazyLock<Vec<Signal>> = LazyLock::new(|| {
@@ -119,7 +120,7 @@ mod unix {
             .push(signal_hook::flag::register(Signal::SIGUSR1 as i32, is_reload_asked.clone())?);
         let blocked = SigSet::thread_get_mask()?;
         SigSet::empty().thread_set_mask()?;
-        let child = command.spawn();
+        let child = orphans::spawn(command);
         blocked.thread_set_mask()?;
 
         for handler in handlers {

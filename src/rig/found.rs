@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::numbering::{NumberedCard, Numbering};
-use crate::config::DeviceName;
+use crate::config::{CardChoice, DeviceName};
 use crate::device::gpu::CardInfo;
 use crate::device::opencl::Listed;
 use crate::device::{DeviceError, Identity, PciAddress, Vendor};
@@ -151,6 +151,11 @@ impl FoundCards {
             (_, DeviceName::All) => true,
             (_, DeviceName::Cpu) => false,
         }
+    }
+
+    /// Whether a table with this choice of cards is for `device`.
+    pub(super) fn is_chosen(&self, device: &Device, choice: &CardChoice) -> bool {
+        choice.includes(&device.identity, |name| self.is_named(device, name))
     }
 
     /// The GPUs that one name stands for. The name of a single card always gives one.

@@ -92,7 +92,9 @@ pub(crate) async fn with_head_start<T>(
     work: impl Future<Output = T>,
 ) -> T {
     let head_start = async {
-        if let Some(job) = groups[0].client.peek_first_job().await {
+        if let Some(group) = groups.first_mut()
+            && let Some(job) = group.client.peek_first_job().await
+        {
             caches.current(job.work.epoch);
         }
         pending().await

@@ -11,6 +11,7 @@
 //! identities once, and nothing goes by position after that. Only its first look may be refused.
 //!
 //! `pools` starts the clients that a farm mines for, and `launch` does all of this in one process.
+//! `preview` goes only as far as the orders, to show them.
 
 mod drivers;
 mod finder;
@@ -22,24 +23,27 @@ mod open;
 mod opencl_listing;
 mod orders;
 pub(crate) mod pools;
+mod preview;
 pub(crate) mod remembered;
 
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 pub(crate) use self::drivers::{Drivers, Installed};
 pub(crate) use self::finder::CardFinder;
 pub(crate) use self::found::{Device, FoundCards, ListedCard, OpenClAnswer};
 pub(crate) use self::in_use::CardsInUse;
-use self::in_use::{ListOrder, no_such_gpu};
+use self::in_use::no_such_gpu;
 pub(crate) use self::launch::{Launch, Started, run_until, with_head_start};
 pub(crate) use self::numbering::Numbering;
 pub(crate) use self::open::{CardCompiler, PresentCards, build, device_setups, storage};
 pub(crate) use self::opencl_listing::OpenClLister;
 use self::orders::Assignment;
 pub(crate) use self::orders::{DeviceOrder, Wishes};
+pub(crate) use self::preview::{Preview, preview};
 use crate::config::{Config, DeviceName, all_devices};
 use crate::device::{DeviceId, Identity};
 use crate::failure::{Exit, Failure};
@@ -212,15 +216,15 @@ impl Rig {
         in_use: CardsInUse,
         before: &[Assignment],
     ) -> Result<Lineup, Failure> {
-        wishes.check_numbers_are_known(&found)?;
-        ListOrder::new(&found, &wishes.gpus).check(&wishes.gpus, &in_use)?;
-        if wishes.gpus.all.settings.tuned {
-            let (wishes, found, in_use) = (wishes.clone(), found.clone(), in_use.clone());
-            let folder = self.folder.clone();
-            process::blocking(move || wishes.check_tuned(&found, &in_use, &folder)).await?;
-        }
-        let assignments = self.assign(wishes, &found, &in_use, before).await?;
-        Ok(Lineup { found, in_use, assignments })
+        let wishes = wishes.clone();
+        let before = before.to_vec();
+        let folder = self.folder.clone();
+        let line_up = move || {
+            wishes.check(&found, &in_use, &folder)?;
+            let assignments = wishes.assign(&found, &in_use, &before, &folder)?;
+            Ok(Lineup { found, in_use, assignments })
+        };
+        process::blocking(line_up).await
     }
 
     async fn assign(
@@ -262,6 +266,12 @@ impl Lineup {
         present.map(|device| &device.identity).collect()
     }
 
+    /// The devices in use that have ever said what they are.
+    pub fn described_cards(&self) -> BTreeSet<DeviceId> {
+        let cards = self.in_use.devices.iter().map(|device| &device.identity);
+        cards.filter(|card| card.is_described()).map(|card| card.id.clone()).collect()
+    }
+
     /// The cards that were only labels in `before`, each with that label's identity and its own.
     pub fn first_seen_since<'a>(
         &'a self,
@@ -282,9 +292,7 @@ impl Lineup {
     }
 
     fn assignment_of(&self, device: &Device) -> Option<&Assignment> {
-        let is_its =
-            |assignment: &&Assignment| assignment.order.device.identity.id == device.identity.id;
-        self.assignments.iter().find(is_its)
+        self.assignments.iter().find(|assignment| assignment.is_for(device))
     }
 
     fn planned_cards(&self) -> Vec<PlannedCard> {

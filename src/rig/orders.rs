@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::found::{Device, FoundCards, Kind};
 use super::in_use::{CardsInUse, ListOrder};
-use crate::config::{DeviceName, GpuSettings, Gpus, Group, Membership};
+use crate::config::{CardChoice, DeviceName, GpuSettings, Gpus, Group, Membership};
 use crate::failure::{Exit, Failure};
 use crate::farm::{DeviceUpdate, HeatLimits};
 use crate::overclock::{self, Plan};
@@ -47,6 +47,13 @@ impl DeviceOrder {
 }
 
 impl Assignment {
+    /// False, too, for a card that was missing, and has since told what its tables go by.
+    pub fn is_for(&self, device: &Device) -> bool {
+        let then = &self.order.device.identity;
+        then.id == device.identity.id
+            && (then.memory_bytes.is_some() || device.identity.memory_bytes.is_none())
+    }
+
     /// For a card whose values cannot be worked out.
     pub fn idle(device: Device) -> Assignment {
         let order = DeviceOrder {
@@ -74,9 +81,7 @@ impl Wishes {
         let groups = self.groups_of(found, in_use)?;
         let mut assignments = Vec::new();
         for (device, group) in in_use.devices.iter().zip(groups) {
-            let earlier = before
-                .iter()
-                .find(|earlier| earlier.order.device.identity.id == device.identity.id);
+            let earlier = before.iter().find(|earlier| earlier.is_for(device));
             let mut assignment = match (lists.place_of(device, in_use), earlier) {
                 (Some(place), _) => self.values_for(device, place, found, folder)?,
                 (None, Some(earlier)) => earlier.clone(),
@@ -95,12 +100,22 @@ impl Wishes {
         Ok(assignments)
     }
 
+    /// All the checks of what the user has just written. It blocks.
+    pub(super) fn check(
+        &self,
+        found: &FoundCards,
+        in_use: &CardsInUse,
+        folder: &StateFolder,
+    ) -> Result<(), Failure> {
+        self.check_numbers_are_known(found)?;
+        ListOrder::new(found, &self.gpus).check(&self.gpus, in_use)?;
+        self.check_tuned(found, in_use, folder)
+    }
+
     /// Fails if values go by the cards' numbers, while those are not known.
-    pub(super) fn check_numbers_are_known(&self, found: &FoundCards) -> Result<(), Failure> {
+    fn check_numbers_are_known(&self, found: &FoundCards) -> Result<(), Failure> {
         let mut names = self.gpus.named_devices();
-        names.extend(
-            self.groups.iter().flat_map(|group| group.devices.clone()).flat_map(|list| list.0),
-        );
+        names.extend(self.groups.iter().flat_map(Group::names));
         let lists = self.gpus.lengths_of_lists();
         let goes_by_number = names.iter().any(|name| matches!(name, DeviceName::Index(_)))
             || lists.iter().any(|(_, length)| *length > 1);
@@ -114,8 +129,8 @@ impl Wishes {
         ))
     }
 
-    /// Fails if `--tuned` gives nothing to any of the cards that are there. It blocks.
-    pub(super) fn check_tuned(
+    /// Fails if `--tuned` gives nothing to any of the cards that are there.
+    fn check_tuned(
         &self,
         found: &FoundCards,
         in_use: &CardsInUse,
@@ -123,7 +138,7 @@ impl Wishes {
     ) -> Result<(), Failure> {
         let present: Vec<_> =
             in_use.devices.iter().filter(|device| found.look_for(device).is_some()).collect();
-        if !self.gpus.all.settings.tuned || present.is_empty() {
+        if !self.gpus.is_tuned() || present.is_empty() {
             return Ok(());
         }
         for device in &in_use.devices {
@@ -143,15 +158,15 @@ impl Wishes {
         found: &FoundCards,
         in_use: &CardsInUse,
     ) -> Result<Vec<Option<usize>>, Failure> {
-        for name in self.gpus.named_devices() {
+        // A word such as `amd` may be meant for other rigs.
+        for name in self.gpus.named_devices().into_iter().filter(|name| name.is_single()) {
             if !in_use.devices.iter().any(|device| found.is_named(device, name)) {
                 tracing::warn!("the settings for GPU {name} are for no device in use");
             }
         }
-        let labels: Vec<_> =
-            in_use.devices.iter().map(|device| device.identity.label.clone()).collect();
+        let cards: Vec<_> = in_use.devices.iter().map(|device| &device.identity).collect();
         let is_named = |at: usize, name| found.is_named(&in_use.devices[at], name);
-        let membership = Membership::of(&self.groups, &labels, is_named)?;
+        let membership = Membership::of(&self.groups, &cards, is_named)?;
         for warning in membership.warnings {
             tracing::warn!("{warning}");
         }
@@ -166,19 +181,19 @@ impl Wishes {
         found: &FoundCards,
         folder: &StateFolder,
     ) -> Result<Assignment, Failure> {
-        let is_named = |name: &DeviceName| found.is_named(device, *name);
-        let GpuSettings { intensity, variant, heat } = self.gpus.settings(place, is_named)?;
+        let is_chosen = |choice: &CardChoice| found.is_chosen(device, choice);
+        let GpuSettings { intensity, variant, heat } = self.gpus.settings(place, is_chosen)?;
         let variant = variant.map(|variant| variant.name.into());
         let order = DeviceOrder { device: device.clone(), group: None, intensity, heat, variant };
         let plan = match device.kind {
             Kind::Cpu => Plan::default(),
-            _ => self.gpus.plan(place, is_named, &self.tuned_plan(device, folder)?),
+            _ => self.gpus.plan(place, is_chosen, &self.tuned_plan(device, folder)?),
         };
         Ok(Assignment { order, plan })
     }
 
     fn tuned_plan(&self, device: &Device, folder: &StateFolder) -> Result<Plan, Failure> {
-        if !self.gpus.all.settings.tuned || device.identity.uuid.is_none() {
+        if !self.gpus.is_tuned() || device.identity.uuid.is_none() {
             return Ok(Plan::default());
         }
         overclock::tuned_plan(folder, &device.identity).map_err(|error| {

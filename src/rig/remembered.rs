@@ -31,6 +31,8 @@ struct StoredCard {
     pci: Option<String>,
     /// The card's address while no card is missing.
     home: Option<String>,
+    /// By which a missing card keeps the tables that go by memory.
+    memory_bytes: Option<u64>,
 }
 
 /// Empty if nothing is remembered.
@@ -86,6 +88,7 @@ impl Stored {
             uuid: identity.uuid.clone(),
             pci: identity.pci.clone(),
             home: home.map(|address| address.to_string()),
+            memory_bytes: identity.memory_bytes,
         };
         Stored {
             version: VERSION,
@@ -106,6 +109,7 @@ impl StoredCard {
             opencl: (self.vendor != Some(Vendor::Nvidia)).then_some(0),
             pci: address.map(|address| address.to_string()),
             vendor: self.vendor,
+            memory_bytes: self.memory_bytes,
             name,
             uuid,
             ..Identity::default()

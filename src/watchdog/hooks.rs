@@ -14,8 +14,8 @@ use std::time::{Duration, Instant};
 
 use super::hook_calls::{HookCall, HookCalls};
 use crate::config::SecretVariables;
-use crate::farm::events::{Event, Kind};
-use crate::farm::{Handle, Level, Status};
+use crate::farm::events::Event;
+use crate::farm::{Handle, Status};
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(20);
@@ -53,9 +53,7 @@ impl Hooks {
 
     /// `reason` is that of a failure.
     pub fn on_stop(&mut self, exit_status: i32, reason: Option<&str>) {
-        let level = if reason.is_some() { Level::Error } else { Level::Ok };
-        let event = Event::new(Kind::Stop, level, "warpick stopped").because(reason);
-        if let Some(mut call) = self.calls.call_for(&event, Instant::now()) {
+        if let Some(mut call) = self.calls.call_for(&Event::stop(reason), Instant::now()) {
             call.variables.set("WARPICK_EXIT_STATUS", Some(exit_status));
             self.run(call);
         }

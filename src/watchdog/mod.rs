@@ -12,12 +12,15 @@
 //!
 //! `child_end` decides whether another child follows, and `lessons` what that one does differently,
 //! with `recovery` for the cards that it leaves out. `card_search` looks for those that are missing.
+//! `lasting` has what outlasts the watchdog too: the cards' `energy`, and some pauses.
 
 mod card_search;
 mod child_end;
+mod energy;
 mod hook_calls;
 mod hook_variables;
 mod hooks;
+mod lasting;
 mod lessons;
 mod parent;
 mod protocol;

@@ -12,16 +12,19 @@ use tokio::time::{MissedTickBehavior, interval, timeout};
 
 use super::card_search::{CardSearch, may_lack_cards, would_gain_card};
 use super::child_end::{ChildEnd, HUNG_AFTER, Sequel, hang_cause};
+use super::lasting::{Earlier, Lasting};
 use super::lessons::{Ending, Lessons};
 use super::protocol::{Begin, FromChild, Miner, Startup, Task, ToChild};
 use super::shared_rig::{InForce, SharedRig};
 use crate::clock::now;
 use crate::config::{Config, DeviceName, Files, GpuErrorAction};
 use crate::failure::{Exit, Failure};
-use crate::farm::{Control, Handle, Judge, Pauses, State, Status};
+use crate::farm::{Control, Handle, Judge, State, Status};
 use crate::overclock::{Owner, OwnerRole, Permits};
+use crate::process;
 use crate::process::child::{Child, Starter};
 use crate::rig::{self, FoundCards, Lineup, OpenClAnswer, Purpose, Rig, Wishes};
+use crate::run_files::RunFiles;
 
 const CONTROL_QUEUE: usize = 64;
 const TICK: Duration = Duration::from_millis(250);
@@ -46,6 +49,8 @@ pub(crate) struct Setup {
     /// Whether a new miner is a new process, and so can clear what the last one met.
     pub can_replace: bool,
     pub start_owner: Starter<OwnerRole>,
+    /// With none, no energy is counted, and no pause is taken from a run or left to one.
+    pub run_files: Option<RunFiles>,
 }
 
 /// Stands in for a farm: it is watched and steered through a `Handle`, and run until it stops.
@@ -76,7 +81,8 @@ pub(crate) struct Watchdog {
     restarts: u64,
     last_restart: Option<String>,
     has_mined: bool,
-    pauses: Pauses,
+    run_files: Option<RunFiles>,
+    lasting: Lasting,
     lessons: Lessons,
     card_search: CardSearch,
 }
@@ -90,22 +96,25 @@ struct Running {
 enum Phase {
     Listing,
     /// The miner waits until the rig has taken in the cards that it found.
-    Waiting(JoinHandle<Result<(), Failure>>),
+    Waiting(JoinHandle<TakenIn>),
     /// With the generation of the last orders that it was sent.
     Mining(u64),
 }
 
+/// The first time, it has what the run before this one has left.
+type TakenIn = Result<Option<Earlier>, Failure>;
+
 impl Watchdog {
     /// Needs a `LocalSet`.
     pub fn new(config: &Config, setup: Setup) -> (Watchdog, Handle) {
-        let Setup { arguments, start_miner, can_replace, start_owner } = setup;
+        let Setup { arguments, start_miner, can_replace, start_owner, run_files } = setup;
         let folder = config.rig.devices.state.folder();
         let names = rig::device_names(config);
         let owner = Owner::new(folder.clone(), start_owner);
         let rig =
             Rig::new(Purpose::Mining, names.clone(), Wishes::of(config), folder, owner.clone());
         let lessons = Lessons::new(FoundCards::remembering(rig.remembered()));
-        let rig = SharedRig::new(rig, config.files.clone());
+        let rig = SharedRig::new(rig, config);
 
         let status = rig::pools::first_status(config);
         let (snapshots, snapshot_receiver) = watch::channel(Arc::new(status.clone()));
@@ -131,7 +140,8 @@ impl Watchdog {
             restarts: 0,
             last_restart: None,
             has_mined: false,
-            pauses: Pauses::default(),
+            run_files,
+            lasting: Lasting::default(),
             lessons,
             card_search: CardSearch::new(),
         };
@@ -147,7 +157,7 @@ impl Watchdog {
     /// their earlier settings, and the last snapshot has no pending share.
     pub async fn run(mut self) -> Result<(), Failure> {
         let outcome = self.run_miners().await;
-        self.owner.finish().await;
+        tokio::join!(self.owner.finish(), self.lasting.finish());
         outcome
     }
 
@@ -194,7 +204,7 @@ impl Watchdog {
                 started,
                 lineup,
                 last_status: &self.status,
-                pauses: &self.pauses,
+                pauses: self.lasting.pauses(),
             };
             let suspects = self.lessons.learn(&ending, now());
             for card in suspects.iter().filter(|card| overclocked.contains(card)) {
@@ -269,9 +279,8 @@ impl Watchdog {
         let mined = status.devices.iter().filter_map(|device| device.carried.mines_for.as_ref());
         let needed = mined.chain(&status.carried.earlier_groups_with_blocks);
         let in_use: Vec<_> = needed.map(|group| group.generation).collect();
-        self.files.retain(|generation, _| {
-            *generation >= status.carried.generation || in_use.contains(generation)
-        });
+        self.files
+            .retain(|generation, _| *generation >= status.reloads || in_use.contains(generation));
         self.files.insert(in_force.generation, in_force.files.clone());
         in_force
     }
@@ -295,7 +304,7 @@ impl Watchdog {
                 Ok(()) = self.permits.changed() => self.send_permits(miner),
                 Ok(()) = self.in_force.changed() => self.send_reload(miner),
                 taken_in = until_taken_in(&mut miner.phase) => match taken_in {
-                    Ok(()) => self.begin(miner),
+                    Ok(earlier) => self.begin(miner, earlier),
                     Err(failure) => return ChildEnd::Said(Err(failure)),
                 },
                 message = miner.child.next_message() => {
@@ -316,17 +325,31 @@ impl Watchdog {
         }
     }
 
-    fn begin(&mut self, miner: &mut Running) {
+    fn take_in(&self, found: FoundCards) -> JoinHandle<TakenIn> {
+        let rig = self.rig.clone();
+        let unread_files = self.run_files.clone().filter(|_| !self.lasting.is_open());
+        spawn_local(async move {
+            let cards = rig.take_in(found).await?.described_cards();
+            let Some(files) = unread_files else { return Ok(None) };
+            Ok(Some(process::blocking(move || Earlier::read(files, cards)).await))
+        })
+    }
+
+    fn begin(&mut self, miner: &mut Running, earlier: Option<Earlier>) {
+        if let Some(earlier) = earlier {
+            self.lasting.open(earlier);
+        }
         let in_force = self.keep_files();
         let before = std::mem::replace(&mut self.lineup, in_force.lineup.clone());
         if let Some((before, after)) = before.zip(in_force.lineup.as_ref()) {
             for (label, card) in after.first_seen_since(&before) {
-                self.pauses.rename(label, card.clone());
+                self.lasting.change_pauses(|pauses| pauses.rename(label, card.clone()));
             }
         }
         self.send_permits(miner);
         let left_out = self.lessons.recovery.left_out(now());
-        let begin = Begin { orders: in_force.orders(), pauses: self.pauses.clone(), left_out };
+        let pauses = self.lasting.pauses().clone();
+        let begin = Begin { orders: in_force.orders(), pauses, left_out };
         miner.child.send(ToChild::Begin(begin));
         miner.phase = Phase::Mining(in_force.generation);
     }
@@ -375,9 +398,12 @@ impl Watchdog {
 
     /// Keeps what the next miner must be told too.
     fn remember(&mut self, control: &Control) {
-        match control {
-            Control::SetPaused(device, paused) => self.pauses.set(device.clone(), *paused),
-            Control::PreferPool(pool) => self.status.prefer(*pool),
+        match control.clone() {
+            Control::Pause(device, pause) => {
+                self.lasting.change_pauses(|pauses| pauses.pause(device, pause));
+            }
+            Control::Resume(device) => self.lasting.change_pauses(|pauses| pauses.resume(device)),
+            Control::PreferPool(pool) => self.status.prefer(pool),
             Control::MeasureCeiling | Control::Stop => {}
         }
     }
@@ -388,7 +414,7 @@ impl Watchdog {
             FromChild::Listing(card) => self.lessons.listing = card,
             FromChild::Found(found) => {
                 self.lessons.found = *found.clone();
-                miner.phase = Phase::Waiting(spawn_local(self.rig.clone().take_in(*found)));
+                miner.phase = Phase::Waiting(self.take_in(*found));
             }
             FromChild::UnusedCards(models) => self.unused_cards = Some(models),
             FromChild::Activity(card, activity) => self.owner.set_activity(&card, activity),
@@ -496,12 +522,13 @@ impl Watchdog {
         for device in &mut self.status.devices {
             device.settings = self.owner.status(&device.identity.id);
         }
+        self.lasting.enter(&mut self.status, self.in_force.borrow().price);
         self.status.health = self.judge.assess(&self.status);
         self.snapshots.send_replace(Arc::new(self.status.clone()));
     }
 }
 
-async fn until_taken_in(phase: &mut Phase) -> Result<(), Failure> {
+async fn until_taken_in(phase: &mut Phase) -> TakenIn {
     let Phase::Waiting(taking_in) = phase else { return pending().await };
     taking_in.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }

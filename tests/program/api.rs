@@ -45,7 +45,7 @@ impl BusyRig {
             format!("-a ethash -u W --dialect kawpow -o 127.0.0.1:{} -o {address}", free_port());
         let settings =
             "--pl 150 --lock-cclock 1200 --lock-mclock 5001 --cclock 9 --mclock 8 --fan 70";
-        let more = format!("--variant flight4x4 --api-bind 0 {PATIENT}");
+        let more = format!("--variant flight4x4 --power-price 0.2 --api-bind 0 {PATIENT}");
         let miner =
             Process::start(&mut rig.warpick(&format!("-d 0,cpu {pools} {settings} {more}")));
         BusyRig { miner, _rig: rig, _pool: pool }

@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle, sleep};
 use std::time::{Duration, Instant};
@@ -31,9 +32,20 @@ pub fn warpick(arguments: &str) -> Command {
     command
         .args(arguments.split_whitespace())
         .env("WARPICK_CACHE_DIR", program().with_file_name("test-cache"))
-        .env("WARPICK_STATE_DIR", program().with_file_name("test-state"))
+        .env("WARPICK_STATE_DIR", STATE_FOLDER.with(PathBuf::clone))
         .env("WARPICK_LOCK_SETTINGS", "1");
     command
+}
+
+thread_local! {
+    /// Each test has its own, since a miner goes on with the history that it finds there.
+    static STATE_FOLDER: PathBuf = {
+        static COUNT: AtomicU32 = AtomicU32::new(0);
+        let name = format!("test-state/{}-{}", std::process::id(), COUNT.fetch_add(1, Relaxed));
+        let folder = program().with_file_name(name);
+        let _ = fs::remove_dir_all(&folder);
+        folder
+    };
 }
 
 pub fn until<T>(what: impl Fn() -> String, mut attempt: impl FnMut() -> Option<T>) -> T {

@@ -10,7 +10,7 @@ use crate::harness::*;
 const PROGRAM_NAMES: [&str; 4] =
     ["warpick ", "sudo warpick ", "target/release/warpick ", ".\\warpick.exe "];
 /// Each must show at least one command, so that a change of layout cannot leave it untested.
-const TASK_PAGES: [&str; 17] = [
+const TASK_PAGES: [&str; 19] = [
     "README.md",
     "docs/linux.md",
     "docs/windows.md",
@@ -22,6 +22,8 @@ const TASK_PAGES: [&str; 17] = [
     "docs/undo.md",
     "docs/cards.md",
     "docs/groups.md",
+    "docs/farm.md",
+    "docs/energy.md",
     "docs/reloading.md",
     "docs/amd-intel.md",
     "docs/monitoring.md",

@@ -113,7 +113,8 @@ fn the_api_tells_what_has_changed_and_a_restart_keeps_that() {
 
     let edited = format!("devices = 'cpu,cpu'\n{}", file_for(&second));
     let changed = [format!("the pools are now stratum+tcp://{second}")];
-    let expected = json!({"ok": true, "changed": changed, "needs_restart": ["devices"]});
+    let expected =
+        json!({"ok": true, "reloads": 1, "changed": changed, "needs_restart": ["devices"]});
     assert_eq!(miner.reload(&edited), expected);
     assert!(miner.reload("algo = ")["error"].as_str().unwrap().contains(":1:8: "));
 

@@ -81,11 +81,10 @@ impl SettableRig {
         until(what, || (self.changed(card) == expected).then_some(()));
     }
 
-    /// All but the one with the cards' numbers.
+    /// Those that are about one card's settings.
     pub fn state_files(&self) -> Vec<String> {
         let files = fs::read_dir(self.stub.path("state")).into_iter().flatten().flatten();
         let names = files.map(|file| file.file_name().into_string().unwrap());
-        // A kill in the middle of a write leaves a hidden file, which nothing reads.
-        names.filter(|name| name != "cards.json" && !name.starts_with(".tmp")).collect()
+        names.filter(|name| name.contains("-GPU-")).collect()
     }
 }

@@ -30,6 +30,8 @@ use crate::rig::{self, CardFinder, DeviceOrder, Installed};
 use crate::watchdog::{Begin, FromChild, Miner, Orders, Startup, Task, ToChild};
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
+/// Just under four ticks, so that a snapshot with no news is sent once a second.
+const LONGEST_QUIET_SECONDS: f64 = 0.9;
 
 /// The parent's messages, sorted by who waits for them.
 struct Inbox {
@@ -184,7 +186,7 @@ impl<P: Platform> Mining<'_, P> {
         stop: impl Future<Output = ()>,
     ) -> Result<(), Failure> {
         let mut stop = std::pin::pin!(stop);
-        let mut generation = Generation { number: startup.generation, config };
+        let mut generation = Generation::new(startup.generation, config);
         let (supervisor, farm) = tokio::select! {
             () = &mut stop => return Ok(()),
             started = self.start_farm(&mut generation, &startup, inbox.begin) => started?,
@@ -207,7 +209,7 @@ impl<P: Platform> Mining<'_, P> {
             )
         };
         let (reason, _) = rig::run_until(supervisor.run(), &farm, stop, serve).await;
-        self.send_snapshot(&farm).await;
+        self.send_snapshot(&farm.snapshot()).await;
         Failure::unless_stopped(reason)
     }
 
@@ -222,7 +224,7 @@ impl<P: Platform> Mining<'_, P> {
         let earlier = Status::from(startup.earlier.clone());
         let network = self.platform.network();
         let args = generation.config.rig.devices.clone();
-        let mut groups = generation.connect_all(&earlier, &network);
+        let mut groups = generation.connect_all(Vec::new(), &earlier, &network);
         let mut caches = self.platform.caches(&args);
 
         let finder = finder(self.platform, startup);
@@ -233,11 +235,12 @@ impl<P: Platform> Mining<'_, P> {
             Ok::<_, Failure>((found, begin.await.expect("the parent's messages are always sorted")))
         };
         let (found, begin) = rig::with_head_start(&mut groups, &mut caches, find_and_ask).await?;
-        let Begin { orders, pauses, left_out } = begin;
+        let Begin { mut orders, pauses, left_out } = begin;
         if orders.generation != generation.number {
             *generation = generation.with_files(orders.generation, orders.files)?;
-            groups = generation.connect_all(&earlier, &network);
         }
+        generation.follow(&mut orders.devices);
+        let mut groups = generation.connect_all(groups, &earlier, &network);
 
         let loading =
             self.platform.openers(&found, &orders.devices, &args, self.variant_watch(startup));
@@ -284,7 +287,7 @@ impl<P: Platform> Mining<'_, P> {
             let mined = device.and_then(|device| device.carried.mines_for.as_ref());
             pairs.extend(mined.zip(order.group));
         }
-        pairs.retain(|(mined, own)| !has_same_pools(mined, &generation.config.groups[*own]));
+        pairs.retain(|(mined, own)| !has_same_pools(mined, &generation.groups[*own]));
         let mut needed: BTreeSet<_> = pairs.into_iter().map(|(mined, _)| mined).collect();
         needed.extend(&earlier.carried.earlier_groups_with_blocks);
 
@@ -303,16 +306,22 @@ impl<P: Platform> Mining<'_, P> {
         VariantWatch { banned: startup.banned_variants.clone(), on_trial }
     }
 
-    /// Passes on the newest snapshot, for as long as there is a farm.
+    /// Passes on the newest snapshot, for as long as there is a farm. The way to the parent is most
+    /// of what an idle rig costs its host, so those that only repeat the last are thinned out.
     async fn send_snapshots(&self, mut farm: Handle) {
+        let mut last_sent = Arc::<Status>::default();
         while farm.status.changed().await.is_ok() {
-            self.send_snapshot(&farm).await;
+            let status = farm.snapshot();
+            let is_due = status.uptime_seconds - last_sent.uptime_seconds >= LONGEST_QUIET_SECONDS;
+            if is_due || status.has_news_since(&last_sent) {
+                self.send_snapshot(&status).await;
+                last_sent = status;
+            }
         }
     }
 
-    async fn send_snapshot(&self, farm: &Handle) {
-        let status = Status::clone(&farm.snapshot());
-        self.link.deliver(FromChild::Snapshot(Box::new(status.into()))).await;
+    async fn send_snapshot(&self, status: &Status) {
+        self.link.deliver(FromChild::Snapshot(Box::new(status.clone().into()))).await;
     }
 
     /// Takes the parent's controls and reloads to the farm.
@@ -339,11 +348,12 @@ impl<P: Platform> Mining<'_, P> {
 
     fn update_for(
         &self,
-        orders: Orders,
+        mut orders: Orders,
         generation: &mut Generation,
         farm: &Handle,
     ) -> Result<Update, Failure> {
-        let next = generation.with_files(orders.generation, orders.files)?;
+        let mut next = generation.with_files(orders.generation, orders.files)?;
+        next.follow(&mut orders.devices);
         let groups = next.updates_since(generation, &farm.snapshot(), &self.platform.network());
         *generation = next;
         let devices = orders.devices.iter().map(DeviceOrder::as_update).collect();

@@ -20,11 +20,13 @@ use super::Context;
 use crate::config::Config;
 use crate::failure::Failure;
 use crate::farm::{Handle, Status};
+use crate::monitor::history::Recorder;
 use crate::monitor::report;
 use crate::process;
 use crate::process::child::{Child, Starter};
 use crate::process::signals::{self, Interrupt};
 use crate::rig::{self, Installed};
+use crate::run_files::RunFiles;
 use crate::watchdog::{HookSettings, Hooks, Miner, Setup, Watchdog};
 
 /// The views wait so long for the list of devices, so that as a rule they never show an empty one.
@@ -40,6 +42,7 @@ pub(super) struct Mined {
 }
 
 pub(super) fn run(context: &Context, config: &Config) -> Result<(), Failure> {
+    process::orphans::reap_if_first_process()?;
     process::block_on(async |interrupt| {
         let mut hooks = Hooks::new(HookSettings {
             program: config.rig.on_event.clone(),
@@ -48,8 +51,10 @@ pub(super) fn run(context: &Context, config: &Config) -> Result<(), Failure> {
             spawn: signals::spawn_unblocked,
         });
         hooks.on_start();
+        let files = Some(RunFiles::new(config.rig.devices.state.folder()));
         let watch = async |farm| hooks.follow(farm).await;
-        let Mined { outcome, last_status } = mine(context, config, interrupt.clone(), watch).await;
+        let Mined { outcome, last_status } =
+            mine(context, config, files, interrupt.clone(), watch).await;
         hooks.observe(last_status);
         tell_hooks_of_end(hooks, &outcome, interrupt).await;
         outcome
@@ -72,10 +77,12 @@ async fn tell_hooks_of_end(mut hooks: Hooks, outcome: &Result<(), Failure>, inte
     hooks.finish(HOOK_WAIT_AT_STOP).await;
 }
 
-/// Mines until the user interrupts, `watch` returns, or something fails.
+/// Mines until the user interrupts, `watch` returns, or something fails. With no `run_files`, it
+/// takes nothing from the run before, and leaves nothing for the next.
 pub(super) async fn mine(
     context: &Context,
     config: &Config,
+    run_files: Option<RunFiles>,
     interrupt: Interrupt,
     watch: impl AsyncFnOnce(Handle),
 ) -> Mined {
@@ -88,16 +95,19 @@ pub(super) async fn mine(
         start_miner: miner_starter(config),
         can_replace: !config.rig.no_watchdog,
         start_owner: Box::new(Child::spawn),
+        run_files: run_files.clone(),
     };
     let (watchdog, farm) = Watchdog::new(config, setup);
     let rig = watchdog.rig();
+    let mut recorder = Recorder::new(farm.clone(), config.rig.restarts(), run_files);
+    let history = recorder.history();
 
     let mut views = None;
     let show_until_failure = async {
         let mut snapshots = farm.status.clone();
         let has_devices = snapshots.wait_for(|status| !status.devices.is_empty());
         let _ = timeout(WAIT_FOR_DEVICES, has_devices).await;
-        match Views::start(context, config, listener, &farm) {
+        match Views::start(context, config, listener, &farm, history) {
             Ok(started) => {
                 reload::serve(config, &mut views.insert(started).reload_requests, &rig).await
             }
@@ -108,6 +118,7 @@ pub(super) async fn mine(
         tokio::select! {
             failure = show_until_failure => Some(failure),
             () = watch(farm.clone()) => None,
+            () = recorder.follow() => None,
         }
     };
     let (outcome, view_failure) = rig::run_until(watchdog.run(), &farm, interrupt, work).await;
@@ -115,6 +126,7 @@ pub(super) async fn mine(
 
     let last_status = farm.snapshot();
     let outcome = view_failure.flatten().map_or(outcome, Err);
+    recorder.finish(outcome.as_ref().err().map(|failure| failure.message.as_str())).await;
     log_summary(&last_status, outcome.is_ok());
     Mined { outcome, last_status }
 }

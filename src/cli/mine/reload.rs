@@ -48,7 +48,7 @@ pub(super) async fn serve<Never>(
         put_off = None;
         let outcome = match read {
             Ok(new) => match rig.reload(&new).await {
-                Ok(()) => Ok(take_up(new, &mut config, first)),
+                Ok(reloads) => Ok((reloads, take_up(new, &mut config, first))),
                 Err(NotReloaded { reason, may_pass: true }) => {
                     put_off = Some(new);
                     Err(format!("{reason}. It is tried again until it works"))
@@ -58,12 +58,16 @@ pub(super) async fn serve<Never>(
             Err(reason) => Err(reason),
         };
         match &outcome {
-            Ok(changes) => log(changes, &config),
+            Ok((_, changes)) => log(changes, &config),
             Err(_) if is_retry && put_off.is_some() => {}
             Err(error) => tracing::error!("nothing is reloaded, and mining goes on: {error}"),
         }
         if let Some(request) = request {
-            let answer = |Changes { changed, needs_restart }| Reloaded { changed, needs_restart };
+            let answer = |(reloads, Changes { changed, needs_restart })| Reloaded {
+                reloads,
+                changed,
+                needs_restart,
+            };
             let _ = request.send(outcome.map(answer));
         }
     }

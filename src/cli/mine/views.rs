@@ -1,5 +1,4 @@
-//! Starts all that shows a running farm: the history, the dashboards, the API, and the tables in
-//! the log.
+//! Starts all that shows a running farm: the dashboards, the API, and the tables in the log.
 
 use std::sync::mpsc::Sender;
 
@@ -11,8 +10,9 @@ use crate::cli::Context;
 use crate::config::{ApiArgs, Config};
 use crate::failure::Failure;
 use crate::farm::Handle;
+use crate::monitor::history::SharedHistory;
 use crate::monitor::tui::Tui;
-use crate::monitor::{self, Access, ReloadRequest, history, report};
+use crate::monitor::{self, Access, ReloadRequest, report};
 use crate::process;
 use crate::stratum::Pool;
 use crate::text::printable;
@@ -42,12 +42,11 @@ impl Views {
         config: &Config,
         listener: Option<TcpListener>,
         farm: &Handle,
+        history: SharedHistory,
     ) -> Result<Views, Failure> {
         let mut tui = None;
         let mut progress = None;
         let mut tasks = JoinSet::new();
-        let (history, recording) = history::record(farm.clone(), config.rig.restarts());
-        tasks.spawn(recording);
         tasks.spawn(report::log_problems(farm.clone()));
 
         if config.rig.tui {

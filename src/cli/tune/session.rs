@@ -120,7 +120,7 @@ impl Session {
             tracing::error!("{} is not tuned: {cause}", self.label());
         }
         let _ = self.set(Settings::default()).await;
-        let _ = farm.controls.send(Control::SetPaused(Some(self.card.id.clone()), true)).await;
+        let _ = farm.controls.send(Control::set_paused(Some(self.card.id.clone()), true)).await;
         outcome
     }
 

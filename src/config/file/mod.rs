@@ -17,6 +17,8 @@ use toml::de::{DeTable, DeValue};
 use self::stack::Stack;
 use self::syntax::{SpannedError, decode, parse_toml, place};
 use self::table::{has_key, read_table};
+pub(super) use self::variables::from_environment as variable;
+use super::card_choice::CardKind;
 use super::keys::{GROUP, PLACE, keys, parser_for};
 use super::layer::Layer;
 use super::layers::Layers;
@@ -124,12 +126,33 @@ fn read_gpu_table(
         let message = "tuned is for every card; move it above the first [[table]]";
         return Err(SpannedError::new(table.span(), message));
     }
+    let kind = read_kind(&layer, table.span())?;
     if layer.get("algo").is_some() {
         allow_only_card_settings(&layer, table.span())?;
     } else {
-        require(&layer, "device", table.span())?;
+        require_cards(&layer, "device", &kind, table.span())?;
     }
     Ok(layer)
+}
+
+fn read_kind(layer: &Layer, table: Range<usize>) -> Result<CardKind, SpannedError> {
+    let kind: CardKind = layer.build().map_err(|error| SpannedError::new(table.clone(), error))?;
+    kind.check().map_err(|error| SpannedError::new(table, error))?;
+    Ok(kind)
+}
+
+/// `key` is the one by which such a table names its cards.
+fn require_cards(
+    layer: &Layer,
+    key: &str,
+    kind: &CardKind,
+    table: Range<usize>,
+) -> Result<(), SpannedError> {
+    if kind.is_given() || layer.get(key).is_some() {
+        return Ok(());
+    }
+    let message = format!("this table has no {key}, model, min_memory or max_memory; add one");
+    Err(SpannedError::new(table, message))
 }
 
 /// The pools of the file as a whole, or those of one group.
@@ -179,7 +202,8 @@ fn read_group(
     let other_keys = [&parser_for::<RigArgs>(), &parser_for::<GpuArgs>()];
     let pool_tables = take_tables(table.get_mut(), "groups.pools")?;
     let keys = read_table(table.get_ref(), &own_keys, &other_keys, source)?;
-    require(&keys, "devices", span.clone())?;
+    let kind = read_kind(&keys, span.clone())?;
+    require_cards(&keys, "devices", &kind, span.clone())?;
 
     let is_pool_key = |key: &str| has_key(&pool_keys, key);
     let list = read_pools(keys.only(is_pool_key), span.clone(), pool_tables, source)?;
@@ -192,6 +216,7 @@ fn read_group(
     let name = keys.get("name").map_or(number.to_string(), String::from);
     let mut group = Layer::stack([&keys.only(|key| !is_pool_key(key)), &list.defaults]);
     group.set("name", &name);
+    group.set(PLACE, source.place(span.clone()));
     check_against_others(&group, layers).map_err(|message| SpannedError::new(span, message))?;
     layers.groups.push(group);
     for mut pool in list.pools {
@@ -201,20 +226,20 @@ fn read_group(
     Ok(())
 }
 
-/// A group has its name and its cards to itself.
+/// A group has its name to itself, and the cards that it names.
 fn check_against_others(group: &Layer, layers: &Layers) -> Result<(), String> {
     let name = group.get("name").unwrap_or_default();
     if name == groups::MAIN && layers.pools.iter().any(|pool| pool.get(GROUP).is_none()) {
         return Err(format!("{name} is the group of the [[pools]]; give this one another name"));
     }
-    let mut cards = groups::devices_of(group);
+    let mut cards = groups::cards_named_by(group);
     cards.retain(|card| *card != DeviceName::Cpu);
     for other in &layers.groups {
         let other_name = other.get("name").unwrap_or_default();
         if other_name == name {
             return Err(format!("two groups are named {name}; give this one another name"));
         }
-        if let Some(card) = groups::devices_of(other).iter().find(|card| cards.contains(card)) {
+        if let Some(card) = groups::cards_named_by(other).iter().find(|card| cards.contains(card)) {
             return Err(groups::in_two(&format!("device {card}"), other_name, name));
         }
     }

@@ -56,13 +56,17 @@ pub(super) fn read_table(
         }
         let text = read_value(parser, arg, value, source)
             .map_err(|why| SpannedError::new(value.span(), format!("{written}: {why}")))?;
-        layer.set(long, text);
+        layer.set_at(long, text, source.place(key.span()));
     }
     Ok(layer)
 }
 
 fn advice_on_unknown(name: &str, parsers: &[&Command], elsewhere: &[&Command]) -> String {
-    if name == "devices" && find(parsers, "url").is_some() {
+    let is_of_kind = matches!(name, "model" | "min-memory" | "max-memory");
+    if is_of_kind && elsewhere.is_empty() {
+        return "it belongs in a [[gpus]] or a [[groups]] table".into();
+    }
+    if (is_of_kind || name == "devices") && find(parsers, "url").is_some() {
         return "for some cards to have pools of their own, write a [[groups]] table".into();
     }
     if find(elsewhere, name).is_some() {

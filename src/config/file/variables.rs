@@ -15,7 +15,7 @@ pub(super) struct Expansion {
 }
 
 /// Not every shell exports `HOSTNAME`, and systemd does not.
-pub(super) fn from_environment(name: &str) -> Option<String> {
+pub(in crate::config) fn from_environment(name: &str) -> Option<String> {
     let value = std::env::var(name).ok();
     if name == "HOSTNAME" && value.as_ref().is_none_or(String::is_empty) {
         return sysinfo::System::host_name();

@@ -2,6 +2,7 @@
 
 use super::{pools, with_file};
 use crate::config::{Config, DeviceName, Membership, all_devices};
+use crate::device::Identity;
 
 pub(super) const TWO_GROUPS: &str = "worker = 'r'\n\
     [[groups]]\nname = 'small'\ndevices = [2, 0]\ncoin = 'FIRO'\nuser = 'F'\n\
@@ -11,11 +12,11 @@ pub(super) const TWO_GROUPS: &str = "worker = 'r'\n\
 
 /// For a rig of so many numbered cards, of which the last has the PCI address 09:00.0.
 fn membership(config: &Config, cards: usize) -> Result<Membership, String> {
-    let labels: Vec<_> = (0..cards).map(|index| format!("GPU{index}")).collect();
+    let rig: Vec<_> = (0..cards).map(|index| Identity::labelled(format!("GPU{index}"))).collect();
     let is_named = |at: usize, name: DeviceName| {
         name == DeviceName::Index(at) || (at + 1 == cards && Ok(name) == "09:00.0".parse())
     };
-    Membership::of(&config.groups, &labels, is_named).map_err(|error| error.0)
+    Membership::of(&config.groups, &Vec::from_iter(&rig), is_named).map_err(|error| error.0)
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Command lines and files, through to the settings that they come to.
 
+mod card_choice;
 mod gpus;
 mod groups;
 mod reload;
@@ -238,7 +239,7 @@ fn flags_override_the_file_and_another_pool_gets_no_secret() {
     }
     for (more, intensity) in [(&[][..], 10), (&["--intensity", "30"], 30)] {
         let gpus = with_file(&file, more).unwrap().gpus;
-        let named_card = gpus.settings(0, |name| *name == named).unwrap();
+        let named_card = gpus.settings(0, |cards| cards.names == [named]).unwrap();
         assert_eq!(named_card.intensity, intensity);
         let limit = named_card.heat.core.unwrap();
         assert_eq!(limit.pause_at, 70);

@@ -281,7 +281,7 @@ impl Groups {
         let with_blocks = earlier_groups.filter(|group| !group.feed.waiting_blocks().is_empty());
         status.carried.earlier_groups_with_blocks =
             with_blocks.map(|group| group.reference.clone()).collect();
-        status.carried.generation = self.current[0].reference.generation;
+        status.reloads = self.current[0].reference.generation;
         status.job = status.groups.iter().find_map(|group| group.job.clone());
         let first_known = status.groups.iter().find_map(|group| group.last_pool);
         status.carried.last_pool = status.carried.last_pool.or(first_known);
@@ -292,6 +292,7 @@ impl Groups {
         for (described, device) in status.devices.iter_mut().zip(devices) {
             described.carried.mines_for =
                 self.get(device.mines_for).map(|group| group.reference.clone());
+            described.on_earlier_pool = device.mines_for != device.group;
         }
         for (described, group) in status.groups.iter_mut().zip(&self.current) {
             let Some(earlier) = self.standing_in_for(group, devices) else { continue };

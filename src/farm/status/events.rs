@@ -74,6 +74,12 @@ impl Event {
         Event::new(Kind::Start, Level::Ok, "warpick started")
     }
 
+    /// `reason` is that of a failure.
+    pub fn stop(reason: Option<&str>) -> Event {
+        let level = if reason.is_some() { Level::Error } else { Level::Ok };
+        Event::new(Kind::Stop, level, "warpick stopped").because(reason)
+    }
+
     fn restart(reason: Option<&str>) -> Event {
         Event::new(Kind::Restart, Level::Warning, "The miner was restarted").because(reason)
     }

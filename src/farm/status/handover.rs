@@ -52,6 +52,17 @@ impl Status {
         }
     }
 
+    /// Whether anything has changed since `earlier` that time alone would not change.
+    pub fn has_news_since(&self, earlier: &Status) -> bool {
+        let at_that_time = Status {
+            uptime_seconds: earlier.uptime_seconds,
+            seconds_since_share: earlier.seconds_since_share,
+            implied: earlier.implied,
+            ..self.clone()
+        };
+        at_that_time != *earlier
+    }
+
     /// For when the farm's process has stopped answering.
     pub fn show_stalled(&mut self) {
         self.show_no_hashing();

@@ -22,7 +22,7 @@ pub(crate) struct HeatLimits {
 }
 
 /// Whether one card is paused for heat. It must be given every round of readings.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Thermostat {
     pub is_too_hot: bool,
     core_celsius: Option<u32>,

@@ -1,9 +1,10 @@
 //! How well a rig is, or how bad a problem or an event.
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 /// How the rig is doing. A later level outranks an earlier one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub(crate) enum Level {
     Ok,
     /// The rig earns, but something deserves a look.
@@ -34,11 +35,5 @@ impl Level {
     /// Whether `/health` answers 200.
     pub fn is_working(self) -> bool {
         self <= Level::Warning
-    }
-}
-
-impl Serialize for Level {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.name())
     }
 }

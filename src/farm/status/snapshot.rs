@@ -4,20 +4,19 @@
 //! watchdog reads it back, so each field must survive JSON: no number may be infinite or NaN.
 
 use std::fmt;
-use std::iter::Sum;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize, Serializer};
 
+use super::figures::{Delays, Energy, EnergyCount, Implied, Progress, Rates, Rejections, Shares};
 use crate::device::{Details, DeviceError, DeviceId, Identity, Readings};
-use crate::farm::{Health, HeatLimits, Thermostat};
+use crate::farm::{Health, HeatLimits, Pause, Thermostat};
 use crate::overclock::{ErrorCounts, SettingsStatus};
-use crate::pow::Verdict;
 use crate::stratum::{NO_KERNEL, PoolState, WaitingBlock};
 use crate::version;
 
 /// The whole rig at one moment.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Status {
     pub version: String,
     pub commit: Option<String>,
@@ -28,6 +27,13 @@ pub(crate) struct Status {
     /// How often the watchdog has replaced the miner process, and why it last did.
     pub restarts: u64,
     pub last_restart: Option<String>,
+    /// How many reloads the miner has taken up, which is its configuration's generation.
+    pub reloads: u64,
+    /// That of the whole rig. The watchdog fills this in, and the next too.
+    #[serde(skip_deserializing)]
+    pub pause: Option<Pause>,
+    #[serde(skip_deserializing)]
+    pub energy: Option<Energy>,
     /// In the order of the configuration.
     pub pools: Vec<PoolStatus>,
     pub groups: Vec<GroupStatus>,
@@ -59,7 +65,7 @@ pub(crate) struct Status {
 }
 
 /// What the public form leaves out of the rig, and a restart must keep.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Carried {
     /// The pool in use, or last in use. Of several groups', it is the one that was connected last.
     pub last_pool: Option<usize>,
@@ -68,8 +74,6 @@ pub(crate) struct Carried {
     pub work_squared: f64,
     /// The uptime at the first hash.
     pub first_hash: Option<Duration>,
-    /// That of the configuration in force. Each reload has the next.
-    pub generation: u64,
     /// The solo blocks that no node has answered yet.
     pub waiting_blocks: Vec<WaitingBlock>,
     /// The groups from before a reload that are offering some of those.
@@ -107,7 +111,7 @@ impl Status {
 }
 
 /// One list of pools, and the devices that mine for it. Both name it in their `group`.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct GroupStatus {
     pub name: String,
     /// The place in the status of the pool in use, or last in use.
@@ -123,7 +127,7 @@ pub(crate) struct GroupStatus {
 }
 
 /// One pool of a group's list.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct PoolStatus {
     /// Without login or path.
     pub url: String,
@@ -162,7 +166,7 @@ impl PoolStatus {
 }
 
 /// The job that is being mined.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct JobStatus {
     pub algorithm: String,
     pub height: Option<u64>,
@@ -173,7 +177,7 @@ pub(crate) struct JobStatus {
 }
 
 /// One device. Its counts are since the start.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct DeviceStatus {
     #[serde(flatten)]
     pub identity: Identity,
@@ -183,8 +187,12 @@ pub(crate) struct DeviceStatus {
     pub state: State,
     /// The cause of a fault or a pause.
     pub reason: Option<String>,
+    /// Whether no driver lists it.
+    pub missing: bool,
     /// A pause holds even while a fault is the card's state.
     pub paused_by_user: bool,
+    /// After a reload, it still gets its jobs from the pool that it had before.
+    pub on_earlier_pool: bool,
     pub hashrate: Rates,
     pub hashes: u64,
     pub megahashes_per_joule: Option<f64>,
@@ -197,8 +205,13 @@ pub(crate) struct DeviceStatus {
     pub variant: Option<String>,
     #[serde(flatten)]
     pub readings: Readings,
-    /// The card's power limit, clocks and fan. The watchdog fills this in.
+    /// The card's power limit, clocks and fan. The watchdog fills this in, and the next two.
     pub settings: SettingsStatus,
+    /// One that was asked for this card alone.
+    #[serde(skip_deserializing)]
+    pub pause: Option<Pause>,
+    #[serde(skip_deserializing)]
+    pub energy: Option<Energy>,
     /// The first height whose DAG does not fit, and the time until then.
     pub outgrown_at_height: Option<u64>,
     pub outgrown_in_seconds: Option<f64>,
@@ -219,7 +232,7 @@ pub(crate) struct DeviceStatus {
 }
 
 /// What the public form leaves out of a device, and a restart must keep.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct DeviceCarried {
     pub heat: HeatLimits,
     pub thermostat: Thermostat,
@@ -237,6 +250,7 @@ pub(crate) struct DeviceCarried {
     pub busy: Duration,
     /// The card is tuning, or has work on the side, and so is not at its full speed.
     pub is_distracted: bool,
+    pub energy_count: Option<EnergyCount>,
 }
 
 /// All of a job that has a lasting effect on a card's rate.
@@ -275,6 +289,7 @@ impl DeviceStatus {
             State::Paused => self.pause_reason().map(Into::into),
             state => state.error().map(ToString::to_string),
         };
+        self.missing = state.is_missing();
         self.state = state;
     }
 }
@@ -371,143 +386,4 @@ impl fmt::Display for State {
             other => f.pad(&other.name().replace('_', " ")),
         }
     }
-}
-
-/// A count of hashes, and the moment at which it was exact.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Progress {
-    pub hashes: u64,
-    pub at: Instant,
-}
-
-impl Progress {
-    pub fn rate_since(self, earlier: Progress) -> Option<f64> {
-        let time = self.at - earlier.at;
-        if time.is_zero() {
-            return None;
-        }
-        Some((self.hashes - earlier.hashes) as f64 / time.as_secs_f64())
-    }
-}
-
-/// Hashes per second. `None` is "no data yet", which is not zero.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Rates {
-    #[serde(rename = "10s")]
-    pub ten_seconds: Option<f64>,
-    #[serde(rename = "1m")]
-    pub one_minute: Option<f64>,
-    #[serde(rename = "15m")]
-    pub fifteen_minutes: Option<f64>,
-}
-
-impl Rates {
-    pub fn now(self) -> f64 {
-        self.ten_seconds.unwrap_or(0.0)
-    }
-}
-
-/// The sum of those that are known, if any is.
-pub(crate) fn sum_known(values: impl IntoIterator<Item = Option<f64>>) -> Option<f64> {
-    values.into_iter().flatten().reduce(|a, b| a + b)
-}
-
-impl Sum for Rates {
-    fn sum<I: Iterator<Item = Rates>>(rates: I) -> Rates {
-        rates.fold(Rates::default(), |a, b| Rates {
-            ten_seconds: sum_known([a.ten_seconds, b.ten_seconds]),
-            one_minute: sum_known([a.one_minute, b.one_minute]),
-            fifteen_minutes: sum_known([a.fifteen_minutes, b.fifteen_minutes]),
-        })
-    }
-}
-
-/// Since the first hash: the rate that accepted shares imply, its 95% interval, and the rate
-/// that the devices counted.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct Implied {
-    pub hashrate: f64,
-    pub low: f64,
-    pub high: f64,
-    pub reported: f64,
-    pub agrees: bool,
-}
-
-/// `found` is always the sum of the others.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Shares {
-    pub found: u64,
-    pub accepted: u64,
-    pub rejected: u64,
-    pub stale: u64,
-    pub invalid: u64,
-    pub unanswered: u64,
-    pub pending: u64,
-}
-
-impl Shares {
-    /// Those that earned nothing.
-    pub fn lost(&self) -> u64 {
-        self.rejected + self.stale + self.invalid + self.unanswered
-    }
-
-    /// Moves one pending share to the count for its verdict.
-    pub(in crate::farm) fn record(&mut self, verdict: &Verdict) {
-        self.pending -= 1;
-        match verdict {
-            Verdict::Accepted => self.accepted += 1,
-            Verdict::Stale => self.stale += 1,
-            Verdict::Rejected(_) => self.rejected += 1,
-            Verdict::Unanswered => self.unanswered += 1,
-        }
-    }
-
-    /// For when no more verdicts can come.
-    pub(in crate::farm) fn give_up_pending(&mut self) {
-        self.unanswered += self.pending;
-        self.pending = 0;
-    }
-}
-
-impl Sum for Shares {
-    fn sum<I: Iterator<Item = Shares>>(shares: I) -> Shares {
-        shares.fold(Shares::default(), |a, b| Shares {
-            found: a.found + b.found,
-            accepted: a.accepted + b.accepted,
-            rejected: a.rejected + b.rejected,
-            stale: a.stale + b.stale,
-            invalid: a.invalid + b.invalid,
-            unanswered: a.unanswered + b.unanswered,
-            pending: a.pending + b.pending,
-        })
-    }
-}
-
-impl fmt::Display for Shares {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Shares { accepted, rejected, stale, invalid, unanswered, .. } = self;
-        write!(
-            f,
-            "{accepted} accepted, {rejected} rejected, {stale} stale, {invalid} invalid, {unanswered} unanswered"
-        )
-    }
-}
-
-/// The rejected shares, by the reason that the pool gave.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Rejections {
-    pub low_difficulty: u64,
-    pub duplicate: u64,
-    pub invalid: u64,
-    pub unauthorized: u64,
-    pub other: u64,
-}
-
-/// The percentiles are of the last thousand.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Delays {
-    pub count: u64,
-    pub median_seconds: f64,
-    pub p99_seconds: f64,
-    pub max_seconds: f64,
 }

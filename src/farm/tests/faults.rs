@@ -294,7 +294,7 @@ fn cards_idle_with_their_dag_through_an_outage_a_pause_and_heat() {
         assert_eq!(rig.pass(120.0).await, 0);
         assert_eq!(rig.device(0).state, State::Idle);
 
-        rig.farm.handle.controls.try_send(Control::SetPaused(Some(card_id(1)), true)).unwrap();
+        rig.farm.handle.controls.try_send(Control::set_paused(Some(card_id(1)), true)).unwrap();
         for (celsius, reason) in [(85, Some("too hot")), (70, Some("too hot")), (55, None)] {
             rig.heat(0, celsius);
             rig.mine("kawpow", 2, 2.0).await;

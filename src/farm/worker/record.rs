@@ -11,7 +11,9 @@ use crate::device::{DeviceError, DeviceId, Identity};
 use crate::farm::group_id::GroupId;
 use crate::farm::status::heat::unwatched;
 use crate::farm::status::meter::Meter;
-use crate::farm::{DeviceCarried, DeviceStatus, HeatLimits, Policy, Progress, State, Workload};
+use crate::farm::{
+    DeviceCarried, DeviceStatus, EnergyCount, HeatLimits, Policy, Progress, State, Workload,
+};
 use crate::overclock::Gate;
 use crate::pow::{Algorithm, Epoch, Job, Work};
 use crate::units::megahashes_per_joule;
@@ -217,6 +219,7 @@ impl DeviceRecord {
     pub fn refresh(&mut self, policy: &Policy, job: Option<&Job>, now: Instant) -> WorkerEvents {
         let report = self.shared.take_report();
         self.take_readings(policy);
+        self.take_energy_count(now);
         self.watch_gate();
         self.update_state(&report, policy);
         self.update_rates(report.progress, now);
@@ -334,6 +337,12 @@ impl DeviceRecord {
         self.has_readings = true;
         self.status.readings = fresh.unwrap_or_default();
         self.watch_heat();
+    }
+
+    fn take_energy_count(&mut self, now: Instant) {
+        if let Some((joules, read_at)) = self.shared.energy_count.lock().take() {
+            self.status.carried.energy_count = Some(EnergyCount { joules, age: now - read_at });
+        }
     }
 
     fn watch_limits(&mut self) {

@@ -134,6 +134,8 @@ pub(in crate::farm) struct WorkerShared {
     pub report: Mutex<WorkerReport>,
     /// The sensors' newest, until the supervisor takes them.
     pub readings: Mutex<Option<Readings>>,
+    /// Likewise the joules on the card's own counter, and when they were read.
+    pub energy_count: Mutex<Option<(f64, Instant)>>,
 }
 
 #[derive(Default)]

@@ -1,12 +1,14 @@
 //! The last day of the rig and of each card: rate, power, temperatures, shares and events.
 //!
 //! The history is a view like the others, so it lives in the watchdog and outlasts any miner
-//! process. Nothing is written to disk. The figures are kept at three resolutions, each with a
-//! fixed number of points, so the memory depends only on the number of cards: 39 kB for each.
+//! process. The `recorder` also keeps it on disk, for the next run. The figures are kept at three
+//! resolutions, each with a fixed number of points, so the memory depends only on the number of
+//! cards: 39 kB for each.
 //!
 //! Times are those of the wall clock, so that a suspended rig leaves a gap. When that clock is set
 //! back, all that is kept moves back with it.
 
+mod recorder;
 mod series;
 
 #[cfg(test)]
@@ -16,19 +18,21 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
+pub(crate) use self::recorder::Recorder;
+use self::series::{Columns, Sample, Series, StoredSeries};
+use crate::clock::UnixTime;
+use crate::device::DeviceId;
 use crate::farm::events::{self, Event, Kind};
-use crate::farm::{Handle, Level, ProblemKind, Status};
-use series::{Columns, Sample, Series};
+use crate::farm::{Level, Status};
+use crate::run_files::{self, RunFile};
+use crate::text::printable;
 
 pub(super) const DAY_SECONDS: u32 = 86_400;
 /// The seconds of one point and of the whole series, the finest first.
 const RESOLUTIONS: [(u32, u32); 3] = [(2, 600), (10, 3600), (120, DAY_SECONDS)];
 const MAX_EVENTS: usize = 200;
-
-/// Seconds since 1970.
-pub(crate) type UnixTime = i64;
 
 /// A history that one task writes and the views read. No holder of the lock waits for anything.
 pub(crate) type SharedHistory = Arc<Mutex<History>>;
@@ -44,14 +48,14 @@ pub(crate) struct History {
     events: VecDeque<PastEvent>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct PastEvent {
     pub time: UnixTime,
-    pub kind: &'static str,
+    pub kind: String,
     pub level: Level,
     pub text: String,
     /// The kind of the problem that has begun or ended.
-    pub problem: Option<ProblemKind>,
+    pub problem: Option<String>,
     /// The label of the card that it is about.
     pub card: Option<String>,
 }
@@ -72,24 +76,20 @@ pub(super) struct Excerpt {
     pub events: Vec<PastEvent>,
 }
 
-pub(super) fn unix_now() -> UnixTime {
-    chrono::Utc::now().timestamp()
+/// The history's file.
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    /// When it was last added to.
+    time: UnixTime,
+    /// In the order of their tracks.
+    cards: Vec<DeviceId>,
+    series: Vec<StoredSeries>,
+    events: VecDeque<PastEvent>,
 }
 
-/// Starts a history. The future keeps it up for as long as there is a farm.
-pub(crate) fn record(
-    mut farm: Handle,
-    restarts: bool,
-) -> (SharedHistory, impl Future<Output = ()>) {
-    let started = unix_now() - farm.snapshot().uptime_seconds as UnixTime;
-    let history = Arc::new(Mutex::new(History::new(started, restarts)));
-    let written = history.clone();
-    let recording = async move {
-        while farm.status.changed().await.is_ok() {
-            written.lock().observe(farm.snapshot(), unix_now());
-        }
-    };
-    (history, recording)
+impl RunFile for Stored {
+    const NAME: &str = run_files::HISTORY;
+    const VERSION: u32 = 1;
 }
 
 impl History {
@@ -122,7 +122,33 @@ impl History {
         for event in events {
             self.add_event(event);
         }
-        self.events.retain(|event| now - event.time <= UnixTime::from(DAY_SECONDS));
+        self.events.retain(|event| now.saturating_sub(event.time) <= UnixTime::from(DAY_SECONDS));
+    }
+
+    fn to_stored(&self) -> Stored {
+        Stored {
+            time: self.last_time,
+            cards: self.last_seen.devices.iter().map(|card| card.identity.id.clone()).collect(),
+            series: self.series.iter().map(Series::to_stored).collect(),
+            events: self.events.clone(),
+        }
+    }
+
+    /// Puts an earlier run before all else. `status` is the first of this run that has the devices.
+    fn restore(&mut self, stored: Stored, status: &Status) {
+        let place_of = |card: &DeviceId| stored.cards.iter().position(|earlier| earlier == card);
+        let places: Vec<_> =
+            status.devices.iter().map(|card| place_of(&card.identity.id)).collect();
+        for (series, earlier) in self.series.iter_mut().zip(&stored.series) {
+            series.restore(earlier, &places);
+        }
+
+        let set_back = stored.time.saturating_sub(self.last_time).max(0);
+        for mut event in stored.events.into_iter().rev() {
+            event.time = event.time.saturating_sub(set_back);
+            event.text = printable(&event.text);
+            self.events.push_front(event);
+        }
     }
 
     /// The oldest first.
@@ -131,23 +157,25 @@ impl History {
     }
 
     fn add_event(&mut self, event: Event) {
-        if self.events.len() == MAX_EVENTS {
+        while self.events.len() >= MAX_EVENTS {
             self.forget_an_event();
         }
         let card = event.card.map(|place| &self.last_seen.devices[place]);
         self.events.push_back(PastEvent {
             time: self.last_time,
-            kind: event.kind.name(),
+            kind: event.kind.name().into(),
             level: event.level,
             text: event.text,
-            problem: event.problem.map(|problem| problem.kind),
+            problem: event.problem.map(|problem| problem.kind.name().into()),
             card: card.map(|card| card.identity.label.clone()),
         });
     }
 
     /// The oldest of the commonest kind goes, so that one failing card cannot hide all other news.
     fn forget_an_event(&mut self) {
-        let kind_of = |event: &PastEvent| (event.kind, event.problem);
+        fn kind_of(event: &PastEvent) -> (&str, Option<&str>) {
+            (&event.kind, event.problem.as_deref())
+        }
         let mut counts = BTreeMap::new();
         for event in &self.events {
             *counts.entry(kind_of(event)).or_insert(0) += 1;

@@ -5,9 +5,9 @@
 
 use std::collections::VecDeque;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::UnixTime;
+use crate::clock::UnixTime;
 use crate::farm::{DeviceStatus, Shares, State, Status, sum_known};
 
 /// What one snapshot says of the rig or of one card.
@@ -59,7 +59,8 @@ impl Sample {
 }
 
 /// One step, in small types, since a large rig has 180,000 of these.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(from = "StoredPoint", into = "StoredPoint")]
 struct Point {
     hashrate: Option<f32>,
     watts: Option<f32>,
@@ -69,8 +70,24 @@ struct Point {
     lost: u32,
 }
 
+/// A point's fields in their order. Their names would be most of the file.
+type StoredPoint = (Option<f32>, Option<f32>, Option<u8>, Option<u8>, u32, u32);
+
+impl From<Point> for StoredPoint {
+    fn from(point: Point) -> StoredPoint {
+        let Point { hashrate, watts, core_celsius, memory_celsius, accepted, lost } = point;
+        (hashrate, watts, core_celsius, memory_celsius, accepted, lost)
+    }
+}
+
+impl From<StoredPoint> for Point {
+    fn from((hashrate, watts, core_celsius, memory_celsius, accepted, lost): StoredPoint) -> Point {
+        Point { hashrate, watts, core_celsius, memory_celsius, accepted, lost }
+    }
+}
+
 /// The sums behind the means of the step that is under way.
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct Sums {
     samples: u32,
     hashrate: f64,
@@ -79,6 +96,7 @@ struct Sums {
 }
 
 /// The points of the rig or of one card, the oldest first. The last is that of the present step.
+#[derive(Clone, Serialize, Deserialize)]
 struct Track {
     points: VecDeque<Point>,
     sums: Sums,
@@ -87,6 +105,15 @@ struct Track {
 impl Track {
     fn new(length: usize) -> Track {
         Track { points: vec![Point::default(); length].into(), sums: Sums::default() }
+    }
+
+    /// Its last `length` points, with empty ones before them where it has fewer.
+    fn with_length(&self, length: usize) -> Track {
+        let kept = self.points.iter().skip(self.points.len().saturating_sub(length));
+        let mut points = VecDeque::with_capacity(length);
+        points.resize(length - kept.len(), Point::default());
+        points.extend(kept);
+        Track { points, sums: self.sums.clone() }
     }
 
     fn start_step(&mut self) {
@@ -157,6 +184,14 @@ pub(super) struct Series {
     tracks: Vec<Track>,
 }
 
+/// A series as it is stored. Its tracks leave out the steps from before the first run.
+#[derive(Serialize, Deserialize)]
+pub(super) struct StoredSeries {
+    step_seconds: u32,
+    step: i64,
+    tracks: Vec<Track>,
+}
+
 impl Series {
     pub fn new(step_seconds: u32, span_seconds: u32, now: UnixTime) -> Series {
         Series {
@@ -171,7 +206,7 @@ impl Series {
     /// `samples` are in the order of the tracks.
     pub fn add(&mut self, samples: &[Sample], now: UnixTime) {
         let step = now.div_euclid(self.step_seconds.into());
-        let steps_passed = usize::try_from(step - self.step).unwrap_or(0);
+        let steps_passed = usize::try_from(step.saturating_sub(self.step)).unwrap_or(0);
         self.step = step;
         self.steps_seen = self.steps_seen.saturating_add(steps_passed);
         for track in &mut self.tracks {
@@ -186,6 +221,30 @@ impl Series {
         for (track, sample) in self.tracks.iter_mut().zip(samples) {
             track.add(sample);
         }
+    }
+
+    pub fn to_stored(&self) -> StoredSeries {
+        let length = self.steps_seen.min(self.length);
+        let tracks = self.tracks.iter().map(|track| track.with_length(length)).collect();
+        StoredSeries { step_seconds: self.step_seconds, step: self.step, tracks }
+    }
+
+    /// Goes on from `stored`. For each card, `places` has that which it had among the stored ones.
+    pub fn restore(&mut self, stored: &StoredSeries, places: &[Option<usize>]) {
+        let Some(of_rig) = stored.tracks.first() else { return };
+        if stored.step_seconds != self.step_seconds {
+            return;
+        }
+        let of_card = |place: &Option<usize>| match place.and_then(|at| stored.tracks.get(at + 1)) {
+            Some(track) => track.with_length(self.length),
+            None => Track::new(self.length),
+        };
+        self.tracks = vec![of_rig.with_length(self.length)];
+        self.tracks.extend(places.iter().map(of_card));
+        self.step = stored.step;
+        // A full one has lost older steps, which a coarser series may still have.
+        let is_full = of_rig.points.len() >= self.length;
+        self.steps_seen = if is_full { usize::MAX } else { of_rig.points.len() };
     }
 
     /// How many of the steps so far lie within the last `seconds`.

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{DAY_SECONDS, History, MAX_EVENTS, UnixTime};
+use super::{DAY_SECONDS, History, MAX_EVENTS};
+use crate::clock::UnixTime;
 use crate::farm::tests::sample::{fail_over, healthy_rig};
 use crate::farm::{State, Status};
 
@@ -63,6 +64,27 @@ fn a_clock_that_is_set_back_loses_nothing() {
     let excerpt = history.excerpt(DAY_SECONDS, None);
     assert_eq!(excerpt.columns.time, [0, 2, 4, 6].map(|seconds| START + seconds - 7200));
     assert_eq!(excerpt.events[0].time, START - 7200);
+}
+
+#[test]
+fn a_later_run_goes_on_after_a_gap_and_each_card_keeps_its_own_track() {
+    let mut earlier = History::new(START, true);
+    let mut status = healthy_rig(2);
+    status.devices[1].readings.watts = Some(150.0);
+    for seconds in [0, 2] {
+        observe(&mut earlier, &status, seconds);
+    }
+    let file = serde_json::to_string(&earlier.to_stored()).unwrap();
+
+    let mut later = History::new(START + 8, true);
+    status.devices.remove(0);
+    later.restore(serde_json::from_str(&file).unwrap(), &status);
+    observe(&mut later, &status, 8);
+    let rig = later.excerpt(DAY_SECONDS, None);
+    assert_eq!(rig.columns.hashrate, [Some(1e10), Some(1e10), None, None, Some(5e9)]);
+    assert_eq!(Vec::from_iter(rig.events.iter().map(|event| event.time - START)), [0, 8]);
+    let watts = later.excerpt(DAY_SECONDS, Some(0)).columns.watts;
+    assert_eq!(watts, [Some(150.0), Some(150.0), None, None, Some(150.0)]);
 }
 
 #[test]

@@ -92,13 +92,13 @@ fn the_keys_pause_cards_and_go_round_the_pools() {
     let mut view = View::new(false);
     view.press(KeyCode::Down.into(), &status);
     let mut press = |key, status: &Status| view.press(KeyCode::Char(key).into(), status);
-    assert_eq!(press(' ', &status), Some(Control::SetPaused(Some(card_id(1)), true)));
-    assert_eq!(press('r', &status), Some(Control::SetPaused(None, false)));
+    assert_eq!(press(' ', &status), Some(Control::set_paused(Some(card_id(1)), true)));
+    assert_eq!(press('r', &status), Some(Control::set_paused(None, false)));
     assert_eq!(press('n', &status), Some(Control::PreferPool(1)));
 
     status.devices[1].paused_by_user = true;
     status.pools[0].first_choice = false;
     status.pools[1].first_choice = true;
-    assert_eq!(press(' ', &status), Some(Control::SetPaused(Some(card_id(1)), false)));
+    assert_eq!(press(' ', &status), Some(Control::set_paused(Some(card_id(1)), false)));
     assert_eq!(press('n', &status), Some(Control::PreferPool(0)));
 }

@@ -55,12 +55,12 @@ impl View {
         match key.code {
             KeyCode::Char('c') if key.modifiers == KeyModifiers::CONTROL => Some(Control::Stop),
             KeyCode::Char('q') => Some(Control::Stop),
-            KeyCode::Char('p') => Some(Control::SetPaused(None, true)),
-            KeyCode::Char('r') => Some(Control::SetPaused(None, false)),
+            KeyCode::Char('p') => Some(Control::set_paused(None, true)),
+            KeyCode::Char('r') => Some(Control::set_paused(None, false)),
             KeyCode::Char('n') => next_pool(status, self.selected).map(Control::PreferPool),
             KeyCode::Char(' ') => {
                 let is_paused = status.devices.get(self.selected)?.paused_by_user;
-                Some(Control::SetPaused(
+                Some(Control::set_paused(
                     Some(status.devices[self.selected].identity.id.clone()),
                     !is_paused,
                 ))

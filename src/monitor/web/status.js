@@ -126,11 +126,25 @@ function showTotals(status) {
     accepted: shares.accepted,
     lost: lastShare + (lost.join(", ") || "none lost"),
     watts: unit(status.watts, "W"),
-    efficiency: isKnown(status.megahashes_per_joule) ? efficiency(status.megahashes_per_joule) : "",
+    efficiency: powerNotes(status).join("\n"),
     hottest: celsius(hottest?.core_celsius),
     "hottest-card": hottest?.label ?? "",
   };
   for (const [id, text] of Object.entries(texts)) setText(byId(id), text);
+}
+
+function powerNotes({ megahashes_per_joule, energy }) {
+  const notes = [];
+  if (isKnown(megahashes_per_joule)) notes.push(efficiency(megahashes_per_joule));
+  if (energy) notes.push(`today: ${unit(energy.today_kwh, "kWh", 2)}`);
+  return notes;
+}
+
+function energyFigures(energy) {
+  if (!energy) return {};
+  const used = { "Energy today": unit(energy.today_kwh, "kWh", 2), "Energy in all": unit(energy.total_kwh, "kWh", 1) };
+  if (!isKnown(energy.total_cost)) return used;
+  return { ...used, "Cost today": energy.today_cost.toFixed(2), "Cost in all": energy.total_cost.toFixed(2) };
 }
 
 /** Every rig has one group, which is not worth a word. */
@@ -224,6 +238,7 @@ function cardNotes(card) {
   if (isKnown(card.core_mhz)) notes.push(`core at ${unit(card.core_mhz, "MHz")}`);
   if (isKnown(card.memory_mhz)) notes.push(`memory at ${unit(card.memory_mhz, "MHz")}`);
   if (card.throttled_by.length > 0) notes.push(`held back by ${card.throttled_by.join(", ")}`);
+  if (card.energy) notes.push(`${unit(card.energy.today_kwh, "kWh", 2)} today, ${unit(card.energy.total_kwh, "kWh", 1)} in all`);
   if (card.settings.steps_down > 0) notes.push(`offsets lowered by ${25 * card.settings.steps_down}% after errors`);
   if (card.wrong > 0) notes.push(`wrong results: ${card.wrong}`);
   if (card.faults > 0) notes.push(`faults: ${card.faults}`);
@@ -261,6 +276,7 @@ function showDetails(status) {
   showFigures(byId("facts"), {
     "Running for": known(status.uptime_seconds, duration),
     Restarts: status.restarts,
+    ...energyFigures(status.energy),
     "Rate by shares": rate(implied?.hashrate),
     "Its 95% interval": known(implied, () => `${rate(implied.low)} to ${rate(implied.high)}`),
     "Pool's answer time": known(status.share_latency, (delays) => unit(1000 * delays.median_seconds, "ms")),

@@ -21,7 +21,7 @@ use crate::overclock::wish::{Report, Wish};
 use crate::process::child::{Child, Starter};
 
 const TICK: Duration = Duration::from_secs(1);
-/// Twice the longest round. After this, nothing may be watching the card's fans.
+/// Longer than the owner's quiet and its longest round. After this, nothing may be watching the card's fans.
 const UNHEARD_AFTER: Duration = Duration::from_secs(20);
 /// The driver of a large rig can take this long to wake.
 const FIRST_REPORT_TIME_LIMIT: Duration = Duration::from_secs(120);

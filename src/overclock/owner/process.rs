@@ -18,6 +18,8 @@ use crate::process::child::{Link, Orphan, Parent, Role};
 
 /// How long the end waits for the cards' threads. Each call that hangs takes 5 s of that.
 const PUT_BACK_TIME_LIMIT: Duration = Duration::from_secs(40);
+/// A report that only repeats the last is sent after this long, to show that the thread is alive.
+const LONGEST_QUIET: Duration = Duration::from_secs(5);
 
 pub(crate) struct OwnerRole;
 
@@ -107,9 +109,17 @@ fn start_thread(
 }
 
 fn keep_card(mut card: CardSettings, wishes: &Receiver<Wish>, link: &Link<FromOwner>) {
+    let mut last_sent: Option<(Report, Instant)> = None;
     loop {
-        // Not waited for: the fans must be run even while the parent is suspended.
-        link.send(FromOwner::Report(Box::new(card.do_round(Instant::now()))));
+        let now = Instant::now();
+        let report = card.do_round(now);
+        let is_known =
+            |(last, at): &(Report, Instant)| *last == report && now - *at < LONGEST_QUIET;
+        if !last_sent.as_ref().is_some_and(is_known) {
+            // Not waited for: the fans must be run even while the parent is suspended.
+            link.send(FromOwner::Report(Box::new(report.clone())));
+            last_sent = Some((report, now));
+        }
         match wishes.recv_timeout(CardSettings::ROUND) {
             Ok(wish) => card.take_wish(wishes.try_iter().last().unwrap_or(wish)),
             Err(RecvTimeoutError::Timeout) => {}

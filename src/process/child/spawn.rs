@@ -12,6 +12,7 @@ use tracing::Level;
 
 use super::wire::{self, Line, ROLE_FLAG};
 use super::{Child, Link, Orphan, Process, Role};
+use crate::process::orphans;
 
 /// Lines that a driver has printed, and that may wait for our own output.
 const PRINT_QUEUE: usize = 256;
@@ -20,7 +21,7 @@ const AMD_CACHE_VARIABLE: &str = "AMD_COMGR_CACHE";
 impl<R: Role> Child<R> {
     /// Must be called on the main thread: Linux ties a child's life to the thread that started it.
     pub fn spawn(startup: R::Startup) -> io::Result<Child<R>> {
-        let mut child = command_for::<R>()?.spawn()?;
+        let mut child = orphans::spawn(&mut command_for::<R>()?)?;
         let input = child.stdin.take().expect("it was piped");
         let output = child.stdout.take().expect("it was piped");
 

@@ -10,6 +10,7 @@
 //
 // Files in the folder STUB_FAULTS, each with -N after its name for card N:
 //   nameless      asking for its name fails
+//   name          its name, which is otherwise "Stub" and its architecture
 //   poison        as STUB_POISON, for this card
 //   spoil         the same, but every card then has the error
 //   endless       each search goes on for ever, as without STUB_MINES
@@ -73,6 +74,8 @@ int cuDeviceGet(int* device, int ordinal) { return *device = ordinal, OK; }
 int cuDeviceGetName(char* name, int size, int device) {
     reach("name", device);
     if (has("nameless", cards[device].number)) return LAUNCH_FAILED;
+    FILE* named = fopen(path_of("name", cards[device].number).text, "r");
+    if (named) return fgets(name, size, named), fclose(named), OK;
     return snprintf(name, size, "Stub %d", cards[device].arch), OK;
 }
 int cuDeviceGetUuid_v2(char* uuid, int device) { return memset(uuid, cards[device].place, 16), OK; }

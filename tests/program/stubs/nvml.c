@@ -19,6 +19,7 @@
 //   rounds-offsets  an offset is rounded down to a multiple of 15
 //   init-fails      with no -N: the library cannot be initialised
 //   lacks-energy    the card has no energy counter
+//   energy-reset    its counter starts again from zero, and the file is then removed
 //   celsius         the core's temperature, which is otherwise 60. With 0, the reading fails
 //   slow-kill       at the next such reading the process is killed, and takes a second to end
 //   memory-celsius  the memory's temperature. With no file, the card has no such sensor
@@ -151,6 +152,7 @@ int nvmlDeviceGetTotalEnergyConsumption(Handle card, u64* millijoules) {
     double now = seconds_now();
     joules[card] += (now - counted_until[card]) * watts_at(core_mhz(card));
     counted_until[card] = now;
+    if (use_up("energy-reset", card)) joules[card] = 0;
     return *millijoules = 1000 * joules[card], OK;
 }
 

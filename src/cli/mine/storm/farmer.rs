@@ -245,7 +245,7 @@ impl Farmer {
         let Some(status) = self.run().map(|run| run.farm.snapshot()) else { return };
         let shown = status.devices.iter().find(|device| device.identity.index == Some(card.number));
         if let Some(shown) = shown {
-            self.control(Control::SetPaused(Some(shown.identity.id.clone()), is_paused));
+            self.control(Control::set_paused(Some(shown.identity.id.clone()), is_paused));
             card.is_paused_by_user = is_paused;
         }
     }

@@ -199,6 +199,8 @@ impl System {
                 startup.process = process_id;
                 Ok(for_owner.start_owner(startup))
             }),
+            // Each simulated minute would wait for the real disk.
+            run_files: None,
         };
         let (watchdog, farm) = Watchdog::new(&config, setup);
         spawn_local(listener::listen(farm.clone(), self.world.clone()));

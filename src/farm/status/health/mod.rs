@@ -19,6 +19,8 @@ mod speed;
 #[cfg(test)]
 mod tests;
 
+use chrono::{Local, TimeZone};
+
 use super::wording::cards_are;
 use crate::farm::{DeviceStatus, Health, Level, State, Status};
 use crate::text::printable;
@@ -134,7 +136,7 @@ fn activity(status: &Status, has_just_hashed: bool) -> (Level, String) {
     let devices = &status.devices;
     let paused: Vec<_> = devices.iter().filter(|device| device.paused_by_user).collect();
     if !paused.is_empty() && paused.len() == devices.len() {
-        return (Level::Paused, "Paused by request".into());
+        return (Level::Paused, format!("Paused by request{}", end_of_pause(status)));
     }
     let has_no_rate = status.hashrate.now() == 0.0;
     let is_in_short_build = has_just_hashed && devices.iter().any(is_at_work);
@@ -151,6 +153,13 @@ fn activity(status: &Status, has_just_hashed: bool) -> (Level, String) {
         let labels: Vec<_> = paused.iter().map(|card| &card.identity.label).collect();
         (Level::Ok, format!("All is well, but {} paused by request", cards_are(&labels)))
     }
+}
+
+/// When the rig's pause ends by itself, as the end of a sentence. It has no colon and space, which
+/// would start a cause.
+fn end_of_pause(status: &Status) -> String {
+    let end = status.pause.and_then(|pause| Local.timestamp_opt(pause.until?, 0).single());
+    end.map_or(String::new(), |end| format!(" until {}", end.format("%Y-%m-%d %H:%M")))
 }
 
 /// Whether the card has a job, and mines it or is getting ready to.
