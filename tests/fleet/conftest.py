@@ -31,8 +31,8 @@ def spawn(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def start_pool(warpick, spawn):
-    def start(*more, algo="kawpow"):
-        flags = ["-a", algo, "--height=1", "--listen=0", "--difficulty=10"]
+    def start(*more, algo="kawpow", difficulty=10):
+        flags = ["-a", algo, "--height=1", "--listen=0", f"--difficulty={difficulty}"]
         pool = spawn(warpick, "pool", *flags, *more)
         pool.address = pool.expect(r"(127\.0\.0\.1:\d+)\s")
         return pool
