@@ -3,6 +3,7 @@
 
 use std::future::pending;
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
@@ -10,6 +11,7 @@ use tokio::time::sleep;
 
 use super::{Block, say};
 use crate::config::{self, List, Seconds};
+use crate::device::Storage;
 use crate::failure::Failure;
 use crate::pow::Target;
 use crate::process;
@@ -58,6 +60,9 @@ pub(super) struct Pool {
     /// Behave well again after this long
     #[arg(long, value_name = "SECONDS", requires = "misbehave")]
     misbehave_for: Option<Seconds>,
+    /// Read the light caches that a miner has stored here, which is quicker than building them
+    #[arg(long, value_name = "DIR", env = "WARPICK_CACHE_DIR")]
+    cache_dir: Option<PathBuf>,
     /// Stop after this long. The tally, as JSON, is the last line of output
     #[arg(long, value_name = "SECONDS")]
     time: Option<Seconds>,
@@ -77,6 +82,7 @@ impl Pool {
             password: self.password,
             message: self.message,
             drop_after: self.drop_after.map(|time| time.0),
+            storage: Storage(self.cache_dir),
             fake_hash: None,
         })?;
         process::block_on(async |interrupt| {

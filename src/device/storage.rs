@@ -9,6 +9,8 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use crate::pow::{Epoch, LightCache, Primitives};
+
 const MAGIC: &[u8; 8] = b"warpick1";
 const PREFIX: &str = "warpick-";
 const MAX_BYTES: u64 = 1 << 30;
@@ -59,6 +61,28 @@ impl Storage {
             tracing::info!("{name} was not saved in {folder}: {error}; --cache-dir names another");
         }
     }
+
+    pub fn read_light_cache(&self, epoch: Epoch) -> io::Result<LightCache> {
+        let name = name_of_light_cache(epoch).ok_or(io::ErrorKind::NotFound)?;
+        LightCache::filled_by(epoch, |bytes| self.read(&name, bytes))
+    }
+
+    pub fn write_light_cache(&self, cache: &LightCache) {
+        if let Some(name) = name_of_light_cache(cache.epoch()) {
+            self.write(&name, cache.bytes());
+        }
+    }
+}
+
+/// The size alone does not name a cache: Etchash has had some sizes twice, with different seeds.
+/// A cache with no seed is a constant, which is not stored.
+fn name_of_light_cache(epoch: Epoch) -> Option<String> {
+    let seed = epoch.seed()?;
+    let kind = match seed.primitives {
+        Primitives::Ethash => "light",
+        Primitives::XHash => "xhash-light",
+    };
+    Some(format!("{kind}-{}-{}", seed.index, epoch.cache_entries))
 }
 
 /// Windows sets a file's time only through a handle that may write.

@@ -206,7 +206,10 @@ impl Chain {
         let cache = state.cache(epoch);
         let will_hash = self.settings.fake_hash.is_none() && !state.are_jobs_dead();
         if will_hash && cache.get().is_none() {
-            let build = move || cache.get_or_init(|| LightCache::new(epoch).ok()).is_some();
+            let storage = self.settings.storage.clone();
+            let obtain =
+                move || storage.read_light_cache(epoch).or_else(|_| LightCache::new(epoch));
+            let build = move || cache.get_or_init(|| obtain().ok()).is_some();
             let _ = std::thread::Builder::new().name("pool cache".into()).spawn(build);
         }
         self.tip.send_replace(Tip { job, is_new_block });

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::ServerDialect;
+use crate::device::Storage;
 use crate::pow::{Algorithm, Hashes, Target, Work};
 
 pub(super) type HashFn = fn(&Work, u64) -> Hashes;
@@ -26,6 +27,8 @@ pub(crate) struct Settings {
     pub message: Option<String>,
     /// Hangs up on each miner after this long.
     pub drop_after: Option<Duration>,
+    /// Where to look for a light cache before building it.
+    pub storage: Storage,
     /// Stands in for the proof of work, so that a simulation needs no light cache.
     pub fake_hash: Option<HashFn>,
 }
@@ -43,6 +46,7 @@ impl Settings {
             password: None,
             message: None,
             drop_after: None,
+            storage: Storage(None),
             fake_hash: None,
         }
     }

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 use crate::device::{BuildPool, Pending, Storage};
-use crate::pow::{Epoch, LightCache, Primitives, Seed};
+use crate::pow::{Epoch, LightCache};
 use crate::timeline;
 
 type Outcome = Result<Arc<LightCache>, CacheError>;
@@ -195,13 +195,12 @@ fn obtain(storage: &Storage, epoch: Epoch, pending: &Pending<Outcome>) {
     let number = epoch.number;
     let started = Instant::now();
     let _span = timeline::span!("light cache", epoch = number);
-    let Some(seed) = epoch.seed() else {
+    if epoch.seed().is_none() {
         // A cache with no seed is a constant, and quicker to make than to read.
         pending.deliver(build(epoch, pending));
         return;
-    };
-    let file = file_name(seed, epoch);
-    match LightCache::filled_by(epoch, |bytes| storage.read(&file, bytes)) {
+    }
+    match storage.read_light_cache(epoch) {
         Ok(cache) => {
             tracing::info!("read the light cache of epoch {number} in {:.2?}", started.elapsed());
             pending.deliver(Ok(cache.into()));
@@ -213,17 +212,8 @@ fn obtain(storage: &Storage, epoch: Epoch, pending: &Pending<Outcome>) {
     let outcome = pending.deliver(build(epoch, pending));
     if let Ok(cache) = outcome {
         tracing::info!("built the light cache of epoch {number} in {:.2?}", started.elapsed());
-        storage.write(&file, cache.bytes());
+        storage.write_light_cache(cache);
     }
-}
-
-/// The size alone does not name a cache: Etchash has had some sizes twice, with different seeds.
-fn file_name(seed: Seed, epoch: Epoch) -> String {
-    let kind = match seed.primitives {
-        Primitives::Ethash => "light",
-        Primitives::XHash => "xhash-light",
-    };
-    format!("{kind}-{}-{}", seed.index, epoch.cache_entries)
 }
 
 fn build(epoch: Epoch, pending: &Pending<Outcome>) -> Outcome {
