@@ -8,12 +8,11 @@
 //! branch there may have parted the lanes.
 
 use std::collections::{BTreeSet, HashSet};
-use std::process::Command;
+use std::path::Path;
 
-use crate::harness::*;
 use crate::machine_code::{Instruction, Listing};
 use crate::patching_nvrtc::PatchingNvrtc;
-use crate::spills::WITH_OWN_VARIANTS;
+use crate::spills::*;
 
 /// Where a lane is, on one path through a kernel.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -125,14 +124,15 @@ impl Listing {
     }
 }
 
-/// Runs `warpick kernel`. Returns each file that it wrote, with the exchanges that are at fault.
-fn compile_and_check(command: &mut Command) -> Vec<(String, Vec<String>)> {
-    let folder = tempfile::tempdir().unwrap();
-    command.args(["--emit", "cubin", "--out"]).arg(folder.path());
-    finished(command, 0);
+/// The flags that have `warpick kernel` write its machine code into `folder`.
+fn emitting_into(folder: &Path) -> String {
+    format!("--emit cubin --out {}", folder.display())
+}
 
+/// Returns each file of machine code in `folder`, with the exchanges that are at fault.
+fn check(folder: &Path) -> Vec<(String, Vec<String>)> {
     let mut kernels: Vec<(String, Vec<String>)> = Vec::new();
-    for file in folder.path().read_dir().unwrap().flatten() {
+    for file in folder.read_dir().unwrap().flatten() {
         let listing = Listing::of(&file.path());
         let name = file.file_name().to_string_lossy().into_owned();
         let shuffles = listing.instructions.iter().any(|instruction| instruction.opcode == "SHFL");
@@ -144,31 +144,38 @@ fn compile_and_check(command: &mut Command) -> Vec<(String, Vec<String>)> {
     kernels
 }
 
+fn assert_no_fault(folder: &Path, build: &str) {
+    let mut kernels = check(folder);
+    kernels.retain(|(_, faults)| !faults.is_empty());
+    assert!(kernels.is_empty(), "{build}: {kernels:#?}");
+}
+
 #[test]
 #[ignore = "needs nvdisasm 12.9; .ci/run installs it"]
-fn no_kernel_exchanges_words_in_a_parted_warp() {
-    let algorithms = finished(&mut warpick("algorithms --json"), 0).json();
-    let mut builds = Vec::new();
-    for row in algorithms.as_array().unwrap() {
-        let name = row["name"].as_str().unwrap();
-        // Etchash has Ethash's kernels, and a test network those of its main one.
-        if name.starts_with("etchash") || name.ends_with("testnet") {
-            continue;
-        }
+fn no_kernel_spills_or_exchanges_words_in_a_parted_warp() {
+    for (name, has_coin) in algorithms_with_own_kernels() {
         // The others differ from one of these in constants, or in what a thread does alone.
-        let has_own_variants = WITH_OWN_VARIANTS.contains(&name);
-        let choice = if has_own_variants { "--arch pascal --variant all" } else { "--arch 61" };
-        builds.push(format!("kernel -a {name} {choice}"));
-    }
-    builds.push("kernel -a kawpow --arch 61 --variant all --quick".into());
+        let has_own_variants = WITH_OWN_VARIANTS.contains(&&*name);
+        let variants = if has_own_variants { "--variant all" } else { "" };
+        let archs = if has_coin { "pascal" } else { "61" };
+        let folder = tempfile::tempdir().unwrap();
+        let flags = format!("--arch {archs} {variants} {}", emitting_into(folder.path()));
 
-    let mut at_fault = Vec::new();
-    for build in builds {
-        for (kernel, faults) in compile_and_check(&mut warpick(&build)) {
-            at_fault.extend(faults.first().map(|first| format!("{build}, {kernel}: {first}")));
+        let searches = compile_without_a_spill(&name, &flags);
+        if has_own_variants {
+            assert_has_a_choice(&searches, &name, "sm_61");
         }
+        assert_no_fault(folder.path(), &name);
     }
-    assert!(at_fault.is_empty(), "{at_fault:#?}");
+}
+
+#[test]
+#[ignore = "needs nvdisasm 12.9; .ci/run installs it"]
+fn no_quickly_compiled_kernel_exchanges_words_in_a_parted_warp() {
+    let folder = tempfile::tempdir().unwrap();
+    let build = "-a kawpow --arch 61 --variant all --quick";
+    kernel_rows(&format!("{build} {}", emitting_into(folder.path())), None);
+    assert_no_fault(folder.path(), build);
 }
 
 #[test]
@@ -176,9 +183,12 @@ fn no_kernel_exchanges_words_in_a_parted_warp() {
 fn the_check_finds_a_lane_that_is_left_behind_after_it_reports() {
     let nvrtc = PatchingNvrtc::build();
     for name in ["ethash", "kawpow"] {
-        let arguments = format!("kernel -a {name} --arch 61");
+        let folder = tempfile::tempdir().unwrap();
+        let arguments = format!("kernel -a {name} --arch 61 {}", emitting_into(folder.path()));
         let mut command = nvrtc.warpick(&arguments, "__syncwarp();  // see above", "");
-        for (kernel, faults) in compile_and_check(&mut command) {
+        // With no limit on its time, since .ci/run gives these tests the lowest priority.
+        assert!(command.output().unwrap().status.success());
+        for (kernel, faults) in check(folder.path()) {
             assert_eq!(kernel.contains("search"), !faults.is_empty(), "{kernel}: {faults:?}");
         }
     }

@@ -1,7 +1,8 @@
 //! What the compiler reports of the kernels: all that can be known of a card that is not here.
 //!
-//! Between them, these tests compile each distinct kernel once. `warpick kernel` compiles the DAG's
-//! kernel beside every search, so where that is Ethash's again, the stub of NVRTC empties it.
+//! Between them, these tests and those of `pascal.rs` compile each distinct kernel once. `warpick
+//! kernel` compiles the DAG's kernel beside every search, so where that is Ethash's again, the stub
+//! of NVRTC empties it.
 
 use serde_json::Value;
 
@@ -10,7 +11,8 @@ use crate::stubs;
 
 /// Pascal, Turing, Ampere, Ada and Blackwell, as miners own them.
 pub const GEFORCE: [&str; 5] = ["sm_61", "sm_75", "sm_86", "sm_89", "sm_120"];
-const DATA_CENTRE: [&str; 5] = ["sm_60", "sm_70", "sm_80", "sm_90", "sm_100"];
+const DATA_CENTRE: [&str; 4] = ["sm_70", "sm_80", "sm_90", "sm_100"];
+const PASCAL: [&str; 2] = ["sm_60", "sm_61"];
 /// One algorithm for each list of variants.
 pub const WITH_OWN_VARIANTS: [&str; 5] = ["ethash", "kawpow", "meraki", "octopus", "autolykos2"];
 
@@ -33,7 +35,7 @@ pub fn kernel_rows(arguments: &str, emptied: Option<&str>) -> Vec<Value> {
 }
 
 /// Returns the rows of the search kernels.
-fn compile_without_a_spill(algorithm: &str, more: &str) -> Vec<Value> {
+pub fn compile_without_a_spill(algorithm: &str, more: &str) -> Vec<Value> {
     let arguments = format!("-a {algorithm} {more}");
     let has_dag =
         matches!(algorithm, "ethash" | "xhash" | "autolykos2") && !more.contains("--mirrored");
@@ -46,6 +48,25 @@ fn compile_without_a_spill(algorithm: &str, more: &str) -> Vec<Value> {
     rows
 }
 
+/// The name of each algorithm that has kernels of its own, and whether a coin uses it.
+pub fn algorithms_with_own_kernels() -> Vec<(String, bool)> {
+    let rows = finished(&mut warpick("algorithms --json"), 0).json();
+    let mut algorithms = Vec::new();
+    for row in rows.as_array().unwrap() {
+        let name = row["name"].as_str().unwrap();
+        // Etchash has Ethash's kernels, and a test network those of its main one.
+        if !name.starts_with("etchash") && !name.ends_with("testnet") {
+            algorithms.push((name.into(), row["coins"][0].is_string()));
+        }
+    }
+    algorithms
+}
+
+pub fn assert_has_a_choice(searches: &[Value], algorithm: &str, arch: &str) {
+    let choice = searches.iter().filter(|row| row["arch"] == arch).count();
+    assert!(choice >= 2, "{algorithm} has {choice} variants for {arch}");
+}
+
 /// Those that NVRTC can compile for.
 fn every_architecture() -> Vec<String> {
     let mut rows = kernel_rows("-a ethash --arch all", Some(EVERY_KERNEL));
@@ -56,19 +77,14 @@ fn every_architecture() -> Vec<String> {
 
 #[test]
 #[ignore = "takes minutes; .ci/run runs it"]
-fn every_algorithm_compiles_for_every_architecture() {
-    let all = every_architecture();
+fn every_algorithm_compiles_for_every_architecture_after_pascal() {
+    let mut all = every_architecture();
+    all.retain(|arch| !PASCAL.contains(&&**arch));
     let mut uncommon = all.clone();
     uncommon.retain(|arch| !GEFORCE.contains(&&**arch) && !DATA_CENTRE.contains(&&**arch));
 
-    let algorithms = finished(&mut warpick("algorithms --json"), 0).json();
-    for row in algorithms.as_array().unwrap() {
-        let name = row["name"].as_str().unwrap();
-        // Etchash has Ethash's kernels, and a test network those of its main one.
-        if name.starts_with("etchash") || name.ends_with("testnet") {
-            continue;
-        }
-        let has_coin = row["coins"][0].is_string();
+    for (name, has_coin) in algorithms_with_own_kernels() {
+        let name = name.as_str();
         let archs = if WITH_OWN_VARIANTS.contains(&name) {
             // The next test has the others.
             uncommon.clone()
@@ -84,13 +100,14 @@ fn every_algorithm_compiles_for_every_architecture() {
 
 #[test]
 #[ignore = "takes minutes; .ci/run runs it"]
-fn every_generation_has_a_choice_of_variants() {
-    let archs = [GEFORCE, DATA_CENTRE].concat().join(",");
+fn every_generation_after_pascal_has_a_choice_of_variants() {
+    let mut geforce = GEFORCE.to_vec();
+    geforce.retain(|arch| !PASCAL.contains(arch));
+    let archs = [&geforce[..], &DATA_CENTRE].concat().join(",");
     for name in WITH_OWN_VARIANTS {
         let searches = compile_without_a_spill(name, &format!("--variant all --arch {archs}"));
-        for arch in GEFORCE {
-            let choice = searches.iter().filter(|row| row["arch"] == arch).count();
-            assert!(choice >= 2, "{name} has {choice} variants for {arch}");
+        for arch in &geforce {
+            assert_has_a_choice(&searches, name, arch);
         }
     }
 }

@@ -49,16 +49,22 @@ static void keccak(void* hash, int hash_bytes, const void* input, int input_byte
 
 static unsigned fnv(unsigned a, unsigned b) { return a * 0x01000193 ^ b; }
 
-static Node dag_node(const Dag* dag, unsigned index) {
-    Node node = dag->cache[index % dag->entries];
-    node.words[0] ^= index;
-    keccak(&node, 64, &node, 64);
-    for (unsigned step = 0; step < 256; step++) {
-        const Node* parent = &dag->cache[fnv(index ^ step, node.words[step % 16]) % dag->entries];
-        for (int i = 0; i < 16; i++) node.words[i] = fnv(node.words[i], parent->words[i]);
+// A row's two nodes are computed in step, so that their reads of the cache wait together.
+static void dag_row(const Dag* dag, unsigned row, Node nodes[2]) {
+    for (int half = 0; half < 2; half++) {
+        const unsigned index = 2 * row + half;
+        nodes[half] = dag->cache[index % dag->entries];
+        nodes[half].words[0] ^= index;
+        keccak(&nodes[half], 64, &nodes[half], 64);
     }
-    keccak(&node, 64, &node, 64);
-    return node;
+    for (unsigned step = 0; step < 256; step++) {
+        for (int half = 0; half < 2; half++) {
+            unsigned* words = nodes[half].words;
+            const Node parent = dag->cache[fnv((2 * row + half) ^ step, words[step % 16]) % dag->entries];
+            for (int i = 0; i < 16; i++) words[i] = fnv(words[i], parent.words[i]);
+        }
+    }
+    for (int half = 0; half < 2; half++) keccak(&nodes[half], 64, &nodes[half], 64);
 }
 
 static Hashes ethash(const Dag* dag, unsigned rows, const void* header_and_nonce) {
@@ -69,10 +75,9 @@ static Hashes ethash(const Dag* dag, unsigned rows, const void* header_and_nonce
     for (int i = 0; i < 32; i++) mix[i] = words[i % 16];
     for (unsigned round = 0; round < 64; round++) {
         unsigned row = fnv(round ^ words[0], mix[round % 32]) % rows;
-        for (int half = 0; half < 2; half++) {
-            Node node = dag_node(dag, 2 * row + half);
-            for (int i = 0; i < 16; i++) mix[16 * half + i] = fnv(mix[16 * half + i], node.words[i]);
-        }
+        Node nodes[2];
+        dag_row(dag, row, nodes);
+        for (int i = 0; i < 32; i++) mix[i] = fnv(mix[i], nodes[i / 16].words[i % 16]);
     }
     for (int i = 0; i < 8; i++) {
         words[16 + i] = fnv(fnv(fnv(mix[4 * i], mix[4 * i + 1]), mix[4 * i + 2]), mix[4 * i + 3]);
