@@ -29,11 +29,17 @@ def spawn(tmp_path_factory):
         yield start
 
 
+@pytest.fixture(scope="session")
+def shared_caches(tmp_path_factory):
+    """A flag by which each light cache is built once, and not by every pool and miner."""
+    return f"--cache-dir={tmp_path_factory.mktemp('caches')}"
+
+
 @pytest.fixture(scope="module")
-def start_pool(warpick, spawn):
+def start_pool(warpick, spawn, shared_caches):
     def start(*more, algo="kawpow", difficulty=10):
         flags = ["-a", algo, "--height=1", "--listen=0", f"--difficulty={difficulty}"]
-        pool = spawn(warpick, "pool", *flags, *more)
+        pool = spawn(warpick, "pool", *flags, shared_caches, *more)
         pool.address = pool.expect(r"(127\.0\.0\.1:\d+)\s")
         return pool
 
@@ -41,10 +47,10 @@ def start_pool(warpick, spawn):
 
 
 @pytest.fixture(scope="module")
-def start_miner(warpick, spawn):
+def start_miner(warpick, spawn, shared_caches):
     def start(pool, *more, algo="kawpow", token=TOKEN, port=0, **variables):
         devices = [] if "-d" in more else ["-d", "cpu"]
-        flags = ["-a", algo, "-o", pool.address, "-u", "wallet", "--intensity=30"]
+        flags = ["-a", algo, "-o", pool.address, "-u", "wallet", "--intensity=30", shared_caches]
         api = [f"--api-bind=127.0.0.1:{port}", f"--api-token={token}"]
         miner = spawn(warpick, "mine", *flags, *devices, *more, *api, **variables)
         miner.address = miner.expect(r"API at http://(\S+)\s")
