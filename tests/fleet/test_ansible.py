@@ -19,7 +19,7 @@ from support import PACKAGING, environment, fetch, free_port, package, run
 TOOLS = Path(sys.executable).parent
 NAMES = ["rig1", "rig2", "rig3"]
 # With all that a shell or systemd could take for more than text.
-TOKEN = "it's a $ecret \"token\" \\n `id` #1"
+TOKEN = 'it\'s a $ecret "token" \\n `id` #1'
 # Ansible also runs a rig's `shell` tasks by this, when it is in the rig already.
 SHELL = """#!/bin/sh
 [ "$(uname -n)" = {name} ] || exec {enter} /bin/sh "$@"
@@ -74,7 +74,7 @@ class Farm:
             check=False,
         )
         print(done.stdout)
-        assert "ecret \"token" not in done.stdout
+        assert 'ecret "token' not in done.stdout
         return done.returncode, done.stdout
 
     def statuses(self):

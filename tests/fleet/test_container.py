@@ -19,7 +19,14 @@ from support import DIST, PACKAGING, TOKEN, fetch, free_port, post, run, wait_fo
 MANIFEST = PACKAGING / "container/daemonset.yml"
 PROGRAMS = ["/bin/sh", "/usr/bin/install", "/bin/sleep"]
 # What NVRTC and the program ask for, besides what those do.
-LIBRARIES = ["libdl.so.2", "libm.so.6", "libpthread.so.0", "librt.so.1", "libstdc++.so.6", "libgcc_s.so.1"]
+LIBRARIES = [
+    "libdl.so.2",
+    "libm.so.6",
+    "libpthread.so.0",
+    "librt.so.1",
+    "libstdc++.so.6",
+    "libgcc_s.so.1",
+]
 LOCKED_DOWN = ["--read-only", "--read-only-tmpfs=false", "--cap-drop=all"]
 # Each run ends at once, and leaves a program behind that ends a moment later.
 HOOK = '#!/bin/sh\n(sleep 0.2; echo "$1" >>/var/lib/warpick/orphans) &\n'
