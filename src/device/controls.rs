@@ -264,6 +264,10 @@ impl Controls {
         self.sensors.read(&self.card)
     }
 
+    pub fn heat_readings(&self) -> Readings {
+        self.sensors.read_heat(&self.card)
+    }
+
     /// The limit that the card has when nothing has set one.
     pub fn default_power_limit_watts(&self) -> Result<u32, ControlError> {
         Ok(self.device()?.power_management_limit_default()? / 1000)

@@ -72,17 +72,18 @@ impl Sensors {
 
     pub fn read(&self, card: &Identity) -> Readings {
         let Some(device) = self.find(card) else { return Readings::default() };
-        let reasons = device.current_throttle_reasons().unwrap_or(ThrottleReasons::empty());
-        let throttles = THROTTLES.iter().filter(|(reason, _)| reasons.contains(*reason));
         Readings {
-            core_celsius: device.temperature(TemperatureSensor::Gpu).ok(),
-            memory_celsius: read_field(&device, NVML_FI_DEV_MEMORY_TEMP),
             fan_percent: device.fan_speed(0).ok(),
             watts: device.power_usage().ok().map(|milliwatts| f64::from(milliwatts) / 1000.0),
             core_mhz: device.clock_info(Clock::SM).ok(),
             memory_mhz: device.clock_info(Clock::Memory).ok(),
-            throttled_by: throttles.map(|(_, name)| name.to_string()).collect(),
+            ..heat_of(&device)
         }
+    }
+
+    /// Only the temperatures, and what slows the card. That takes half the calls.
+    pub fn read_heat(&self, card: &Identity) -> Readings {
+        self.find(card).map_or_else(Readings::default, |device| heat_of(&device))
     }
 
     /// From Ampere on, the usual reading is the mean of the last second. This one is not.
@@ -128,6 +129,17 @@ impl Sensors {
 impl Readings {
     pub fn is_slowed_by_heat(&self) -> bool {
         self.throttled_by.iter().any(|reason| reason == BY_TEMPERATURE || reason == BY_OVERHEATING)
+    }
+}
+
+fn heat_of(device: &nvml_wrapper::Device<'_>) -> Readings {
+    let reasons = device.current_throttle_reasons().unwrap_or(ThrottleReasons::empty());
+    let throttles = THROTTLES.iter().filter(|(reason, _)| reasons.contains(*reason));
+    Readings {
+        core_celsius: device.temperature(TemperatureSensor::Gpu).ok(),
+        memory_celsius: read_field(device, NVML_FI_DEV_MEMORY_TEMP),
+        throttled_by: throttles.map(|(_, name)| name.to_string()).collect(),
+        ..Readings::default()
     }
 }
 

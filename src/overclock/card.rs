@@ -9,13 +9,15 @@ use std::time::{Duration, Instant};
 use super::changes::{Changes, has_fixed_fan};
 use super::held_card::HeldCard;
 use super::machine::Machine;
-use super::wish::{Findings, Report, Wish};
+use super::wish::{Findings, Report, Stage, Wish};
 use super::{SettingsError, StateFolder, fan};
 
 /// Between tries to get at a card that cannot be set at all.
 const CLAIM_INTERVAL: Duration = Duration::from_secs(4);
+/// Between the rounds of a sound card that we do not heat. Rounds are most of what it costs the host.
+const IDLE_ROUND: Duration = Duration::from_secs(5);
 
-/// `do_round` must be called every `ROUND`, and after each wish.
+/// `do_round` must be called after each wish, and after `time_to_next_round` with none.
 pub(crate) struct CardSettings {
     machine: Arc<dyn Machine>,
     folder: StateFolder,
@@ -26,6 +28,8 @@ pub(crate) struct CardSettings {
     checked: Findings,
     /// How many of the read-backs that were asked for have been made.
     read_backs: u64,
+    /// Whether the last round has found anything wrong.
+    has_problem: bool,
 }
 
 enum Claim {
@@ -35,8 +39,6 @@ enum Claim {
 }
 
 impl CardSettings {
-    pub const ROUND: Duration = fan::INTERVAL;
-
     pub fn new(
         machine: Arc<dyn Machine>,
         folder: StateFolder,
@@ -52,6 +54,7 @@ impl CardSettings {
             claim: Claim::NotTried,
             checked,
             read_backs: 0,
+            has_problem: false,
         }
     }
 
@@ -98,7 +101,13 @@ impl CardSettings {
                 report.losses = card.losses;
             }
         }
+        self.has_problem = !report.findings.problems.is_empty();
         Report { checked: self.checked.clone(), ..report }
+    }
+
+    pub fn time_to_next_round(&self) -> Duration {
+        let is_idle = self.wish.stage == Stage::Closed && !self.has_problem;
+        if is_idle { IDLE_ROUND } else { fan::INTERVAL }
     }
 
     /// Puts everything back for good.

@@ -91,7 +91,7 @@ pub(super) fn check_fan(controls: &mut dyn CardControls, fan: Fan) -> Result<(),
         Fan::Automatic => Ok(()),
         Fan::Percent(percent) => check_value(controls, knob, percent.into()),
         Fan::Hold(FanTarget { memory_celsius, most_percent, .. }) => {
-            if memory_celsius.is_some() && controls.readings().memory_celsius.is_none() {
+            if memory_celsius.is_some() && controls.heat_readings().memory_celsius.is_none() {
                 return Err(SettingsError::new(
                     Cause::NotOffered,
                     "it does not report its memory's temperature, so no fan can hold that; \

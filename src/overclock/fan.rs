@@ -11,7 +11,7 @@ use std::time::Duration;
 use super::{Fan, FanTarget};
 use crate::device::Readings;
 
-/// How often `update` expects new readings.
+/// How often `update` expects new readings of a card that mines.
 pub(super) const INTERVAL: Duration = Duration::from_secs(2);
 
 /// In °C: a little above what cards allow themselves, and below where they slow down.

@@ -183,7 +183,7 @@ impl HeldCard {
         if now >= fans.update_at {
             // A little early, since the rounds are not exactly on time.
             fans.update_at = now + fan::INTERVAL * 3 / 4;
-            fans.control.update(&self.changes.controls.readings());
+            fans.control.update(&self.changes.controls.heat_readings());
         }
         self.fans = Some(fans);
     }

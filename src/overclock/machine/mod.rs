@@ -38,6 +38,8 @@ pub(crate) trait CardControls: Send {
     fn default_power_limit_watts(&mut self) -> Result<u32, ControlError>;
     fn fan_count(&mut self) -> Result<u32, ControlError>;
     fn readings(&mut self) -> Readings;
+    /// Those that the fans go by, which are asked for far more often than the others.
+    fn heat_readings(&mut self) -> Readings;
 }
 
 pub(crate) struct ThisMachine;
@@ -81,5 +83,9 @@ impl CardControls for TimeLimited<Controls> {
 
     fn readings(&mut self) -> Readings {
         self.call(Controls::readings).unwrap_or_default()
+    }
+
+    fn heat_readings(&mut self) -> Readings {
+        self.call(Controls::heat_readings).unwrap_or_default()
     }
 }

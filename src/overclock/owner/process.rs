@@ -120,7 +120,7 @@ fn keep_card(mut card: CardSettings, wishes: &Receiver<Wish>, link: &Link<FromOw
             link.send(FromOwner::Report(Box::new(report.clone())));
             last_sent = Some((report, now));
         }
-        match wishes.recv_timeout(CardSettings::ROUND) {
+        match wishes.recv_timeout(card.time_to_next_round()) {
             Ok(wish) => card.take_wish(wishes.try_iter().last().unwrap_or(wish)),
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => return card.finish(),

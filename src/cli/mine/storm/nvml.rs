@@ -109,4 +109,8 @@ impl CardControls for Controls {
     fn readings(&mut self) -> Readings {
         self.with_card(|card| Ok(card.readings())).ok().flatten().unwrap_or_default()
     }
+
+    fn heat_readings(&mut self) -> Readings {
+        self.readings()
+    }
 }

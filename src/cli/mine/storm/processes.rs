@@ -242,7 +242,8 @@ async fn be_owner(
 
     let mut cards: BTreeMap<_, CardSettings> = BTreeMap::new();
     loop {
-        match timeout(CardSettings::ROUND, parent.messages.recv()).await {
+        let next_round = cards.values().map(CardSettings::time_to_next_round).min();
+        match timeout(next_round.unwrap_or(Duration::from_secs(60)), parent.messages.recv()).await {
             Ok(Some(wish)) => match cards.get_mut(&wish.card.id) {
                 Some(card) => card.take_wish(wish),
                 None => {
