@@ -4,6 +4,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::UNIX_EPOCH;
 
 use ring::digest::{SHA256, digest};
 use toml::{Table, Value};
@@ -226,4 +227,54 @@ fn a_tuning_journal_is_taken_up_where_it_ended() {
     let sets = rig.sets(0);
     let mut offsets = sets.iter().filter_map(|set| set.strip_prefix("memory-offset "));
     assert!(offsets.all(|mhz| mhz.parse::<i32>().unwrap() <= 700), "{sets:?}");
+}
+
+/// The history keeps only the last day, so the sample's is made an hour or two old.
+fn made_recent(history: &str) -> String {
+    const HOUR: u64 = 3600;
+    let mut history: serde_json::Value = serde_json::from_str(history).unwrap();
+    let age =
+        UNIX_EPOCH.elapsed().unwrap().as_secs().saturating_sub(history["time"].as_u64().unwrap());
+    let shift = (age / HOUR).saturating_sub(1) * HOUR;
+    let add =
+        |value: &mut serde_json::Value, more: u64| *value = (value.as_u64().unwrap() + more).into();
+
+    add(&mut history["time"], shift);
+    for series in history["series"].as_array_mut().unwrap() {
+        let steps = shift / series["step_seconds"].as_u64().unwrap();
+        add(&mut series["step"], steps);
+    }
+    for event in history["events"].as_array_mut().unwrap() {
+        add(&mut event["time"], shift);
+    }
+    history.to_string()
+}
+
+/// In the sample, each card has used 5,197 J, the second is paused, and the rig's own pause is over.
+#[test]
+fn a_run_s_energy_pauses_and_history_are_gone_on_with() {
+    let stub = Stub::build().with_mining().with_compiler().with_sensors();
+    fs::create_dir(stub.path("state")).unwrap();
+    for name in ["energy", "pauses", "run", "history"] {
+        let mut text = fs::read_to_string(sample(&format!("run/{name}.json"))).unwrap();
+        if name == "history" {
+            text = made_recent(&text);
+        }
+        fs::write(stub.path(&format!("state/{name}.json")), text).unwrap();
+    }
+    let (_pool, address) = pool("-a ethash --height 1 --job-interval 1000");
+    let arguments = format!("-a ethash -o {address} -u W --variant flight4x4 --api-bind 0");
+    let miner = Process::start(&mut stub.warpick("86:8192,86:8192", &arguments));
+
+    let status = miner.status_when(|status| {
+        status["devices"][0]["state"] == "mining" && status["devices"][0]["watts"].is_number()
+    });
+    assert_eq!(status["devices"][1]["state"], "paused");
+    let joules_now = 2.0 * 216.5 * status["uptime_seconds"].as_f64().unwrap();
+    let joules = status["energy"]["total_kwh"].as_f64().unwrap() * 3.6e6;
+    assert!(((joules - joules_now) / 10_393.0 - 1.0).abs() < 0.1, "{status}");
+
+    let history: serde_json::Value = serde_json::from_str(&miner.get("/api/history")).unwrap();
+    assert_eq!(history["events"][1]["text"], "GPU0 and GPU1 are paused by request");
+    assert!(history["hashrate"][0].as_f64() > Some(1e7), "{history}");
 }
