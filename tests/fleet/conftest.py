@@ -37,7 +37,7 @@ def shared_caches(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def start_pool(warpick, spawn, shared_caches):
-    def start(*more, algo="kawpow", difficulty=10):
+    def start(*more, algo="kawpow", difficulty=5):
         flags = ["-a", algo, "--height=1", "--listen=0", f"--difficulty={difficulty}"]
         pool = spawn(warpick, "pool", *flags, shared_caches, *more)
         pool.address = pool.expect(r"(127\.0\.0\.1:\d+)\s")
@@ -50,7 +50,7 @@ def start_pool(warpick, spawn, shared_caches):
 def start_miner(warpick, spawn, shared_caches):
     def start(pool, *more, algo="kawpow", token=TOKEN, port=0, **variables):
         devices = [] if "-d" in more else ["-d", "cpu"]
-        flags = ["-a", algo, "-o", pool.address, "-u", "wallet", "--intensity=30", shared_caches]
+        flags = ["-a", algo, "-o", pool.address, "-u", "wallet", "--intensity=15%", shared_caches]
         api = [f"--api-bind=127.0.0.1:{port}", f"--api-token={token}"]
         miner = spawn(warpick, "mine", *flags, *devices, *more, *api, **variables)
         miner.address = miner.expect(r"API at http://(\S+)\s")

@@ -135,6 +135,10 @@ fn check(folder: &Path) -> Vec<(String, Vec<String>)> {
     for file in folder.read_dir().unwrap().flatten() {
         let listing = Listing::of(&file.path());
         let name = file.file_name().to_string_lossy().into_owned();
+        // The stub of NVRTC has emptied it.
+        if listing.instructions.is_empty() && !name.contains("search") {
+            continue;
+        }
         let shuffles = listing.instructions.iter().any(|instruction| instruction.opcode == "SHFL");
         assert!(shuffles || !name.contains("search"), "{name} was not understood");
         let faults = listing.exchanges_in_a_parted_warp().into_iter().map(String::from);
