@@ -61,7 +61,8 @@ async fn keep_writing<T: RunFile>(
         }
         let Some(content) = wishes.borrow_and_update().clone() else { continue };
 
-        let (own_files, own_content) = (files.clone(), content.clone());
+        let own_files = files.clone();
+        let own_content = content.clone();
         let outcome = process::blocking(move || own_files.write(&*own_content)).await;
         match &outcome {
             Ok(()) => drop(reports.send_replace(Some(content))),
